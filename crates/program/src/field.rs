@@ -1,0 +1,115 @@
+//! The members of PostgreSQL's structs that generated code touches.
+
+use enum_map::{Enum, EnumMap};
+
+use crate::Type;
+
+/// A struct member or an array element, named without reference to any server version.
+#[derive(Clone, Copy, Debug, Enum, Eq, Hash, PartialEq)]
+#[expect(missing_docs, reason = "each names a member of the struct in the comment above it")]
+pub enum Field {
+    // Plain arrays.
+    Word,
+    Flag,
+    // ExprState
+    Bindings,
+    ResultSlot,
+    StateFlags,
+    // ExprContext
+    InnerSlot,
+    OuterSlot,
+    ScanSlot,
+    OldSlot,
+    NewSlot,
+    Params,
+    AggValues,
+    AggNulls,
+    CaseValue,
+    CaseNull,
+    DomainValue,
+    DomainNull,
+    TupleMemory,
+    // TupleTableSlot and its kinds
+    SlotFlags,
+    SlotValid,
+    SlotOps,
+    SlotValues,
+    SlotNulls,
+    HeapSlotTuple,
+    HeapSlotOffset,
+    MinimalSlotTuple,
+    MinimalSlotOffset,
+    // HeapTupleData and HeapTupleHeaderData
+    TupleHeader,
+    HeaderInfomask,
+    HeaderInfomask2,
+    HeaderSize,
+    HeaderBitmap,
+    // FunctionCallInfoBaseData
+    ArgValue,
+    ArgNull,
+    ResultNull,
+    // An array of ParamExecData
+    ParamPlan,
+    ParamValue,
+    ParamNull,
+    // WindowFuncExprState
+    WindowNumber,
+    // AggState
+    AggGroups,
+    AggRowContext,
+    AggCurrentContext,
+    AggCurrentSet,
+    AggCurrentTransition,
+    // An array of AggStatePerGroupData
+    GroupValue,
+    GroupNull,
+    GroupEmpty,
+}
+
+impl Field {
+    /// The type that a load gives and a store takes. A byte is widened to a word.
+    pub fn ty(self) -> Type {
+        use Field::*;
+        match self {
+            Flag | CaseNull | DomainNull | ArgNull | ResultNull | ParamNull | GroupNull
+            | GroupEmpty => Type::Bool,
+            SlotFlags | SlotValid | HeaderInfomask | HeaderInfomask2 => Type::I16,
+            HeapSlotOffset | MinimalSlotOffset | WindowNumber | AggCurrentSet => Type::I32,
+            _ => Type::Word,
+        }
+    }
+
+    /// Whether the member keeps its value while a Program runs, so that one load serves all.
+    pub fn is_stable(self) -> bool {
+        use Field::*;
+        matches!(
+            self,
+            Bindings | ResultSlot | Params | AggValues | AggNulls | SlotValues | SlotNulls
+        )
+    }
+}
+
+/// Where a [`Field`] lies.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Position {
+    /// Bytes from the start of the struct or array.
+    pub offset: usize,
+    /// The member's size in bytes.
+    pub size: usize,
+    /// Bytes from one element to the next.
+    pub stride: usize,
+}
+
+/// What a code generator must know of the server's headers.
+#[derive(Clone, Debug, Default)]
+pub struct Abi {
+    /// Where each member lies.
+    pub fields: EnumMap<Field, Position>,
+    /// `HEAP_HASNULL`.
+    pub has_nulls_flag: u16,
+    /// `HEAP_NATTS_MASK`.
+    pub column_count_mask: u16,
+    /// `TTS_FLAG_SLOW`.
+    pub slow_slot_flag: u16,
+}

@@ -1,0 +1,26 @@
+//! The intermediate representation between PostgreSQL's executor and the code generators.
+//!
+//! A [`Program`] is plain owned data and holds nothing of one execution: no address and no
+//! literal. Those are its [`Bindings`]. Two expressions of the same shape therefore give equal
+//! Programs, and one piece of machine code serves both.
+
+mod builder;
+pub mod builtins;
+mod field;
+mod helper;
+mod ir;
+mod layout;
+mod print;
+mod simplify;
+mod value;
+mod verify;
+
+pub use builder::{Builder, Path};
+pub use field::{Abi, Field, Position};
+pub use helper::Helper;
+pub use ir::{
+    Bindings, Block, BlockId, Comparison, Exit, Fetch, Inst, Library, Op, Place, Program, Symbol,
+};
+pub use layout::{Column, SlotKind, Storage};
+pub use value::{Input, Nullable, Register, Type, Value};
+pub use verify::Invalid;
