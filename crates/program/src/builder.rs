@@ -200,6 +200,16 @@ impl Builder {
         self.current = None;
     }
 
+    /// Ends another path, if there is one, and goes on with the current one.
+    pub fn end(&mut self, path: Option<Path>, exit: impl FnOnce(&mut Self) -> Exit) {
+        if let Some(Path(block)) = path {
+            let current = self.current.replace(block);
+            let exit = exit(self);
+            self.exit(exit);
+            self.current = current;
+        }
+    }
+
     /// Sets the current path aside, if there is one.
     pub fn suspend(&mut self) -> Option<Path> {
         self.current.take().map(Path)

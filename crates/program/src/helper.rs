@@ -18,8 +18,6 @@ pub enum Helper {
     CstringSize,
     /// `(slot, count)`: PostgreSQL's own deforming.
     Deform,
-    /// `(context)`: makes this the current memory context, and returns the one before.
-    SwitchMemory,
     /// `(hash, next)`: folds the hash of one more key into that of the keys before.
     CombineHashes,
 }
@@ -34,7 +32,7 @@ impl Helper {
     pub fn arity(self) -> usize {
         use Helper::*;
         match self {
-            ReadOnly | VarlenaSize | CstringSize | SwitchMemory => 1,
+            ReadOnly | VarlenaSize | CstringSize => 1,
             Call1 | Deform | CombineHashes => 2,
             Call2 => 3,
         }
@@ -43,12 +41,12 @@ impl Helper {
     /// Whether a call matters even when its result is unused.
     pub fn has_effects(self) -> bool {
         use Helper::*;
-        matches!(self, Call1 | Call2 | Deform | SwitchMemory)
+        matches!(self, Call1 | Call2 | Deform)
     }
 
     /// Whether optimised code takes in its body. The rest serve rare paths.
     pub fn is_inlined(self) -> bool {
         use Helper::*;
-        matches!(self, ReadOnly | SwitchMemory | CombineHashes)
+        matches!(self, ReadOnly | CombineHashes)
     }
 }

@@ -119,6 +119,8 @@ pub struct Fetch {
 pub enum Op {
     /// Reads memory.
     Load(Place),
+    /// Where a load would read.
+    Address(Place),
     /// Writes memory.
     Store(Place, Value),
     /// Turns a Datum into the result's native type, or a native value into a Datum.
@@ -180,7 +182,7 @@ impl Op {
     pub fn for_each_operand(&self, mut visit: impl FnMut(Value)) {
         let mut all = |values: &[Value]| values.iter().copied().for_each(&mut visit);
         match self {
-            Self::Load(place) => all(&[place.base, place.index]),
+            Self::Load(place) | Self::Address(place) => all(&[place.base, place.index]),
             Self::Store(place, value) => all(&[place.base, place.index, *value]),
             Self::Convert(value) | Self::Not(value) => all(&[*value]),
             Self::And(a, b) | Self::Or(a, b) | Self::Compare(_, a, b) => all(&[*a, *b]),

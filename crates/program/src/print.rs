@@ -83,6 +83,7 @@ impl Display for Op {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
             Self::Load(place) => write!(f, "load {place}"),
+            Self::Address(place) => write!(f, "address {place}"),
             Self::Store(place, value) => write!(f, "store {place}, {value}"),
             Self::Convert(value) => write!(f, "convert {value}"),
             Self::Not(value) => write!(f, "not {value}"),

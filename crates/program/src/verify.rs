@@ -137,6 +137,7 @@ fn is_well_typed(inst: &Inst) -> bool {
     let words = |values: &[Value]| values.iter().all(|value| value.ty() == Type::Word);
     match &inst.op {
         Op::Load(place) => words(&[place.base, place.index]) && result == Some(place.field.ty()),
+        Op::Address(place) => words(&[place.base, place.index]) && result == Some(Type::Word),
         Op::Store(place, value) => {
             words(&[place.base, place.index]) && value.ty() == place.field.ty()
         }

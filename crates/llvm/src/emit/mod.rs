@@ -1,0 +1,189 @@
+//! A Program as an LLVM function with the signature of an `ExprStateEvalFunc`.
+
+mod deform;
+mod ir;
+mod native;
+mod tuple;
+
+use inkwell::attributes::AttributeLoc;
+use inkwell::basic_block::BasicBlock;
+use inkwell::context::Context;
+use inkwell::module::Module;
+use inkwell::values::PhiValue;
+use jit_program::{Abi, Block, Exit, Field, Input, Inst, Op, Type, Value};
+
+pub(crate) use self::ir::set_attribute;
+use self::ir::{Int, Ir, built};
+use crate::Function;
+use crate::inline::Inlined;
+
+pub(crate) fn function<'ctx>(
+    context: &'ctx Context,
+    module: &Module<'ctx>,
+    abi: &Abi,
+    inlined: &Inlined<'ctx>,
+    Function { name, program }: &Function,
+) {
+    let word = context.i64_type();
+    let function = module.add_function(name, word.fn_type(&[word.into(); 3], false), None);
+    // An ERROR leaves by longjmp, so there is nothing to unwind and no table to register.
+    // The frame pointer is what lets debuggers and profilers walk through.
+    set_attribute(function, "nounwind");
+    let frame_pointer = context.create_string_attribute("frame-pointer", "all");
+    function.add_attribute(AttributeLoc::Function, frame_pointer);
+
+    let ir = Ir { context, module, builder: context.create_builder(), function, abi };
+    let blocks: Vec<_> = (0..program.blocks.len()).map(|n| ir.block(&format!("b{n}"))).collect();
+    let [state, expr_context, null_flag] = ["state", "context", "is_null"].map({
+        let mut params = function.get_param_iter();
+        move |name| {
+            let param = params.next().expect("three parameters");
+            param.set_name(name);
+            param.into_int_value()
+        }
+    });
+    ir.enter(blocks[0]);
+    let bindings = ir.load(state, Field::Bindings);
+    bindings.set_name("bindings");
+
+    let mut emitter = Emitter {
+        registers: vec![None; program.registers as usize],
+        phis: Vec::with_capacity(blocks.len()),
+        ir,
+        inlined,
+        blocks,
+        state,
+        expr_context,
+        null_flag,
+        bindings,
+    };
+    program.blocks.iter().enumerate().for_each(|(index, block)| emitter.declare(index, block));
+    program.blocks.iter().enumerate().for_each(|(index, block)| emitter.block(index, block));
+}
+
+struct Emitter<'a, 'ctx> {
+    ir: Ir<'a, 'ctx>,
+    inlined: &'a Inlined<'ctx>,
+    blocks: Vec<BasicBlock<'ctx>>,
+    /// Per block, one per parameter.
+    phis: Vec<Vec<PhiValue<'ctx>>>,
+    registers: Vec<Option<Int<'ctx>>>,
+    state: Int<'ctx>,
+    expr_context: Int<'ctx>,
+    null_flag: Int<'ctx>,
+    bindings: Int<'ctx>,
+}
+
+impl<'ctx> Emitter<'_, 'ctx> {
+    fn declare(&mut self, index: usize, block: &Block) {
+        self.ir.enter(self.blocks[index]);
+        let phis = block.params.iter().map(|param| {
+            let phi = built(self.ir.builder.build_phi(self.ir.ty(param.ty), ""));
+            self.registers[param.id as usize] = Some(phi.as_basic_value().into_int_value());
+            phi
+        });
+        self.phis.push(phis.collect());
+    }
+
+    fn block(&mut self, index: usize, block: &Block) {
+        self.ir.enter(self.blocks[index]);
+        for inst in &block.insts {
+            self.inst(inst, None);
+        }
+        self.exit(&block.exit);
+    }
+
+    fn value(&self, value: Value) -> Int<'ctx> {
+        match value {
+            Value::Register(register) => {
+                self.registers[register.id as usize].expect("verified to be defined")
+            }
+            Value::Constant(ty, bits) => self.ir.ty(ty).const_int(bits as u64, true),
+            // Loaded at each use, so that a rare path's bindings cost the common path nothing.
+            Value::Bound(index) => {
+                let word =
+                    self.ir.load_at(self.bindings, Field::Word, self.ir.word(index as usize));
+                self.ir.mark_invariant(word);
+                word
+            }
+            Value::Input(Input::State) => self.state,
+            Value::Input(Input::Context) => self.expr_context,
+        }
+    }
+
+    fn values(&self, values: &[Value]) -> Vec<Int<'ctx>> {
+        values.iter().map(|&value| self.value(value)).collect()
+    }
+
+    fn inst(&mut self, inst: &Inst, failed: Option<BasicBlock<'ctx>>) {
+        let value = self.op(&inst.op, inst.result.map(|result| result.ty), failed);
+        if let Some(result) = inst.result {
+            self.registers[result.id as usize] = value;
+        }
+    }
+
+    fn op(&self, op: &Op, ty: Option<Type>, failed: Option<BasicBlock<'ctx>>) -> Option<Int<'ctx>> {
+        let ir = &self.ir;
+        let get = |value: &Value| self.value(*value);
+        Some(match op {
+            Op::Load(place) => ir.load_at(get(&place.base), place.field, get(&place.index)),
+            Op::Address(place) => {
+                ir.address(ir.member(get(&place.base), place.field, get(&place.index)))
+            }
+            Op::Store(place, value) => {
+                ir.store_at(get(&place.base), place.field, get(&place.index), get(value));
+                return None;
+            }
+            Op::Convert(value) => ir.convert(get(value), ty?),
+            Op::Not(value) => ir.not(get(value)),
+            Op::And(a, b) => ir.and(get(a), get(b)),
+            Op::Or(a, b) => ir.or(get(a), get(b)),
+            Op::Compare(how, a, b) => ir.compare(native::signed(*how), get(a), get(b)),
+            Op::Fetch(fetch) => {
+                deform::fetch(ir, fetch, get(&fetch.slot), get(&fetch.ops), failed);
+                return None;
+            }
+            Op::Native(builtin, args) => native::lower(ir, builtin, &self.values(args), failed),
+            Op::Call { function, fcinfo, symbol } => {
+                match symbol.as_deref().and_then(|symbol| self.inlined.get(symbol)) {
+                    Some(&body) => {
+                        ir.call(body, &[ir.pointer(get(fcinfo)).into()]).into_int_value()
+                    }
+                    None => ir.invoke(get(function), &[get(fcinfo)], ty)?,
+                }
+            }
+            Op::Invoke(function, args) => ir.invoke(get(function), &self.values(args), ty)?,
+            Op::Helper(helper, args) => ir.helper(*helper, &self.values(args)),
+        })
+    }
+
+    fn exit(&mut self, exit: &Exit) {
+        let ir = &self.ir;
+        let returned = match exit {
+            Exit::Jump(to, args) => {
+                for (phi, arg) in self.phis[to.0].iter().zip(self.values(args)) {
+                    phi.add_incoming(&[(&arg, ir.here())]);
+                }
+                return ir.jump(self.blocks[to.0]);
+            }
+            Exit::Branch(condition, then, otherwise) => {
+                let (then, otherwise) = (self.blocks[then.0], self.blocks[otherwise.0]);
+                return ir.branch(self.value(*condition), then, otherwise);
+            }
+            Exit::Attempt { inst, done, failed } => {
+                self.inst(inst, Some(self.blocks[failed.0]));
+                return self.ir.jump(self.blocks[done.0]);
+            }
+            Exit::Return(result) => {
+                ir.store(self.null_flag, Field::Flag, self.value(result.null));
+                self.value(result.value)
+            }
+            Exit::Finish => ir.word(0),
+            Exit::Interpret(function) => {
+                let args = [self.state, self.expr_context, self.null_flag];
+                ir.invoke(self.value(*function), &args, Some(Type::Word)).expect("a result")
+            }
+        };
+        built(ir.builder.build_return(Some(&returned)));
+    }
+}

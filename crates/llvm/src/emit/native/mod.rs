@@ -1,0 +1,69 @@
+//! The fast paths of the built-ins.
+
+mod cast;
+mod float;
+mod integer;
+
+use inkwell::IntPredicate;
+use inkwell::basic_block::BasicBlock;
+use jit_program::Comparison;
+use jit_program::builtins::{Builtin, Lowering};
+
+use super::ir::{Int, Ir};
+
+/// The builder, and the way out for values that a fast path does not cover.
+struct Fast<'a, 'ctx> {
+    ir: &'a Ir<'a, 'ctx>,
+    failed: Option<BasicBlock<'ctx>>,
+}
+
+impl<'ctx> Fast<'_, 'ctx> {
+    /// Leaves the operation to PostgreSQL unless `condition` holds.
+    fn require(&self, condition: Int<'ctx>) {
+        self.ir.guard(condition, self.failed.expect("the table says that this lowering can fail"));
+    }
+}
+
+pub(super) fn lower<'ctx>(
+    ir: &Ir<'_, 'ctx>,
+    builtin: &Builtin,
+    args: &[Int<'ctx>],
+    failed: Option<BasicBlock<'ctx>>,
+) -> Int<'ctx> {
+    let fast = Fast { ir, failed };
+    match builtin.lowering {
+        Lowering::CompareSigned(how) => fast.compare_integers(signed(how), args[0], args[1]),
+        Lowering::CompareUnsigned(how) => fast.compare_integers(unsigned(how), args[0], args[1]),
+        Lowering::CompareFloats(how) => fast.compare_floats(how, args[0], args[1]),
+        Lowering::Integer(operation) => fast.integer(operation, args[0], args[1]),
+        Lowering::Float(operation) => fast.float(operation, args[0], args[1]),
+        Lowering::Bits(operation) => fast.bits(operation, args[0], args[1]),
+        Lowering::NegateInteger => fast.negate_integer(args[0]),
+        Lowering::AbsInteger => fast.abs_integer(args[0]),
+        Lowering::NegateFloat => fast.negate_float(args[0]),
+        Lowering::AbsFloat => fast.abs_float(args[0]),
+        Lowering::Widen => fast.widen(args[0], builtin.args[0], builtin.result),
+        Lowering::Narrow => fast.narrow(args[0], builtin.args[0], builtin.result),
+    }
+}
+
+pub(super) fn signed(how: Comparison) -> IntPredicate {
+    match how {
+        Comparison::Eq => IntPredicate::EQ,
+        Comparison::Ne => IntPredicate::NE,
+        Comparison::Lt => IntPredicate::SLT,
+        Comparison::Le => IntPredicate::SLE,
+        Comparison::Gt => IntPredicate::SGT,
+        Comparison::Ge => IntPredicate::SGE,
+    }
+}
+
+fn unsigned(how: Comparison) -> IntPredicate {
+    match how {
+        Comparison::Eq | Comparison::Ne => signed(how),
+        Comparison::Lt => IntPredicate::ULT,
+        Comparison::Le => IntPredicate::ULE,
+        Comparison::Gt => IntPredicate::UGT,
+        Comparison::Ge => IntPredicate::UGE,
+    }
+}

@@ -1,0 +1,173 @@
+//! The bitcode that the server and its extensions have installed.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use inkwell::AddressSpace;
+use inkwell::context::Context;
+use inkwell::module::Module;
+use inkwell::values::{BasicValue, InstructionOpcode};
+use jit_program::Symbol;
+
+use super::index::{self, Index};
+use super::source::Source;
+use super::{Inlined, adopt, import};
+use crate::Error;
+
+/// The most instructions that one called function may bring. It halves at each level of calls.
+const BUDGET: usize = 160;
+/// No function is smaller, so the descent ends here.
+const SMALLEST_BUDGET: usize = 20;
+const SERVER: &str = "postgres";
+
+/// Why the server's functions cannot be inlined.
+#[derive(Debug, thiserror::Error)]
+pub enum Unusable {
+    /// There is no index.
+    #[error("{} does not exist", .0.display())]
+    Missing(PathBuf),
+    /// A file cannot be read as what it should be.
+    #[error("{0} is damaged")]
+    Damaged(String),
+    /// LLVM reads the bitcode of older versions only.
+    #[error("it was written by LLVM {0}, which is newer than this library's")]
+    TooNew(u32),
+    /// The files belong to another build of the server than the one that is running.
+    #[error("the server has been upgraded since it started")]
+    Replaced,
+}
+
+/// A file's modification time and size.
+type Stamp = (Option<SystemTime>, u64);
+
+#[derive(Debug)]
+pub(crate) struct Installed {
+    directory: PathBuf,
+    /// Reading the server's index takes as long as several compilations.
+    indexes: Mutex<HashMap<PathBuf, (Stamp, Option<Arc<Index>>)>>,
+}
+
+impl Installed {
+    pub fn new(directory: PathBuf) -> Self {
+        Self { directory, indexes: Mutex::default() }
+    }
+
+    /// Tries the whole way to one function that every server has.
+    pub fn check(&self, context: &Context) -> Result<(), Unusable> {
+        let index = self.index(Path::new(SERVER))?;
+        let damaged = |path: &Path| Unusable::Damaged(path.display().to_string());
+        let (_, path) = index.find("int4pl").ok_or_else(|| damaged(&self.directory))?;
+        Source::open(context, &self.module(path)?).map(drop).ok_or_else(|| damaged(path))
+    }
+
+    /// Copies into `module` those of the functions that can be and are small enough.
+    pub fn import<'a, 'ctx>(
+        &self,
+        module: &Module<'ctx>,
+        symbols: impl Iterator<Item = &'a Symbol>,
+    ) -> Result<Inlined<'ctx>, Error> {
+        let mut importer = Importer { installed: self, module, copies: HashMap::new() };
+        let mut copies = Vec::new();
+        for symbol in symbols {
+            let library =
+                symbol.library.as_ref().map_or(Path::new(SERVER), |library| &library.name);
+            copies.extend(importer.copy(library, &symbol.name, BUDGET)?.map(|copy| (symbol, copy)));
+        }
+        let named = |name: &String| module.get_function(name);
+        importer.copies.values().flatten().filter_map(named).for_each(adopt);
+        let context = module.get_context();
+        let fcinfo = context.ptr_type(AddressSpace::default());
+        let sql_callable = context.i64_type().fn_type(&[fcinfo.into()], false);
+        let copies =
+            copies.into_iter().filter_map(|(symbol, copy)| Some((symbol.clone(), named(&copy)?)));
+        Ok(copies.filter(|(_, copy)| copy.get_type() == sql_callable).collect())
+    }
+
+    fn index(&self, library: &Path) -> Result<Arc<Index>, Unusable> {
+        let path = self.directory.join(library).with_added_extension("index.bc");
+        let file = fs::metadata(&path).map_err(|_| Unusable::Missing(path.clone()))?;
+        if library == Path::new(SERVER)
+            && std::env::current_exe().is_ok_and(|server| !server.exists())
+        {
+            return Err(Unusable::Replaced);
+        }
+        let stamp = (file.modified().ok(), file.len());
+        let damaged = || Unusable::Damaged(path.display().to_string());
+        let mut indexes = self.indexes.lock().map_err(|_| damaged())?;
+        if indexes.get(&path).is_none_or(|(known, _)| *known != stamp) {
+            let index = fs::read(&path).ok().and_then(|bytes| Index::parse(&bytes));
+            indexes.insert(path.clone(), (stamp, index.map(Arc::new)));
+        }
+        indexes[&path].1.clone().ok_or_else(damaged)
+    }
+
+    fn module(&self, path: &Path) -> Result<Vec<u8>, Unusable> {
+        let path = self.directory.join(path);
+        let bytes = fs::read(&path).map_err(|_| Unusable::Missing(path.clone()))?;
+        match index::producer(&bytes) {
+            Some(version) if version > inkwell::support::get_llvm_version().0 => {
+                Err(Unusable::TooNew(version))
+            }
+            Some(_) => Ok(bytes),
+            None => Err(Unusable::Damaged(path.display().to_string())),
+        }
+    }
+}
+
+struct Importer<'a, 'ctx> {
+    installed: &'a Installed,
+    module: &'a Module<'ctx>,
+    /// The name of each copy, by library, function and budget.
+    copies: HashMap<(PathBuf, String, usize), Option<String>>,
+}
+
+impl Importer<'_, '_> {
+    /// Copies a function and, under half the budget, what it calls. Gives the copy's name.
+    fn copy(&mut self, library: &Path, name: &str, budget: usize) -> Result<Option<String>, Error> {
+        let key = (library.to_owned(), name.to_owned(), budget);
+        if let Some(known) = self.copies.get(&key) {
+            return Ok(known.clone());
+        }
+        let copy = format!("{name}.copy{}", self.copies.len());
+        self.copies.insert(key.clone(), None);
+        let Some(bitcode) = self.bitcode(library, name, budget) else { return Ok(None) };
+        let Some(callees) = import(self.module, &bitcode, name, &copy, budget)? else {
+            return Ok(None);
+        };
+        self.copies.insert(key, Some(copy.clone()));
+        for callee in callees.iter().filter(|_| budget / 2 >= SMALLEST_BUDGET) {
+            let own = self.installed.index(library).is_ok_and(|index| index.find(callee).is_some());
+            let home = if own { library } else { Path::new(SERVER) };
+            if let Some(callee_copy) = self.copy(home, callee, budget / 2)? {
+                self.redirect(&copy, callee, &callee_copy);
+            }
+        }
+        Ok(Some(copy))
+    }
+
+    fn bitcode(&self, library: &Path, name: &str, budget: usize) -> Option<Vec<u8>> {
+        let index = self.installed.index(library).ok()?;
+        let (_, path) = index.find(name).filter(|(definition, _)| definition.size <= budget)?;
+        self.installed.module(path).ok()
+    }
+
+    /// Has `caller` call the copy. Where it takes the address, that stays the original's.
+    fn redirect(&self, caller: &str, original: &str, copy: &str) -> Option<()> {
+        let [caller, original, copy] =
+            [caller, original, copy].map(|name| self.module.get_function(name));
+        let (caller, original, copy) = (caller?, original?, copy?);
+        (original.get_type() == copy.get_type()).then_some(())?;
+        let original = original.as_global_value().as_basic_value_enum();
+        for call in caller.get_basic_block_iter().flat_map(|block| block.get_instructions()) {
+            let last = call.get_num_operands().saturating_sub(1);
+            let callee = || call.get_operand(last)?.value();
+            if call.get_opcode() == InstructionOpcode::Call && callee() == Some(original) {
+                call.set_operand(last, copy.as_global_value().as_pointer_value());
+            }
+        }
+        Some(())
+    }
+}
