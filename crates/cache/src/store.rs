@@ -1,0 +1,301 @@
+//! A set-associative table of Programs, and a ring of their objects.
+
+use std::fmt;
+use std::time::Duration;
+
+/// Entries per set.
+pub(crate) const WAYS: usize = 8;
+/// After this many seconds, a claim is taken to have been lost.
+const CLAIM_SECONDS: u64 = 60;
+
+/// The keyed hash of a Program and of how it is compiled.
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
+pub struct Key(pub [u64; 2]);
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}{:016x}", self.0[0], self.0[1])
+    }
+}
+
+/// Who compiled an object, and how.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub struct Origin {
+    /// The role's OID.
+    pub role: u32,
+    /// The database's OID.
+    pub database: u32,
+    /// Whether the code is optimised.
+    pub optimized: bool,
+    /// Whether inlining was allowed.
+    pub inlined: bool,
+}
+
+/// An object in the ring, which may hold the code of several Programs.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Code {
+    /// Tells this object's symbols from those of any other.
+    pub id: u64,
+    /// Its bytes.
+    pub size: usize,
+    /// How many Programs share it.
+    pub functions: u32,
+    /// What it took to make.
+    pub compile_time: Duration,
+    /// Who made it.
+    pub origin: Origin,
+    /// Counted from the first byte ever written.
+    position: usize,
+}
+
+/// How far a Program has come.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum State {
+    /// The entry is free.
+    #[default]
+    Vacant,
+    /// It has been interpreted this many times.
+    Warm(u64),
+    /// Somebody is compiling it.
+    Claimed {
+        /// The process.
+        by: u32,
+        /// Seconds on any clock that all processes share.
+        at: u64,
+    },
+    /// It cannot be compiled.
+    Failed,
+    /// It has code.
+    Ready(Code),
+}
+
+/// One Program.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Entry {
+    /// Which.
+    pub key: Key,
+    /// How far it has come.
+    pub state: State,
+    /// How many expressions have run its code.
+    pub uses: u64,
+    touched: u64,
+}
+
+/// What to do with an interpreted expression.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Verdict {
+    /// Ask again later.
+    Wait,
+    /// It is hot, and the caller has the claim on it.
+    Compile,
+    /// There is code.
+    Use(Code),
+    /// Stop asking.
+    GiveUp,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    /// Where the next object goes.
+    head: usize,
+    /// Counts accesses, to order them.
+    clock: u64,
+    evictions: u64,
+}
+
+/// The store, while its lock is held.
+#[derive(Debug)]
+pub struct Store<'a> {
+    pub(crate) ledger: &'a mut Ledger,
+    pub(crate) entries: &'a mut [Entry],
+    pub(crate) ring: &'a mut [u8],
+}
+
+impl Store<'_> {
+    /// The code of a Program, if it has any.
+    pub fn code(&mut self, key: Key) -> Option<Code> {
+        match self.find(key)?.state {
+            State::Ready(code) => Some(code),
+            _ => None,
+        }
+    }
+
+    /// Adds `calls` to a Program's heat. `claim` is asked whether the sum is enough, and if so
+    /// names the process whose claim keeps others from compiling it too.
+    pub fn heat(
+        &mut self,
+        key: Key,
+        calls: u64,
+        now: u64,
+        claim: impl FnOnce(u64) -> Option<u32>,
+    ) -> Verdict {
+        let entry = self.entry(key);
+        let heat = match entry.state {
+            State::Ready(code) => return Verdict::Use(code),
+            State::Failed => return Verdict::GiveUp,
+            State::Claimed { at, .. } if now.abs_diff(at) < CLAIM_SECONDS => return Verdict::Wait,
+            State::Claimed { .. } => u64::MAX,
+            State::Warm(heat) => heat.saturating_add(calls),
+            State::Vacant => calls,
+        };
+        let claimant = claim(heat);
+        entry.state = claimant.map_or(State::Warm(heat), |by| State::Claimed { by, at: now });
+        claimant.map_or(Verdict::Wait, |_| Verdict::Compile)
+    }
+
+    /// Hands what a process was compiling to whoever asks next.
+    pub fn release_claims(&mut self, process: u32) {
+        for entry in self.entries.iter_mut() {
+            if matches!(entry.state, State::Claimed { by, .. } if by == process) {
+                entry.state = State::Warm(u64::MAX);
+            }
+        }
+    }
+
+    /// Records that a Program cannot be compiled.
+    pub fn fail(&mut self, key: Key) {
+        self.entry(key).state = State::Failed;
+    }
+
+    /// Stores an object. One too large for the ring is not kept, and its Programs start cold.
+    pub fn publish(
+        &mut self,
+        keys: &[Key],
+        id: u64,
+        object: &[u8],
+        compile_time: Duration,
+        origin: Origin,
+    ) {
+        let (size, functions) = (object.len(), keys.len() as u32);
+        let code = self.append(object).map(|position| Code {
+            id,
+            size,
+            functions,
+            compile_time,
+            origin,
+            position,
+        });
+        for &key in keys {
+            let entry = self.entry(key);
+            if !matches!(entry.state, State::Ready(_)) {
+                entry.state = code.map_or(State::Vacant, State::Ready);
+            }
+        }
+    }
+
+    /// A copy of an object that was just looked up.
+    pub fn object(&self, code: Code) -> Vec<u8> {
+        self.ring[code.position % self.ring.len()..][..code.size].to_vec()
+    }
+
+    /// Counts one use. An object that is used when it is about to be overwritten is written anew.
+    pub fn count_use(&mut self, key: Key) {
+        let Some(entry) = self.find(key) else { return };
+        entry.uses += 1;
+        let State::Ready(code) = entry.state else { return };
+        if self.ledger.head - code.position > self.ring.len() / 4 * 3
+            && code.size <= self.ring.len() / 8
+        {
+            let object = self.object(code);
+            let position = self.reserve(code.size);
+            self.codes()
+                .filter(|other| other.id == code.id)
+                .for_each(|other| other.position = position);
+            self.write(position, &object);
+        }
+    }
+
+    /// Every Program that has code.
+    pub fn entries(&self) -> impl Iterator<Item = (&Entry, Code)> {
+        self.entries.iter().filter_map(|entry| match entry.state {
+            State::Ready(code) => Some((entry, code)),
+            _ => None,
+        })
+    }
+
+    /// How many Programs have lost their code to make room.
+    pub fn evictions(&self) -> u64 {
+        self.ledger.evictions
+    }
+
+    /// Forgets everything.
+    pub fn clear(&mut self) {
+        *self.ledger = Ledger::default();
+        self.entries.fill(Entry::default());
+    }
+
+    fn set(&self, key: Key) -> std::ops::Range<usize> {
+        let start = key.0[0] as usize % (self.entries.len() / WAYS) * WAYS;
+        start..start + WAYS
+    }
+
+    fn position(&self, key: Key) -> Option<usize> {
+        self.set(key).find(|&index| {
+            self.entries[index].key == key && self.entries[index].state != State::Vacant
+        })
+    }
+
+    fn touch(&mut self, index: usize) -> &mut Entry {
+        self.ledger.clock += 1;
+        self.entries[index].touched = self.ledger.clock;
+        &mut self.entries[index]
+    }
+
+    fn find(&mut self, key: Key) -> Option<&mut Entry> {
+        self.position(key).map(|index| self.touch(index))
+    }
+
+    /// Finds or makes an entry. Programs that are merely warm never push out more than one per
+    /// set that has code, because they replace each other first.
+    fn entry(&mut self, key: Key) -> &mut Entry {
+        let index = self.position(key).unwrap_or_else(|| {
+            let worth = |&index: &usize| match self.entries[index].state {
+                State::Vacant => (0, 0),
+                State::Warm(_) => (1, self.entries[index].touched),
+                _ => (2, self.entries[index].touched),
+            };
+            let victim = self.set(key).min_by_key(worth).expect("a set has ways");
+            self.ledger.evictions +=
+                u64::from(matches!(self.entries[victim].state, State::Ready(_)));
+            self.entries[victim] = Entry { key, ..Entry::default() };
+            victim
+        });
+        self.touch(index)
+    }
+
+    fn codes(&mut self) -> impl Iterator<Item = &mut Code> {
+        self.entries.iter_mut().filter_map(|entry| match &mut entry.state {
+            State::Ready(code) => Some(code),
+            _ => None,
+        })
+    }
+
+    fn append(&mut self, object: &[u8]) -> Option<usize> {
+        (object.len() <= self.ring.len()).then_some(())?;
+        let position = self.reserve(object.len());
+        self.write(position, object);
+        Some(position)
+    }
+
+    /// An object never wraps around the ring's end.
+    fn reserve(&mut self, size: usize) -> usize {
+        let (head, capacity) = (self.ledger.head, self.ring.len());
+        let position =
+            if head % capacity + size > capacity { head.next_multiple_of(capacity) } else { head };
+        self.ledger.head = position + size;
+        position
+    }
+
+    /// Fills what was just reserved, and evicts what lay there.
+    fn write(&mut self, position: usize, object: &[u8]) {
+        let capacity = self.ring.len();
+        self.ring[position % capacity..][..object.len()].copy_from_slice(object);
+        let Some(oldest) = self.ledger.head.checked_sub(capacity) else { return };
+        for entry in self.entries.iter_mut() {
+            if matches!(entry.state, State::Ready(code) if code.position < oldest) {
+                *entry = Entry::default();
+                self.ledger.evictions += 1;
+            }
+        }
+    }
+}
