@@ -1,0 +1,64 @@
+\echo Use "CREATE EXTENSION jit_provider" to load this file. \quit
+
+-- Everything here is about the calling backend, unless the library is preloaded.
+
+CREATE FUNCTION status(
+    OUT active boolean,
+    OUT remedy text,
+    OUT preloaded boolean,
+    OUT version text,
+    OUT built_for text,
+    OUT server_version text,
+    OUT llvm_version text,
+    OUT bitcode_usable boolean,
+    OUT bitcode_problem text)
+RETURNS SETOF record ROWS 1
+LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'status_wrapper';
+
+CREATE FUNCTION explain(
+    query text,
+    OUT node_id integer,
+    OUT node text,
+    OUT program text,
+    OUT ir text,
+    OUT assembly text,
+    OUT note text)
+RETURNS SETOF record ROWS 10
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'explain_wrapper';
+
+CREATE FUNCTION stats_row(
+    OUT compilations bigint,
+    OUT compile_time double precision,
+    OUT native_calls bigint,
+    OUT inlined_calls bigint,
+    OUT plain_calls bigint,
+    OUT hits bigint,
+    OUT misses bigint,
+    OUT evictions bigint,
+    OUT tier_changes bigint,
+    OUT fallbacks jsonb)
+RETURNS SETOF record ROWS 1
+LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'stats_row_wrapper';
+
+CREATE VIEW stats AS SELECT * FROM stats_row();
+
+CREATE FUNCTION cache_rows(
+    OUT userid oid,
+    OUT dbid oid,
+    OUT key text,
+    OUT tier text,
+    OUT inlining boolean,
+    OUT size bigint,
+    OUT uses bigint,
+    OUT compile_time double precision)
+RETURNS SETOF record
+LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'cache_rows_wrapper';
+
+CREATE VIEW cache AS SELECT * FROM cache_rows();
+
+CREATE FUNCTION reset() RETURNS void
+LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'reset_wrapper';
+
+GRANT USAGE ON SCHEMA @extschema@ TO PUBLIC;
+GRANT SELECT ON stats, cache TO PUBLIC;
+REVOKE ALL ON FUNCTION reset() FROM PUBLIC;

@@ -1,0 +1,160 @@
+//! Function calls, and the steps that are built around one.
+
+use jit_program::builtins::{self, Builtin};
+use jit_program::{Builder, Comparison, Field, Helper, Nullable, Op, Place, Symbol, Type, Value};
+
+use super::Decoder;
+use crate::pg::function::Call;
+use crate::pg::step::{Cell, Target};
+
+/// A call with its arguments at hand.
+pub struct Callee {
+    call: Call,
+    pub args: Vec<Nullable>,
+    /// For each argument, whether it is a constant that already lies in the `fcinfo`.
+    in_place: Vec<bool>,
+    pub native: Option<&'static Builtin>,
+    symbol: Option<Box<Symbol>>,
+}
+
+impl Callee {
+    /// Makes the call. If the function is strict, no argument is NULL on this path.
+    pub fn invoke(&self, b: &mut Builder) -> Nullable {
+        let Some(builtin) = self.native else { return self.invoke_plainly(b) };
+        let args: Vec<Value> = self.args.iter().map(|arg| arg.value).collect();
+        let (result, failed) = b.native(builtin, &args);
+        let by_postgres = |b: &mut Builder| {
+            let helper = if args.len() == 1 { Helper::Call1 } else { Helper::Call2 };
+            let fcinfo = b.bind(self.call.fcinfo);
+            Nullable::some(b.helper(helper, &[&[fcinfo], &args[..]].concat()))
+        };
+        b.rejoin(failed, by_postgres, |_| Nullable::some(result))
+    }
+
+    pub fn invoke_plainly(&self, b: &mut Builder) -> Nullable {
+        let fcinfo = b.bind(self.call.fcinfo);
+        for index in (0..self.args.len()).filter(|&index| !self.in_place[index]) {
+            self.pass(b, fcinfo, index);
+        }
+        b.store(Place::of(fcinfo, Field::ResultNull), Value::FALSE);
+        let function = b.bind(self.call.function);
+        let value =
+            b.compute(Type::Word, Op::Call { function, fcinfo, symbol: self.symbol.clone() });
+        Nullable { value, null: b.load(Place::of(fcinfo, Field::ResultNull)) }
+    }
+
+    pub fn pass(&self, b: &mut Builder, fcinfo: Value, index: usize) {
+        let Nullable { value, null } = self.args[index];
+        b.store(Place::at(fcinfo, Field::ArgValue, index), value);
+        b.store(
+            Place::at(fcinfo, Field::ArgNull, index),
+            if self.call.strict { Value::FALSE } else { null },
+        );
+    }
+
+    /// Makes the call, or gives NULL if the function is strict and an argument is NULL.
+    pub fn evaluate(&self, b: &mut Builder) -> Nullable {
+        let null = if self.call.strict { b.any_null(&self.args) } else { Value::FALSE };
+        if null != Value::TRUE
+            && self.native.is_some_and(|builtin| builtin.lowering.accepts_any_bits())
+        {
+            return Nullable { value: self.invoke(b).value, null };
+        }
+        b.choose(null, |_| Nullable::NULL, |b| self.invoke(b))
+    }
+
+    pub fn replace(&mut self, index: usize, value: Nullable) {
+        (self.args[index], self.in_place[index]) = (value, false);
+    }
+}
+
+impl Decoder<'_> {
+    /// The first `supplied` arguments do not come from cells, and are for the caller to replace.
+    pub(super) fn callee(&mut self, call: Call, supplied: usize) -> Callee {
+        let (mut args, mut in_place) = (vec![Nullable::NULL; supplied], vec![false; supplied]);
+        for cell in call.arguments(supplied) {
+            let constant = self.cells.is_constant(cell);
+            args.push(if constant { self.literal(cell.contents()) } else { self.read(cell) });
+            in_place.push(constant);
+        }
+        let native = call.builtin_name().and_then(builtins::find);
+        let native = native.filter(|builtin| call.strict && builtin.args.len() == call.arity);
+        let symbol = (self.features.symbols && native.is_none()).then(|| call.symbol()).flatten();
+        Callee { call, args, in_place, native, symbol: symbol.map(Box::new) }
+    }
+
+    pub(super) fn call(&mut self, call: Call) -> Nullable {
+        self.callee(call, 0).evaluate(&mut self.b)
+    }
+
+    /// Two NULLs are not distinct, and a NULL is distinct from any value. Otherwise `=` decides.
+    pub(super) fn distinct(&mut self, call: Call, negate: bool) -> Nullable {
+        let equals = self.callee(call, 0);
+        let either = self.b.any_null(&equals.args);
+        let both =
+            |b: &mut Builder| Nullable::some(b.and(equals.args[0].null, equals.args[1].null));
+        let same = self.b.choose(either, both, |b| equals.invoke(b));
+        if negate { same } else { Nullable { value: self.b.not(same.value), ..same } }
+    }
+
+    pub(super) fn null_if(&mut self, call: Call, read_only: bool) -> Nullable {
+        let mut equals = self.callee(call, 0);
+        let first = equals.args[0];
+        if read_only {
+            // The comparison must not consume the value that we may return.
+            equals.replace(0, self.read_only(first));
+        }
+        let either = self.b.any_null(&equals.args);
+        let compare = |b: &mut Builder| {
+            let equal = equals.invoke(b);
+            Nullable { null: b.is(equal, true), ..first }
+        };
+        self.b.choose(either, |_| first, compare)
+    }
+
+    /// The input function of a domain also sees NULLs, to check its constraints.
+    pub(super) fn coerce_via_text(&mut self, cell: Cell, output: Call, input: Call) -> Nullable {
+        let source = self.read(cell);
+        let (mut output, mut input) = (self.callee(output, 1), self.callee(input, 1));
+        output.replace(0, Nullable::some(source.value));
+        let text = self.b.choose(source.null, |_| Nullable::NULL, |b| output.invoke(b));
+        input.replace(0, Nullable { null: source.null, ..text });
+        Nullable { null: source.null, ..input.evaluate(&mut self.b) }
+    }
+
+    /// One pair of columns. The first that is NULL or unequal decides.
+    pub(super) fn compare_rows(&mut self, cell: Cell, call: Call, null: Target, decided: Target) {
+        let order = self.call(call);
+        self.leave_with(order.null, null, cell, Nullable::NULL);
+        if self.b.is_reachable() {
+            let order = self.b.convert(order.value, Type::I32);
+            self.write(cell, Nullable::some(order));
+            let unequal = self.b.compare_zero(Comparison::Ne, order);
+            self.leave(unequal, decided);
+        }
+    }
+
+    /// A NULL key hashes to zero, or makes the whole hash NULL.
+    pub(super) fn hash(
+        &mut self,
+        cell: Cell,
+        call: Call,
+        previous: Option<Cell>,
+        null: Option<Target>,
+    ) {
+        let function = self.callee(call, 0);
+        let mut absent = function.args[0].null;
+        if let Some(done) = null {
+            self.leave_with(absent, done, self.expression.result, Nullable::NULL);
+            absent = Value::FALSE;
+        }
+        if self.b.is_reachable() {
+            let mut hash = self.b.choose(absent, |_| Nullable::NULL, |b| function.invoke(b)).value;
+            if let Some(previous) = previous {
+                let previous = self.read(previous).value;
+                hash = self.b.helper(Helper::CombineHashes, &[previous, hash]);
+            }
+            self.write(cell, Nullable::some(hash));
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Which of the executor's cells live in registers, and what each holds on the current path.
+//!
+//! A cell is kept in a register only if every step that reads it is one that we decode: the
+//! arguments of calls, the expression's result and a few scratch cells. All others are written to
+//! memory, where the interpreter's helpers find them.
+
+use jit_program::{Field, Nullable, Place, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Decoder;
+use crate::pg::step::{Cell, Kind, Steps, Target};
+
+/// The cells in registers that hold a value, each by its null flag's address. It is only as long
+/// as the expression is deep.
+pub type Live = Vec<(usize, Nullable)>;
+
+pub struct Cells {
+    /// For each cell in a register, the last step that reads it.
+    registers: FxHashMap<usize, Target>,
+    /// The cells that some step writes.
+    written: FxHashSet<usize>,
+    live: Live,
+}
+
+impl Cells {
+    pub fn new(expression: &Steps) -> Self {
+        let mut registers = FxHashMap::default();
+        for (index, step) in expression.steps.iter().enumerate() {
+            let mut read = |cell: Cell| {
+                registers.insert(cell.null_address(), index);
+            };
+            match step.kind {
+                Kind::Call(call)
+                | Kind::Distinct { call, .. }
+                | Kind::NullIf { call, .. }
+                | Kind::CompareRows { call, .. }
+                | Kind::Deserialize { call, .. } => call.arguments(0).for_each(read),
+                Kind::Hash { call, previous, .. } => {
+                    call.arguments(0).chain(previous).for_each(read)
+                }
+                Kind::Transition(transition) => transition.call.arguments(1).for_each(read),
+                Kind::Logic { any_null, .. } => read(any_null),
+                _ => {}
+            }
+        }
+        registers.insert(expression.result.null_address(), Target::MAX);
+        let written = expression.steps.iter().map(|step| step.result.null_address()).collect();
+        Self { registers, written, live: Live::new() }
+    }
+
+    /// The executor puts a constant argument in place once, and gives it no step.
+    pub fn is_constant(&self, argument: Cell) -> bool {
+        !self.written.contains(&argument.null_address())
+    }
+
+    fn in_register(&self, cell: Cell) -> bool {
+        self.registers.contains_key(&cell.null_address())
+    }
+
+    fn held(&self, cell: Cell) -> Option<Nullable> {
+        find(&self.live, cell.null_address())
+    }
+
+    fn forget(&mut self, cell: Cell) {
+        self.live.retain(|&(key, _)| key != cell.null_address());
+    }
+}
+
+fn find(live: &Live, cell: usize) -> Option<Nullable> {
+    live.iter().rfind(|&&(key, _)| key == cell).map(|&(_, value)| value)
+}
+
+/// Reading and writing.
+impl Decoder<'_> {
+    pub(super) fn read(&mut self, cell: Cell) -> Nullable {
+        if self.cells.in_register(cell) {
+            return self.cells.held(cell).expect("a cell is written before it is read");
+        }
+        let (value, null) = self.places(cell);
+        self.load(value, null)
+    }
+
+    /// Some steps name only the flag.
+    pub(super) fn read_null(&mut self, cell: Cell) -> Value {
+        if self.cells.in_register(cell) {
+            return self.read(cell).null;
+        }
+        let flag = self.b.bind(cell.null_address());
+        self.b.load(Place::of(flag, Field::Flag))
+    }
+
+    /// Reads a cell that will next hold something else, perhaps of another type.
+    pub(super) fn take(&mut self, cell: Cell) -> Nullable {
+        let value = self.read(cell);
+        self.cells.forget(cell);
+        value
+    }
+
+    pub(super) fn write(&mut self, cell: Cell, value: Nullable) {
+        if self.cells.in_register(cell) {
+            self.cells.forget(cell);
+            self.cells.live.push((cell.null_address(), value));
+        } else {
+            self.store(cell, value);
+        }
+    }
+
+    /// Lets a helper read the cell.
+    pub(super) fn spill(&mut self, cell: Cell) {
+        if let Some(value) = self.cells.held(cell) {
+            self.store(cell, value);
+        }
+    }
+
+    /// Takes up what a helper has written to the cell.
+    pub(super) fn reload(&mut self, cell: Cell) {
+        if self.cells.in_register(cell) {
+            let (value, null) = self.places(cell);
+            let value = self.load(value, null);
+            self.write(cell, value);
+        }
+    }
+
+    fn store(&mut self, cell: Cell, contents: Nullable) {
+        let (value, null) = self.places(cell);
+        self.b.store(value, contents.value);
+        self.b.store(null, contents.null);
+    }
+
+    fn places(&mut self, cell: Cell) -> (Place, Place) {
+        let (value, null) = (self.b.bind(cell.value_address()), self.b.bind(cell.null_address()));
+        (Place::of(value, Field::Word), Place::of(null, Field::Flag))
+    }
+}
+
+/// Jumps.
+impl Decoder<'_> {
+    /// Jumps to a step if `condition` holds.
+    pub(super) fn leave(&mut self, condition: Value, to: Target) {
+        if let Some(path) = self.b.split(condition) {
+            self.arrivals.entry(to).or_default().push((path, self.cells.live.clone()));
+        }
+    }
+
+    /// Likewise, and only then sets `cell`.
+    pub(super) fn leave_with(&mut self, condition: Value, to: Target, cell: Cell, value: Nullable) {
+        let Some(taken) = self.b.split(condition) else { return };
+        let (rest, live) = (self.b.suspend(), self.cells.live.clone());
+        self.b.resume(taken);
+        self.write(cell, value);
+        self.leave(Value::TRUE, to);
+        self.cells.live = live;
+        rest.into_iter().for_each(|path| self.b.resume(path));
+    }
+
+    /// Merges the paths that lead to a step. A cell survives if it has a value on all of them.
+    pub(super) fn arrive(&mut self, step: Target) {
+        let Cells { registers, live, .. } = &mut self.cells;
+        let Some(mut paths) = self.arrivals.remove(&step) else {
+            return live.retain(|(cell, _)| registers[cell] >= step);
+        };
+        paths.extend(self.b.suspend().map(|path| (path, std::mem::take(live))));
+        let everywhere = |cell: usize| paths.iter().all(|(_, live)| find(live, cell).is_some());
+        let cells = paths[0].1.iter().map(|&(cell, _)| cell);
+        let cells: Vec<usize> =
+            cells.filter(|cell| registers[cell] >= step && everywhere(*cell)).collect();
+        let values = |live: Live| cells.iter().filter_map(|&cell| find(&live, cell)).collect();
+        let merged =
+            self.b.join(paths.into_iter().map(|(path, live)| (path, values(live))).collect());
+        *live = cells.into_iter().zip(merged).collect();
+    }
+}

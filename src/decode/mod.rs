@@ -1,0 +1,229 @@
+//! Turns an expression's steps into a Program and its Bindings.
+//!
+//! Steps only ever jump forward. So they are executed symbolically in order, with a map from the
+//! executor's cells to SSA values, and the maps are merged wherever jumps meet.
+
+mod aggregate;
+mod calls;
+mod cells;
+mod columns;
+mod logic;
+
+use std::collections::BTreeMap;
+
+use enum_map::EnumMap;
+use jit_program::{
+    Bindings, Builder, Comparison, Exit, Field, Helper, Input, Nullable, Op, Path, Place, Program,
+    Type, Value,
+};
+
+use self::cells::{Cells, Live};
+use self::columns::SlotState;
+use crate::pg::step::{Kind, Slot, Step, Steps, Target, server};
+
+const STATE: Value = Value::Input(Input::State);
+const CONTEXT: Value = Value::Input(Input::Context);
+
+/// What the settings allow a Program to contain.
+#[derive(Clone, Copy, Debug)]
+pub struct Features {
+    /// Compiled deforming.
+    pub deform: bool,
+    /// The names of called functions, for inlining.
+    pub symbols: bool,
+}
+
+pub fn decode(expression: &Steps, features: Features) -> (Program, Bindings) {
+    let mut b = Builder::default();
+    // The interpreter, too, reads the slots on entry. Unused ones are simplified away.
+    let slots =
+        EnumMap::from_fn(|slot: Slot| SlotState::new(b.load(Place::of(CONTEXT, slot.field()))));
+    let node = b.bind(expression.node);
+    let cells = Cells::new(expression);
+    let mut decoder =
+        Decoder { b, expression, features, cells, slots, node, arrivals: BTreeMap::new() };
+    for (index, step) in expression.steps.iter().enumerate() {
+        decoder.arrive(index);
+        if decoder.b.is_reachable() {
+            decoder.step(index, step);
+        }
+    }
+    assert!(decoder.arrivals.is_empty() && !decoder.b.is_reachable(), "control leaves the steps");
+    decoder.b.finish()
+}
+
+struct Decoder<'a> {
+    b: Builder,
+    expression: &'a Steps,
+    features: Features,
+    cells: Cells,
+    slots: EnumMap<Slot, SlotState>,
+    /// The plan node's state.
+    node: Value,
+    /// The jumps that wait for their step to be reached.
+    arrivals: BTreeMap<Target, Vec<(Path, Live)>>,
+}
+
+impl Decoder<'_> {
+    fn step(&mut self, index: usize, step: &Step) {
+        let cell = step.result;
+        let result = match step.kind {
+            Kind::Return => {
+                let result = self.read(self.expression.result);
+                let value = self.b.datum(result.value);
+                return self.b.exit(Exit::Return(Nullable { value, ..result }));
+            }
+            Kind::Finish => return self.b.exit(Exit::Finish),
+
+            Kind::Fetch { slot, count, ref stored } => {
+                return self.fetch(index, slot, count, stored.as_ref());
+            }
+            Kind::Column { slot, index } => self.column(slot, index),
+            Kind::SystemColumn { slot } => {
+                self.helper(step, server::system_column(), &[self.slots[slot].pointer], None);
+                return;
+            }
+            Kind::AssignColumn { slot, index, output } => {
+                let value = self.column(slot, index);
+                return self.assign(output, value);
+            }
+            Kind::AssignResult { output, read_only } => {
+                let value = self.take(self.expression.result);
+                let value = if read_only { self.read_only(value) } else { value };
+                return self.assign(output, value);
+            }
+
+            Kind::Literal(datum) => self.literal(datum),
+            Kind::Copy { from, read_only } => {
+                let value = self.read(from);
+                if read_only { self.read_only(value) } else { value }
+            }
+            Kind::Supplied { value, null } => {
+                self.load(Place::of(CONTEXT, value), Place::of(CONTEXT, null))
+            }
+            Kind::PlanParameter(id) => self.plan_parameter(step, id),
+
+            Kind::Call(call) => self.call(call),
+            Kind::Distinct { call, negate } => self.distinct(call, negate),
+            Kind::NullIf { call, read_only } => self.null_if(call, read_only),
+            Kind::CoerceViaText { output, input } => self.coerce_via_text(cell, output, input),
+            Kind::CompareRows { call, null, decided } => {
+                return self.compare_rows(cell, call, null, decided);
+            }
+            Kind::RowOrder(how) => {
+                let order = self.read(cell).value;
+                let order = self.b.convert(order, Type::I32);
+                Nullable::some(self.b.compare_zero(how, order))
+            }
+            Kind::Hash { call, previous, null } => return self.hash(cell, call, previous, null),
+
+            Kind::Logic { deciding, operand, any_null, done } => {
+                return self.logic(cell, deciding, operand, any_null, done);
+            }
+            Kind::Not => {
+                let input = self.read(cell);
+                Nullable { value: self.b.not(input.value), ..input }
+            }
+            Kind::Qual { failed } => return self.qual(cell, failed),
+            Kind::Jump { condition, to } => return self.jump(cell, condition, to),
+            Kind::IsNull { negate } => {
+                let null = self.read_null(cell);
+                self.test(null, negate)
+            }
+            Kind::Is { expected, negate } => {
+                let input = self.read(cell);
+                let holds = self.b.is(input, expected);
+                self.test(holds, negate)
+            }
+            Kind::Returning { absent, done } => {
+                let flags = self.b.load(Place::of(STATE, Field::StateFlags));
+                let flag = self.b.and(flags, Value::word(absent.into()));
+                let is_absent = self.b.truth(flag);
+                return self.leave_with(is_absent, done, cell, Nullable::NULL);
+            }
+
+            Kind::Helper(function) => {
+                self.helper(step, function, &[], None);
+                return;
+            }
+            Kind::Subscripts { function, null } => {
+                let present = self.helper(step, function, &[], Some(Type::Bool));
+                let absent = self.b.not(present);
+                return self.leave(absent, null);
+            }
+            Kind::Dispatch { function, ref targets } => {
+                return self.dispatch(step, function, targets);
+            }
+
+            Kind::AggregateResult(number) => self.aggregate_result(Value::word(number as i64)),
+            Kind::WindowResult(function) => self.window_result(function),
+            Kind::Deserialize { call, null } => return self.deserialize(cell, call, null),
+            Kind::SkipIfAnyNull { ref cells, to } => return self.skip_if_any_null(cells, to),
+            Kind::SkipIfSpilled { groups, to } => return self.skip_if_spilled(groups, to),
+            Kind::SkipIfRepeated { function, call, per_transition, to } => {
+                return self.skip_if_repeated(function, call, per_transition, to);
+            }
+            Kind::Transition(transition) => return self.transition(transition),
+        };
+        self.write(cell, result);
+    }
+
+    /// Only whether it is NULL is part of the Program.
+    fn literal(&mut self, datum: Option<usize>) -> Nullable {
+        datum.map_or(Nullable::NULL, |datum| Nullable::some(self.b.bind(datum)))
+    }
+
+    fn load(&mut self, value: Place, null: Place) -> Nullable {
+        Nullable { value: self.b.load(value), null: self.b.load(null) }
+    }
+
+    fn read_only(&mut self, input: Nullable) -> Nullable {
+        if input.value.ty() != Type::Word {
+            return input;
+        }
+        let protect = |b: &mut Builder| Nullable {
+            value: b.helper(Helper::ReadOnly, &[input.value]),
+            ..input
+        };
+        self.b.choose(input.null, |_| input, protect)
+    }
+
+    fn plan_parameter(&mut self, step: &Step, id: usize) -> Nullable {
+        let params = self.b.load(Place::of(CONTEXT, Field::Params));
+        let plan = self.b.load(Place::at(params, Field::ParamPlan, id));
+        let pending = self.b.compare_zero(Comparison::Ne, plan);
+        self.b.when(pending, |b| {
+            let (function, step) = (b.bind(server::plan_parameter()), b.bind(step.address));
+            b.perform(Op::Invoke(function, vec![STATE, step, CONTEXT]));
+        });
+        self.load(Place::at(params, Field::ParamValue, id), Place::at(params, Field::ParamNull, id))
+    }
+
+    /// Has the interpreter's function for a step do it. Of the cells that we keep in registers,
+    /// such a function uses only the step's own.
+    fn helper(
+        &mut self,
+        step: &Step,
+        function: usize,
+        extra: &[Value],
+        returns: Option<Type>,
+    ) -> Value {
+        self.spill(step.result);
+        let function = self.b.bind(function);
+        let args = [&[STATE, self.b.bind(step.address), CONTEXT], extra].concat();
+        let returned = self.b.compute(returns.unwrap_or(Type::Word), Op::Invoke(function, args));
+        self.reload(step.result);
+        returned
+    }
+
+    fn dispatch(&mut self, step: &Step, function: usize, targets: &[Target]) {
+        let next = self.helper(step, function, &[], Some(Type::I32));
+        let (&last, others) = targets.split_last().expect("a step has a successor");
+        for &to in others {
+            let chosen =
+                self.b.compare(Comparison::Eq, next, Value::Constant(Type::I32, to as i64));
+            self.leave(chosen, to);
+        }
+        self.leave(Value::TRUE, last);
+    }
+}

@@ -1,0 +1,108 @@
+//! An `ExprState` that the executor has offered to us.
+
+use std::ffi::c_void;
+
+use pgrx::pg_sys::{self, Datum, EState, ExprContext, ExprState};
+
+use super::step::{Cell, Kind, Steps};
+use super::{raw, read_step};
+
+/// `ExprStateEvalFunc`.
+pub type Evaluate =
+    unsafe extern "C-unwind" fn(*mut ExprState, *mut ExprContext, *mut bool) -> Datum;
+
+/// An expression that is set up for the interpreter, and so can always go back to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Expr {
+    state: *mut ExprState,
+    pub interpreter: Evaluate,
+}
+
+impl Expr {
+    /// # Safety
+    /// `state` is fully built, has a parent, and outlives the result.
+    pub unsafe fn ready(state: *mut ExprState) -> Self {
+        // SAFETY: this leaves the interpreter proper in `evalfunc_private`.
+        unsafe {
+            raw::ExecReadyInterpretedExpr(state);
+            let interpreter =
+                std::mem::transmute::<*mut c_void, Evaluate>((*state).evalfunc_private);
+            Self { state, interpreter }
+        }
+    }
+
+    fn state(&self) -> &ExprState {
+        // SAFETY: as promised to `ready`.
+        unsafe { &*self.state }
+    }
+
+    pub fn executor(&self) -> *mut EState {
+        // SAFETY: an expression's parent outlives it.
+        unsafe { (*self.state().parent).state }
+    }
+
+    /// The `plan_node_id` and the tag of its plan node.
+    pub fn node(&self) -> (i32, pg_sys::NodeTag) {
+        // SAFETY: a node's state points to its plan.
+        let plan = unsafe { &*(*self.state().parent).plan };
+        (plan.plan_node_id, plan.type_)
+    }
+
+    /// Whether its executor was started only to show the plan.
+    pub fn is_only_explained(&self) -> bool {
+        // SAFETY: an expression's executor outlives it.
+        unsafe { (*self.executor()).es_top_eflags as u32 & pg_sys::EXEC_FLAG_EXPLAIN_ONLY != 0 }
+    }
+
+    /// Whether `jit_tuple_deforming` was on when it was planned.
+    pub fn may_deform(&self) -> bool {
+        // SAFETY: an expression's executor outlives it.
+        unsafe { (*self.executor()).es_jit_flags as u32 & pg_sys::PGJIT_DEFORM != 0 }
+    }
+
+    pub fn step_count(&self) -> usize {
+        self.state().steps_len as usize
+    }
+
+    /// Whether the interpreter has a function for just this shape, which compiled code can beat
+    /// only by deforming.
+    pub fn is_trivial(&self) -> bool {
+        const FEW_COLUMNS: usize = 3;
+        if u32::from(self.state().flags) & pg_sys::EEO_FLAG_DIRECT_THREADED != 0 {
+            return false;
+        }
+        // SAFETY: every expression has a step.
+        let first = unsafe { read_step::read(self.state, self.state().steps) };
+        !first.is_some_and(
+            |step| matches!(step.kind, Kind::Fetch { count, .. } if count > FEW_COLUMNS),
+        )
+    }
+
+    /// `None` if a step is unknown.
+    pub fn steps(&self) -> Option<Steps> {
+        let state = self.state;
+        // SAFETY: the steps are this ready expression's own.
+        unsafe {
+            let steps = (0..self.step_count())
+                .map(|index| read_step::read(state, (*state).steps.add(index)));
+            Some(Steps {
+                steps: steps.collect::<Option<_>>()?,
+                result: Cell::new(&raw mut (*state).resvalue, &raw mut (*state).resnull),
+                node: (*state).parent as usize,
+                interpreter: self.interpreter as usize,
+            })
+        }
+    }
+
+    /// From the next call on, `function` evaluates the expression.
+    ///
+    /// # Safety
+    /// `function` expects `private` in `evalfunc_private`, and both last as long as the executor.
+    pub unsafe fn route(&self, function: Evaluate, private: *mut c_void) {
+        // SAFETY: the executor reads these fields afresh for each call.
+        unsafe {
+            (*self.state).evalfunc = Some(function);
+            (*self.state).evalfunc_private = private;
+        }
+    }
+}

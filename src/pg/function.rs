@@ -1,0 +1,111 @@
+//! A prepared call of an SQL function, and what can be told of the C function behind it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use jit_program::{Library, Symbol};
+use pgrx::pg_sys::{FunctionCallInfo, Oid};
+
+use super::step::Cell;
+use super::{raw, server};
+
+/// A `FunctionCallInfo` of a live expression.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub fcinfo: usize,
+    /// Not always the function's own code: SECURITY DEFINER and hooks put a wrapper here.
+    pub function: usize,
+    pub strict: bool,
+    pub arity: usize,
+    oid: Oid,
+    arguments: *mut pgrx::pg_sys::NullableDatum,
+}
+
+impl Call {
+    /// # Safety
+    /// `fcinfo` is initialised, and outlives the result.
+    pub(super) unsafe fn new(fcinfo: FunctionCallInfo) -> Self {
+        // SAFETY: the executor gives every call its `FmgrInfo`.
+        unsafe {
+            let info = &*(*fcinfo).flinfo;
+            Self {
+                fcinfo: fcinfo as usize,
+                function: info.fn_addr.map_or(0, |function| function as usize),
+                strict: info.fn_strict,
+                arity: (*fcinfo).nargs as usize,
+                oid: info.fn_oid,
+                arguments: (*fcinfo).args.as_mut_ptr(),
+            }
+        }
+    }
+
+    /// Where argument `index` is passed.
+    pub fn argument(&self, index: usize) -> Cell {
+        assert!(index < self.arity);
+        // SAFETY: the call has room for its arguments.
+        unsafe { Cell::nullable(self.arguments.add(index)) }
+    }
+
+    /// The cells of the arguments from `first` on.
+    pub fn arguments(self, first: usize) -> impl Iterator<Item = Cell> {
+        (first..self.arity).map(move |index| self.argument(index))
+    }
+
+    /// The C name, if this is a function of the server under its own OID, which no user can
+    /// replace.
+    pub fn builtin_name(&self) -> Option<&'static str> {
+        let oid = self.oid.to_u32() as usize;
+        // SAFETY: the index has an entry up to the last OID, which is either `u16::MAX` or a
+        // position in the table. All three are constants.
+        unsafe {
+            (oid <= raw::fmgr_last_builtin_oid.to_u32() as usize).then_some(())?;
+            let index = *raw::fmgr_builtin_oid_index.as_ptr().add(oid);
+            let entry =
+                (index != u16::MAX).then(|| &*raw::fmgr_builtins.as_ptr().add(index.into()))?;
+            (entry.function == self.function).then(|| CStr::from_ptr(entry.name).to_str().ok())?
+        }
+    }
+
+    /// The name under which bitcode would have this function.
+    pub fn symbol(&self) -> Option<Symbol> {
+        thread_local! {
+            /// The server never unloads a library, and asking the dynamic linker is slow.
+            static KNOWN: RefCell<HashMap<usize, Option<Symbol>>> = RefCell::default();
+        }
+        match self.builtin_name() {
+            Some(name) => Some(Symbol { library: None, name: name.into() }),
+            None => KNOWN.with_borrow_mut(|known| {
+                known.entry(self.function).or_insert_with(|| exported_symbol(self.function)).clone()
+            }),
+        }
+    }
+}
+
+/// Going by the address needs no catalog, and cannot be misled by one.
+fn exported_symbol(address: usize) -> Option<Symbol> {
+    let locate = |address: usize| {
+        // SAFETY: `Dl_info` is plain data, which `dladdr` fills for any address that it knows.
+        unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(address as *const _, &mut info) != 0).then_some(info)
+        }
+    };
+    let info = locate(address).filter(|info| info.dli_saddr as usize == address)?;
+    // SAFETY: a symbol was found, so both are C strings of a loaded object.
+    let (name, file) = unsafe { (CStr::from_ptr(info.dli_sname), CStr::from_ptr(info.dli_fname)) };
+    let name = name.to_str().ok()?.to_owned();
+    if info.dli_fbase == locate(raw::ProcessInterrupts as *const () as usize)?.dli_fbase {
+        return Some(Symbol { library: None, name });
+    }
+    let path = Path::new(OsStr::from_bytes(file.to_bytes()));
+    let file = path.metadata().ok()?;
+    let library = Library {
+        name: path.strip_prefix(server::library_directory()).ok()?.with_extension(""),
+        stamp: [file.ino(), file.mtime() as u64, file.mtime_nsec() as u64],
+    };
+    Some(Symbol { library: Some(library), name })
+}

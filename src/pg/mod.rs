@@ -1,0 +1,18 @@
+//! Everything that knows PostgreSQL's raw declarations, and every difference between versions.
+//!
+//! Code that runs during a query calls the server through [`raw`] and never through `pg_sys`,
+//! whose wrappers turn an ERROR into a panic and lose its fields on the way back.
+#![allow(unsafe_code)]
+
+pub mod abi;
+pub mod context;
+pub mod expr;
+pub mod function;
+pub mod helpers;
+pub mod planning;
+pub mod raw;
+mod read_step;
+pub mod server;
+pub mod shmem;
+pub mod step;
+mod tupdesc;

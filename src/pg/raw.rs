@@ -1,0 +1,72 @@
+//! The server's functions, declared without pgrx's guard. An ERROR in one jumps straight over
+//! the Rust frames above it, so those must hold no lock and no borrow of a global.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use pgrx::pg_sys::{
+    Datum, ExprContext, ExprEvalOp, ExprEvalStep, ExprState, MemoryContext, Oid, ResourceOwner,
+};
+
+/// An entry of `fmgr_builtins`, which pgrx leaves out.
+#[repr(C)]
+pub struct FmgrBuiltin {
+    oid: Oid,
+    arguments: i16,
+    strict: bool,
+    returns_set: bool,
+    pub name: *const c_char,
+    pub function: usize,
+}
+
+unsafe extern "C-unwind" {
+    pub static fmgr_builtins: [FmgrBuiltin; 0];
+    pub static fmgr_builtin_oid_index: [u16; 0];
+    pub static fmgr_last_builtin_oid: Oid;
+
+    pub fn ExecReadyInterpretedExpr(state: *mut ExprState);
+    pub fn CheckExprStillValid(state: *mut ExprState, context: *mut ExprContext);
+    pub fn ExecEvalStepOp(state: *mut ExprState, step: *mut ExprEvalStep) -> ExprEvalOp::Type;
+    pub fn ProcessInterrupts();
+    pub fn palloc(size: usize) -> *mut c_void;
+    pub fn MemoryContextAllocZero(context: MemoryContext, size: usize) -> *mut c_void;
+
+    pub fn errstart(level: c_int, domain: *const c_char) -> bool;
+    pub fn errmsg_internal(format: *const c_char, ...) -> c_int;
+    pub fn errhint(format: *const c_char, ...) -> c_int;
+    pub fn errhidestmt(hide: bool) -> c_int;
+    pub fn errhidecontext(hide: bool) -> c_int;
+    pub fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
+}
+
+#[cfg(feature = "pg15")]
+unsafe extern "C-unwind" {
+    pub fn ResourceOwnerEnlargeJIT(owner: ResourceOwner);
+    pub fn ResourceOwnerRememberJIT(owner: ResourceOwner, context: Datum);
+}
+
+#[cfg(feature = "pg18")]
+unsafe extern "C-unwind" {
+    pub fn jit_release_context(context: *mut pgrx::pg_sys::JitContext);
+    pub fn ResourceOwnerEnlarge(owner: ResourceOwner);
+    pub fn ResourceOwnerRemember(
+        owner: ResourceOwner,
+        value: Datum,
+        kind: *const pgrx::pg_sys::ResourceOwnerDesc,
+    );
+    pub fn ResourceOwnerForget(
+        owner: ResourceOwner,
+        value: Datum,
+        kind: *const pgrx::pg_sys::ResourceOwnerDesc,
+    );
+}
+
+/// The address of a C function that only generated code calls.
+macro_rules! address {
+    ($name:ident) => {{
+        unsafe extern "C" {
+            fn $name();
+        }
+        $name as *const () as usize
+    }};
+}
+pub(crate) use address;

@@ -1,0 +1,384 @@
+//! Reads an `ExprEvalStep`.
+
+use jit_program::{Comparison, Field, SlotKind};
+use pgrx::pg_sys::ExprEvalOp::*;
+use pgrx::pg_sys::{self, ExprEvalStep, ExprState, TupleTableSlotOps};
+
+use super::function::Call;
+use super::raw::{self, address};
+use super::step::{Cell, Condition, Kind, Operand, Slot, Step, Stored, Target, Transition};
+use super::tupdesc;
+
+/// `None` for an opcode that the headers we were built with do not have.
+///
+/// # Safety
+/// `step` belongs to `state`, which is ready to run and outlives the result.
+pub unsafe fn read(state: *mut ExprState, step: *mut ExprEvalStep) -> Option<Step> {
+    // SAFETY: the opcode says which member of the union is in use, and each reader below goes by
+    // it. Whatever a step points to lives as long as the expression.
+    unsafe {
+        let opcode = raw::ExecEvalStepOp(state, step);
+        let (state, op) = (&*state, &*step);
+        let kind = versioned(opcode, state, op)
+            .or_else(|| values(opcode, state, op))
+            .or_else(|| calls(opcode, op))
+            .or_else(|| logic(opcode, op))
+            .or_else(|| aggregates(opcode, op))
+            .or_else(|| helper(opcode, op).map(Kind::Helper))?;
+        Some(Step { address: step as usize, result: Cell::new(op.resvalue, op.resnull), kind })
+    }
+}
+
+fn target(index: i32) -> Target {
+    index as Target
+}
+
+unsafe fn values(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Option<Kind> {
+    // SAFETY: see `read`.
+    unsafe {
+        let d = &op.d;
+        Some(match opcode {
+            EEOP_INNER_FETCHSOME => fetch(Slot::Inner, op),
+            EEOP_OUTER_FETCHSOME => fetch(Slot::Outer, op),
+            EEOP_SCAN_FETCHSOME => fetch(Slot::Scan, op),
+            EEOP_INNER_VAR => column(Slot::Inner, op),
+            EEOP_OUTER_VAR => column(Slot::Outer, op),
+            EEOP_SCAN_VAR => column(Slot::Scan, op),
+            EEOP_INNER_SYSVAR => Kind::SystemColumn { slot: Slot::Inner },
+            EEOP_OUTER_SYSVAR => Kind::SystemColumn { slot: Slot::Outer },
+            EEOP_SCAN_SYSVAR => Kind::SystemColumn { slot: Slot::Scan },
+            EEOP_ASSIGN_INNER_VAR => assign(Slot::Inner, op),
+            EEOP_ASSIGN_OUTER_VAR => assign(Slot::Outer, op),
+            EEOP_ASSIGN_SCAN_VAR => assign(Slot::Scan, op),
+            EEOP_ASSIGN_TMP | EEOP_ASSIGN_TMP_MAKE_RO => Kind::AssignResult {
+                output: d.assign_tmp.resultnum as usize,
+                read_only: opcode == EEOP_ASSIGN_TMP_MAKE_RO,
+            },
+            EEOP_CONST => Kind::Literal((!d.constval.isnull).then(|| d.constval.value.value())),
+            EEOP_PARAM_EXEC => Kind::PlanParameter(d.param.paramid as usize),
+            EEOP_PARAM_EXTERN => fixed_parameter(state, op)
+                .unwrap_or_else(|| Kind::Helper(address!(ExecEvalParamExtern))),
+            // 15 marks a value that the caller supplies with a null pointer.
+            EEOP_CASE_TESTVAL if d.casetest.value.is_null() => SUPPLIED_CASE,
+            EEOP_DOMAIN_TESTVAL if d.casetest.value.is_null() => SUPPLIED_DOMAIN,
+            EEOP_CASE_TESTVAL | EEOP_DOMAIN_TESTVAL => Kind::Copy {
+                from: Cell::new(d.casetest.value, d.casetest.isnull),
+                read_only: false,
+            },
+            EEOP_MAKE_READONLY => Kind::Copy {
+                from: Cell::new(d.make_readonly.value, d.make_readonly.isnull),
+                read_only: true,
+            },
+            _ => return None,
+        })
+    }
+}
+
+const SUPPLIED_CASE: Kind = Kind::Supplied { value: Field::CaseValue, null: Field::CaseNull };
+const SUPPLIED_DOMAIN: Kind = Kind::Supplied { value: Field::DomainValue, null: Field::DomainNull };
+
+unsafe fn fetch(slot: Slot, op: &ExprEvalStep) -> Kind {
+    let kinds: [(*const TupleTableSlotOps, SlotKind); 3] = [
+        (&raw const pg_sys::TTSOpsBufferHeapTuple, SlotKind::Heap),
+        (&raw const pg_sys::TTSOpsHeapTuple, SlotKind::Heap),
+        (&raw const pg_sys::TTSOpsMinimalTuple, SlotKind::Minimal),
+    ];
+    // SAFETY: see `read`. A fixed slot has a descriptor.
+    unsafe {
+        let fetch = op.d.fetch;
+        let count = fetch.last_var as usize;
+        let known = kinds.into_iter().find(|&(ops, _)| fetch.fixed && ops == fetch.kind);
+        let stored = known.and_then(|(ops, kind)| {
+            Some(Stored {
+                kind,
+                ops: ops as usize,
+                columns: tupdesc::columns(fetch.known_desc, count)?,
+            })
+        });
+        Kind::Fetch { slot, count, stored }
+    }
+}
+
+unsafe fn column(slot: Slot, op: &ExprEvalStep) -> Kind {
+    // SAFETY: see `read`.
+    Kind::Column { slot, index: unsafe { op.d.var.attnum } as usize }
+}
+
+unsafe fn assign(slot: Slot, op: &ExprEvalStep) -> Kind {
+    // SAFETY: see `read`.
+    let assign = unsafe { op.d.assign_var };
+    Kind::AssignColumn { slot, index: assign.attnum as usize, output: assign.resultnum as usize }
+}
+
+/// A statement's parameter does not change while it runs, unless a hook supplies it.
+unsafe fn fixed_parameter(state: &ExprState, op: &ExprEvalStep) -> Option<Kind> {
+    // SAFETY: see `read`. An expression that is offered to a provider has a parent, and a list
+    // without a hook holds `numParams` values.
+    unsafe {
+        let list = (*(*state.parent).state).es_param_list_info.as_ref()?;
+        let wanted = op.d.param;
+        (list.paramFetch.is_none() && (1..=list.numParams).contains(&wanted.paramid))
+            .then_some(())?;
+        let given = &*list.params.as_ptr().add(wanted.paramid as usize - 1);
+        (given.ptype == wanted.paramtype)
+            .then(|| Kind::Literal((!given.isnull).then(|| given.value.value())))
+    }
+}
+
+unsafe fn calls(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
+    // SAFETY: see `read`.
+    unsafe {
+        let d = &op.d;
+        let call = || Call::new(d.func.fcinfo_data);
+        Some(match opcode {
+            EEOP_FUNCEXPR | EEOP_FUNCEXPR_STRICT => Kind::Call(call()),
+            EEOP_DISTINCT => Kind::Distinct { call: call(), negate: false },
+            EEOP_NOT_DISTINCT => Kind::Distinct { call: call(), negate: true },
+            EEOP_NULLIF => Kind::NullIf { call: call(), read_only: d.func.make_ro },
+            EEOP_IOCOERCE => Kind::CoerceViaText {
+                output: Call::new(d.iocoerce.fcinfo_data_out),
+                input: Call::new(d.iocoerce.fcinfo_data_in),
+            },
+            EEOP_ROWCOMPARE_STEP => Kind::CompareRows {
+                call: Call::new(d.rowcompare_step.fcinfo_data),
+                null: target(d.rowcompare_step.jumpnull),
+                decided: target(d.rowcompare_step.jumpdone),
+            },
+            EEOP_SBSREF_SUBSCRIPTS => Kind::Subscripts {
+                function: d.sbsref_subscript.subscriptfunc? as usize,
+                null: target(d.sbsref_subscript.jumpdone),
+            },
+            _ => return None,
+        })
+    }
+}
+
+unsafe fn logic(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
+    // SAFETY: see `read`. Of `any_null`, only the flag exists.
+    unsafe {
+        let d = &op.d;
+        let logic = |deciding: bool, operand: Operand| Kind::Logic {
+            deciding,
+            operand,
+            any_null: Cell::new(std::ptr::null_mut(), d.boolexpr.anynull),
+            done: target(d.boolexpr.jumpdone),
+        };
+        let jump = |condition: Condition| Kind::Jump { condition, to: target(d.jump.jumpdone) };
+        Some(match opcode {
+            EEOP_BOOL_AND_STEP_FIRST => logic(false, Operand::First),
+            EEOP_BOOL_AND_STEP => logic(false, Operand::Middle),
+            EEOP_BOOL_AND_STEP_LAST => logic(false, Operand::Last),
+            EEOP_BOOL_OR_STEP_FIRST => logic(true, Operand::First),
+            EEOP_BOOL_OR_STEP => logic(true, Operand::Middle),
+            EEOP_BOOL_OR_STEP_LAST => logic(true, Operand::Last),
+            EEOP_BOOL_NOT_STEP => Kind::Not,
+            EEOP_QUAL => Kind::Qual { failed: target(d.qualexpr.jumpdone) },
+            EEOP_JUMP => jump(Condition::Always),
+            EEOP_JUMP_IF_NULL => jump(Condition::Null),
+            EEOP_JUMP_IF_NOT_NULL => jump(Condition::NotNull),
+            EEOP_JUMP_IF_NOT_TRUE => jump(Condition::NotTrue),
+            EEOP_NULLTEST_ISNULL => Kind::IsNull { negate: false },
+            EEOP_NULLTEST_ISNOTNULL => Kind::IsNull { negate: true },
+            EEOP_BOOLTEST_IS_TRUE => Kind::Is { expected: true, negate: false },
+            EEOP_BOOLTEST_IS_NOT_TRUE => Kind::Is { expected: true, negate: true },
+            EEOP_BOOLTEST_IS_FALSE => Kind::Is { expected: false, negate: false },
+            EEOP_BOOLTEST_IS_NOT_FALSE => Kind::Is { expected: false, negate: true },
+            _ => return None,
+        })
+    }
+}
+
+unsafe fn aggregates(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
+    // SAFETY: see `read`. Of the cells in `nulls`, only the flags are used.
+    unsafe {
+        let d = &op.d;
+        let transition = |by_value: bool, starts_from_input: bool| {
+            Kind::Transition(Transition {
+                call: Call::new((*d.agg_trans.pertrans).transfn_fcinfo),
+                per_transition: d.agg_trans.pertrans as usize,
+                context: d.agg_trans.aggcontext as usize,
+                set: d.agg_trans.setno as usize,
+                groups: d.agg_trans.setoff as usize,
+                index: d.agg_trans.transno as usize,
+                by_value,
+                starts_from_input,
+            })
+        };
+        Some(match opcode {
+            EEOP_AGGREF => Kind::AggregateResult(d.aggref.aggno as usize),
+            EEOP_WINDOW_FUNC => Kind::WindowResult(d.window_func.wfstate as usize),
+            EEOP_AGG_STRICT_DESERIALIZE | EEOP_AGG_DESERIALIZE => Kind::Deserialize {
+                call: Call::new(d.agg_deserialize.fcinfo_data),
+                null: (opcode == EEOP_AGG_STRICT_DESERIALIZE)
+                    .then(|| target(d.agg_deserialize.jumpnull)),
+            },
+            EEOP_AGG_STRICT_INPUT_CHECK_ARGS => strict_arguments(op),
+            EEOP_AGG_STRICT_INPUT_CHECK_NULLS => {
+                let check = d.agg_strict_input_check;
+                let flag = |index: usize| Cell::new(std::ptr::null_mut(), check.nulls.add(index));
+                let cells = (0..check.nargs as usize).map(flag).collect();
+                Kind::SkipIfAnyNull { cells, to: target(check.jumpnull) }
+            }
+            EEOP_AGG_PLAIN_PERGROUP_NULLCHECK => Kind::SkipIfSpilled {
+                groups: d.agg_plain_pergroup_nullcheck.setoff as usize,
+                to: target(d.agg_plain_pergroup_nullcheck.jumpnull),
+            },
+            EEOP_AGG_PLAIN_TRANS_INIT_STRICT_BYVAL => transition(true, true),
+            EEOP_AGG_PLAIN_TRANS_STRICT_BYVAL | EEOP_AGG_PLAIN_TRANS_BYVAL => {
+                transition(true, false)
+            }
+            EEOP_AGG_PLAIN_TRANS_INIT_STRICT_BYREF => transition(false, true),
+            EEOP_AGG_PLAIN_TRANS_STRICT_BYREF | EEOP_AGG_PLAIN_TRANS_BYREF => {
+                transition(false, false)
+            }
+            _ => return None,
+        })
+    }
+}
+
+unsafe fn strict_arguments(op: &ExprEvalStep) -> Kind {
+    // SAFETY: see `read`.
+    unsafe {
+        let check = op.d.agg_strict_input_check;
+        let cells = (0..check.nargs as usize).map(|index| Cell::nullable(check.args.add(index)));
+        Kind::SkipIfAnyNull { cells: cells.collect(), to: target(check.jumpnull) }
+    }
+}
+
+/// The steps that the interpreter, too, hands to a function.
+unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<usize> {
+    Some(match opcode {
+        // SAFETY: see `read`.
+        EEOP_PARAM_CALLBACK => unsafe { op.d.cparam.paramfunc? as usize },
+        // SAFETY: see `read`.
+        EEOP_SBSREF_OLD | EEOP_SBSREF_ASSIGN | EEOP_SBSREF_FETCH => unsafe {
+            op.d.sbsref.subscriptfunc? as usize
+        },
+        EEOP_WHOLEROW => address!(ExecEvalWholeRowVar),
+        EEOP_FUNCEXPR_FUSAGE => address!(ExecEvalFuncExprFusage),
+        EEOP_FUNCEXPR_STRICT_FUSAGE => address!(ExecEvalFuncExprStrictFusage),
+        EEOP_NULLTEST_ROWISNULL => address!(ExecEvalRowNull),
+        EEOP_NULLTEST_ROWISNOTNULL => address!(ExecEvalRowNotNull),
+        EEOP_SQLVALUEFUNCTION => address!(ExecEvalSQLValueFunction),
+        EEOP_CURRENTOFEXPR => address!(ExecEvalCurrentOfExpr),
+        EEOP_NEXTVALUEEXPR => address!(ExecEvalNextValueExpr),
+        EEOP_ARRAYEXPR => address!(ExecEvalArrayExpr),
+        EEOP_ARRAYCOERCE => address!(ExecEvalArrayCoerce),
+        EEOP_ROW => address!(ExecEvalRow),
+        EEOP_MINMAX => address!(ExecEvalMinMax),
+        EEOP_FIELDSELECT => address!(ExecEvalFieldSelect),
+        EEOP_FIELDSTORE_DEFORM => address!(ExecEvalFieldStoreDeForm),
+        EEOP_FIELDSTORE_FORM => address!(ExecEvalFieldStoreForm),
+        EEOP_DOMAIN_NOTNULL => address!(ExecEvalConstraintNotNull),
+        EEOP_DOMAIN_CHECK => address!(ExecEvalConstraintCheck),
+        EEOP_CONVERT_ROWTYPE => address!(ExecEvalConvertRowtype),
+        EEOP_SCALARARRAYOP => address!(ExecEvalScalarArrayOp),
+        EEOP_HASHED_SCALARARRAYOP => address!(ExecEvalHashedScalarArrayOp),
+        EEOP_XMLEXPR => address!(ExecEvalXmlExpr),
+        EEOP_GROUPING_FUNC => address!(ExecEvalGroupingFunc),
+        EEOP_SUBPLAN => address!(ExecEvalSubPlan),
+        EEOP_AGG_ORDERED_TRANS_DATUM => address!(ExecEvalAggOrderedTransDatum),
+        EEOP_AGG_ORDERED_TRANS_TUPLE => address!(ExecEvalAggOrderedTransTuple),
+        _ => return None,
+    })
+}
+
+#[cfg(feature = "pg15")]
+unsafe fn versioned(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Option<Kind> {
+    use pg_sys::RowCompareType::*;
+    // Callers of projections and of aggregate transitions ignore the result.
+    let for_effects = !state.resultslot.is_null() || state.expr.cast() == state.parent;
+    Some(match opcode {
+        EEOP_DONE if for_effects => Kind::Finish,
+        EEOP_DONE => Kind::Return,
+        // SAFETY: see `read`.
+        EEOP_ROWCOMPARE_FINAL => Kind::RowOrder(match unsafe { op.d.rowcompare_final.rctype } {
+            ROWCOMPARE_LT => Comparison::Lt,
+            ROWCOMPARE_LE => Comparison::Le,
+            ROWCOMPARE_GE => Comparison::Ge,
+            ROWCOMPARE_GT => Comparison::Gt,
+            _ => return None,
+        }),
+        _ => return None,
+    })
+}
+
+#[cfg(feature = "pg18")]
+unsafe fn versioned(opcode: Type, _: &ExprState, op: &ExprEvalStep) -> Option<Kind> {
+    use pg_sys::CompareType::*;
+    // SAFETY: see `read`.
+    unsafe {
+        let d = &op.d;
+        let hash = |chained: bool, strict: bool| Kind::Hash {
+            call: Call::new(d.hashdatum.fcinfo_data),
+            previous: chained.then(|| Cell::nullable(d.hashdatum.iresult)),
+            null: strict.then(|| target(d.hashdatum.jumpdone)),
+        };
+        let presorted = |function: usize| {
+            let check = d.agg_presorted_distinctcheck;
+            Kind::SkipIfRepeated {
+                function,
+                call: Call::new((*check.pertrans).transfn_fcinfo),
+                per_transition: check.pertrans as usize,
+                to: target(check.jumpdistinct),
+            }
+        };
+        Some(match opcode {
+            EEOP_DONE_RETURN => Kind::Return,
+            EEOP_DONE_NO_RETURN => Kind::Finish,
+            EEOP_OLD_FETCHSOME => fetch(Slot::Old, op),
+            EEOP_NEW_FETCHSOME => fetch(Slot::New, op),
+            EEOP_OLD_VAR => column(Slot::Old, op),
+            EEOP_NEW_VAR => column(Slot::New, op),
+            EEOP_OLD_SYSVAR => Kind::SystemColumn { slot: Slot::Old },
+            EEOP_NEW_SYSVAR => Kind::SystemColumn { slot: Slot::New },
+            EEOP_ASSIGN_OLD_VAR => assign(Slot::Old, op),
+            EEOP_ASSIGN_NEW_VAR => assign(Slot::New, op),
+            EEOP_CASE_TESTVAL_EXT => SUPPLIED_CASE,
+            EEOP_DOMAIN_TESTVAL_EXT => SUPPLIED_DOMAIN,
+            EEOP_FUNCEXPR_STRICT_1 | EEOP_FUNCEXPR_STRICT_2 => {
+                Kind::Call(Call::new(d.func.fcinfo_data))
+            }
+            EEOP_RETURNINGEXPR => Kind::Returning {
+                absent: d.returningexpr.nullflag,
+                done: target(d.returningexpr.jumpdone),
+            },
+            EEOP_ROWCOMPARE_FINAL => Kind::RowOrder(match d.rowcompare_final.cmptype {
+                COMPARE_LT => Comparison::Lt,
+                COMPARE_LE => Comparison::Le,
+                COMPARE_GE => Comparison::Ge,
+                COMPARE_GT => Comparison::Gt,
+                _ => return None,
+            }),
+            EEOP_HASHDATUM_SET_INITVAL => {
+                Kind::Literal(Some(d.hashdatum_initvalue.init_value.value()))
+            }
+            EEOP_HASHDATUM_FIRST => hash(false, false),
+            EEOP_HASHDATUM_FIRST_STRICT => hash(false, true),
+            EEOP_HASHDATUM_NEXT32 => hash(true, false),
+            EEOP_HASHDATUM_NEXT32_STRICT => hash(true, true),
+            EEOP_JSONEXPR_PATH => {
+                let json = &*d.jsonexpr.jsestate;
+                let jumps =
+                    [json.jump_empty, json.jump_error, json.jump_eval_coercion, json.jump_end];
+                let targets = jumps.into_iter().filter(|&to| to >= 0).map(target).collect();
+                Kind::Dispatch { function: address!(ExecEvalJsonExprPath), targets }
+            }
+            EEOP_AGG_STRICT_INPUT_CHECK_ARGS_1 => strict_arguments(op),
+            EEOP_AGG_PRESORTED_DISTINCT_SINGLE => {
+                presorted(address!(ExecEvalPreOrderedDistinctSingle))
+            }
+            EEOP_AGG_PRESORTED_DISTINCT_MULTI => {
+                presorted(address!(ExecEvalPreOrderedDistinctMulti))
+            }
+            EEOP_PARAM_SET => Kind::Helper(address!(ExecEvalParamSet)),
+            EEOP_IOCOERCE_SAFE => Kind::Helper(address!(ExecEvalCoerceViaIOSafe)),
+            EEOP_JSON_CONSTRUCTOR => Kind::Helper(address!(ExecEvalJsonConstructor)),
+            EEOP_IS_JSON => Kind::Helper(address!(ExecEvalJsonIsPredicate)),
+            EEOP_JSONEXPR_COERCION => Kind::Helper(address!(ExecEvalJsonCoercion)),
+            EEOP_JSONEXPR_COERCION_FINISH => Kind::Helper(address!(ExecEvalJsonCoercionFinish)),
+            EEOP_MERGE_SUPPORT_FUNC => Kind::Helper(address!(ExecEvalMergeSupportFunc)),
+            _ => return None,
+        })
+    }
+}

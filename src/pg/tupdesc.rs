@@ -1,0 +1,55 @@
+//! Tuple descriptors as layouts.
+
+use jit_program::{Column, Storage};
+use pgrx::pg_sys::{self, TupleDesc};
+
+/// The first `count` columns, if it has so many.
+///
+/// # Safety
+/// `descriptor` is live.
+pub unsafe fn columns(descriptor: TupleDesc, count: usize) -> Option<Vec<Column>> {
+    // SAFETY: a descriptor has `natts` attributes.
+    unsafe {
+        (count <= (*descriptor).natts as usize)
+            .then(|| (0..count).map(|index| column(descriptor, index)).collect())
+    }
+}
+
+#[cfg(feature = "pg15")]
+unsafe fn column(descriptor: TupleDesc, index: usize) -> Column {
+    // SAFETY: `index` is below `natts`.
+    let attribute = unsafe { &*(*descriptor).attrs.as_ptr().add(index) };
+    Column {
+        storage: storage(attribute.attlen, attribute.attbyval),
+        align: match attribute.attalign as u8 {
+            pg_sys::TYPALIGN_CHAR => 1,
+            pg_sys::TYPALIGN_SHORT => pg_sys::ALIGNOF_SHORT as u8,
+            pg_sys::TYPALIGN_INT => pg_sys::ALIGNOF_INT as u8,
+            _ => pg_sys::ALIGNOF_DOUBLE as u8,
+        },
+        not_null: attribute.attnotnull && !attribute.attisdropped,
+    }
+}
+
+#[cfg(feature = "pg18")]
+unsafe fn column(descriptor: TupleDesc, index: usize) -> Column {
+    // SAFETY: `index` is below `natts`.
+    let attribute = unsafe { &*(*descriptor).compact_attrs.as_ptr().add(index) };
+    Column {
+        storage: storage(attribute.attlen, attribute.attbyval),
+        align: attribute.attalignby,
+        // A virtual generated column is stored as NULL whatever it is declared to be.
+        not_null: attribute.attnullability as u8 == pg_sys::ATTNULLABLE_VALID
+            && !attribute.attisdropped
+            && !attribute.attgenerated,
+    }
+}
+
+fn storage(length: i16, by_value: bool) -> Storage {
+    match length {
+        -1 => Storage::Varlena,
+        -2 => Storage::CString,
+        _ if by_value => Storage::ByValue(length as u8),
+        _ => Storage::Fixed(length as u16),
+    }
+}

@@ -1,0 +1,67 @@
+//! The callbacks of `jit.h`.
+#![allow(unsafe_code)]
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use pgrx::pg_guard;
+use pgrx::pg_sys::{Datum, ExprState, JitContext, JitProviderCallbacks};
+
+use crate::pg::context::Context;
+use crate::pg::expr::Expr;
+use crate::pg::server;
+use crate::run::Run;
+use crate::stats::Fallback;
+use crate::tier::{self, Policy};
+use crate::{cache, release, sql, worker};
+
+/// The server calls this once per backend, when it first has an expression to offer.
+#[pg_guard]
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn _PG_jit_provider_init(callbacks: *mut JitProviderCallbacks) {
+    server::before_exit(before_exit);
+    // SAFETY: the server passes its own struct to be filled.
+    unsafe {
+        (*callbacks).compile_expr = Some(compile_expr);
+        (*callbacks).release_context = Some(release_context);
+        (*callbacks).reset_after_error = Some(reset_after_error);
+    }
+}
+
+/// Not guarded: it runs for every expression, and owns nothing where an ERROR can be raised.
+unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
+    if release::mismatch().is_some() {
+        Fallback::ServerVersion.count();
+        return false;
+    }
+    // SAFETY: the server offers only finished expressions that have a parent, and in their own
+    // memory context. If we decline, it readies them again, which changes nothing.
+    unsafe {
+        let expr = Expr::ready(state);
+        let policy = Policy::current();
+        if sql::explain::capture(expr) || (policy == Policy::Adaptive && expr.is_trivial()) {
+            return false;
+        }
+        tier::watch(expr, policy);
+    }
+    true
+}
+
+/// Runs at the executor's end, or from its resource owner when a (sub)transaction aborts.
+unsafe extern "C-unwind" fn release_context(context: *mut JitContext) {
+    // SAFETY: every JitContext of this backend is ours.
+    let run = unsafe { Context::<Run>::release(context) };
+    if catch_unwind(AssertUnwindSafe(|| drop(run))).is_err() {
+        Fallback::Panic.count();
+    }
+}
+
+/// We keep no state that an error could leave half changed.
+extern "C-unwind" fn reset_after_error() {}
+
+/// The queries that are still open keep their pins, until the abort that follows.
+extern "C-unwind" fn before_exit(_code: i32, _: Datum) {
+    let _ = catch_unwind(|| {
+        worker::release_claims();
+        cache::linked::clear();
+    });
+}

@@ -1,0 +1,291 @@
+//! What one executor run has decoded, asked for and pinned. Its `JitContext` owns it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use jit_cache::{Code, Key, Store, Verdict};
+use jit_llvm::{Options, Timings};
+use jit_program::{Bindings, Program};
+
+use crate::cache::{self, linked};
+use crate::pg::server;
+use crate::stats::{Counter, Fallback};
+use crate::worker::{self, Job, Urgency};
+
+/// The largest [`Program::size`] that is optimised, which then takes about a second.
+const LARGEST_OPTIMIZED: usize = 8_000;
+/// The largest that is compiled at all, likewise.
+const LARGEST: usize = 120_000;
+/// A batch is split into objects of about this size, so that a cancelled one soon ends.
+const OBJECT_SIZE: usize = 8_000;
+
+/// An index into a run's expressions.
+#[derive(Clone, Copy, Debug)]
+pub struct Decoded(usize);
+
+/// The next step towards compiled code.
+pub enum Progress {
+    Pending,
+    /// The function, and the bindings to call it with.
+    Ready(usize, *const usize),
+    Failed(Fallback),
+}
+
+#[derive(Default)]
+pub struct Run {
+    /// The code reads these for as long as the run lasts.
+    expressions: Vec<(Key, Bindings)>,
+    /// Partitions mostly share their Programs.
+    programs: HashMap<Key, Unit>,
+    /// Eager mode's Programs that nothing has been done about yet.
+    batch: Vec<Key>,
+    pins: Vec<linked::Pin>,
+    /// Time spent that EXPLAIN has not been told of.
+    pub spent: Timings,
+}
+
+struct Unit {
+    program: Arc<Program>,
+    options: Options,
+    code: Source,
+    /// The calls that this run alone has interpreted.
+    calls: u64,
+}
+
+enum Source {
+    Unknown,
+    /// It was not in the cache.
+    Missing,
+    Job(Arc<Job>),
+    Linked(usize),
+    Failed(Fallback),
+}
+
+/// An object that was found in the cache.
+enum Found {
+    Linked(linked::Pin),
+    Stored(Vec<u8>),
+}
+
+impl Run {
+    pub fn add(
+        &mut self,
+        program: Program,
+        bindings: Bindings,
+        mut options: Options,
+    ) -> Result<Decoded, Fallback> {
+        let size = program.size();
+        (size <= LARGEST).then_some(()).ok_or(Fallback::TooLarge)?;
+        if size > LARGEST_OPTIMIZED {
+            options = Options::default();
+        }
+        let key = cache::region().ok_or(Fallback::LinkError)?.key((&program, options));
+        let unit = || Unit { program: Arc::new(program), options, code: Source::Unknown, calls: 0 };
+        self.programs.entry(key).or_insert_with(unit);
+        self.expressions.push((key, bindings));
+        Ok(Decoded(self.expressions.len() - 1))
+    }
+
+    pub fn program(&self, expression: Decoded) -> (Key, &Arc<Program>, Options) {
+        let key = self.expressions[expression.0].0;
+        (key, &self.programs[&key].program, self.programs[&key].options)
+    }
+
+    /// Has the expression compiled along with whichever is first demanded.
+    pub fn add_to_batch(&mut self, expression: Decoded) {
+        self.batch.push(self.expressions[expression.0].0);
+    }
+
+    /// For an expression that waits for its code.
+    pub fn demand(&mut self, expression: Decoded) -> Progress {
+        let key = self.expressions[expression.0].0;
+        if matches!(self.programs[&key].code, Source::Unknown | Source::Missing) {
+            self.batch.push(key);
+            self.start_batch();
+        }
+        self.progress(expression, true)
+    }
+
+    /// For an expression that has been interpreted `calls` more times and goes on meanwhile.
+    /// `is_hot` is given the Program's calls in all and in this run.
+    pub fn heat(
+        &mut self,
+        expression: Decoded,
+        calls: u64,
+        is_hot: impl FnOnce(u64, u64) -> bool,
+    ) -> Progress {
+        let key = self.expressions[expression.0].0;
+        let unit = self.unit(key);
+        unit.calls += calls;
+        if matches!(unit.code, Source::Unknown | Source::Missing) {
+            let own = unit.calls;
+            let claim = |heat: u64| {
+                (is_hot(heat, own) && worker::has_room_in_background()).then(std::process::id)
+            };
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            let ask = |store: &mut Store<'_>| {
+                let verdict = store.heat(key, calls, now, claim);
+                (
+                    verdict,
+                    if let Verdict::Use(code) = verdict {
+                        Some(take(store, key, code))
+                    } else {
+                        None
+                    },
+                )
+            };
+            match cache::with(Duration::ZERO, ask) {
+                Some((Verdict::Use(code), Some(found))) => self.hit(key, code, found),
+                Some((Verdict::GiveUp, _)) => {
+                    self.unit(key).code = Source::Failed(Fallback::CompileError)
+                }
+                Some((Verdict::Compile, _)) => {
+                    self.miss(key);
+                    self.compile(&[key], Urgency::Background);
+                }
+                Some(_) => self.miss(key),
+                None => {}
+            }
+        }
+        self.progress(expression, false)
+    }
+
+    fn unit(&mut self, key: Key) -> &mut Unit {
+        self.programs.get_mut(&key).expect("every expression's Program is known")
+    }
+
+    fn start_batch(&mut self) {
+        // Code with an extension's functions in it links only where that library is loaded.
+        let mut objects: HashMap<(Options, bool), (Vec<Key>, usize)> = HashMap::new();
+        for key in std::mem::take(&mut self.batch) {
+            if !matches!(self.programs[&key].code, Source::Unknown | Source::Missing)
+                || self.look_up(key)
+            {
+                continue;
+            }
+            let Unit { program, options, .. } = &self.programs[&key];
+            let apart = program.symbols().any(|symbol| symbol.library.is_some());
+            let (keys, size) = objects.entry((*options, apart)).or_default();
+            if !keys.contains(&key) {
+                keys.push(key);
+                *size += program.size();
+            }
+            if apart || *size >= OBJECT_SIZE {
+                *size = 0;
+                self.compile(&std::mem::take(keys), Urgency::Awaited);
+            }
+        }
+        for (keys, _) in objects.values().filter(|(keys, _)| !keys.is_empty()) {
+            self.compile(keys, Urgency::Awaited);
+        }
+    }
+
+    /// Whoever asks for dumps wants to see the compilation.
+    fn look_up(&mut self, key: Key) -> bool {
+        let find =
+            |store: &mut Store<'_>| store.code(key).map(|code| (code, take(store, key, code)));
+        let found = (!server::dumps_bitcode())
+            .then(|| cache::with(cache::PATIENCE, find))
+            .flatten()
+            .flatten();
+        let is_hit = found.is_some();
+        match found {
+            Some((code, found)) => self.hit(key, code, found),
+            None => self.miss(key),
+        }
+        is_hit
+    }
+
+    fn hit(&mut self, key: Key, code: Code, found: Found) {
+        Counter::Hits.add(1);
+        self.link(key, code.id, || match found {
+            Found::Linked(pin) => Ok(pin),
+            Found::Stored(object) => linked::link(code.id, &object),
+        });
+    }
+
+    fn miss(&mut self, key: Key) {
+        let unit = self.unit(key);
+        if matches!(unit.code, Source::Unknown) {
+            unit.code = Source::Missing;
+            Counter::Misses.add(1);
+        }
+    }
+
+    fn compile(&mut self, keys: &[Key], urgency: Urgency) {
+        let programs =
+            keys.iter().map(|key| (*key, Arc::clone(&self.programs[key].program))).collect();
+        let job = Job::start(programs, self.programs[&keys[0]].options, urgency, false);
+        keys.iter().for_each(|&key| self.unit(key).code = Source::Job(Arc::clone(&job)));
+    }
+
+    fn progress(&mut self, expression: Decoded, waited: bool) -> Progress {
+        let key = self.expressions[expression.0].0;
+        if let Source::Job(job) = &self.programs[&key].code {
+            self.collect(key, &Arc::clone(job), waited);
+        }
+        match self.programs[&key].code {
+            Source::Linked(address) => {
+                Progress::Ready(address, self.expressions[expression.0].1.as_ptr())
+            }
+            Source::Failed(reason) => Progress::Failed(reason),
+            _ => Progress::Pending,
+        }
+    }
+
+    /// Takes a Program's code from its job, if that is over.
+    fn collect(&mut self, key: Key, job: &Job, waited: bool) {
+        match job.outcome() {
+            None => {}
+            Some(Ok(object)) => {
+                if waited && linked::find(job.id).is_none() {
+                    self.spent += object.timings;
+                }
+                cache::with(Duration::ZERO, |store| store.count_use(key));
+                self.link(key, job.id, || linked::link(job.id, &object.bytes));
+            }
+            Some(Err((reason, detail))) => self.fail(key, *reason, detail),
+        }
+    }
+
+    fn link(
+        &mut self,
+        key: Key,
+        id: u64,
+        object: impl FnOnce() -> Result<linked::Pin, jit_llvm::Error>,
+    ) {
+        let started = Instant::now();
+        match object().and_then(|pin| Ok((pin.address(&cache::symbol(id, key))?, pin))) {
+            Ok((address, pin)) => {
+                self.pins.push(pin);
+                self.unit(key).code = Source::Linked(address);
+            }
+            Err(error) => self.fail(key, Fallback::LinkError, &error.to_string()),
+        }
+        self.spent.emission += started.elapsed();
+    }
+
+    fn fail(&mut self, key: Key, reason: Fallback, detail: &str) {
+        server::log(
+            &format!("jit_provider leaves an expression to the interpreter: {detail}"),
+            None,
+        );
+        self.unit(key).code = Source::Failed(reason);
+    }
+}
+
+/// Must follow the look-up under the same lock, before the ring can move on.
+fn take(store: &mut Store<'_>, key: Key, code: Code) -> Found {
+    let found =
+        linked::find(code.id).map_or_else(|| Found::Stored(store.object(code)), Found::Linked);
+    store.count_use(key);
+    found
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.pins.clear();
+        linked::trim();
+    }
+}

@@ -1,0 +1,64 @@
+//! The `jit_provider.*` settings.
+
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+
+/// When expressions are compiled.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, PostgresGucEnum)]
+pub enum Mode {
+    /// Once they are hot, in the background.
+    #[name = c"adaptive"]
+    Adaptive,
+    /// Before their first call.
+    #[name = c"eager"]
+    Eager,
+}
+
+static MODE: GucSetting<Mode> = GucSetting::<Mode>::new(Mode::Adaptive);
+static CACHE_KILOBYTES: GucSetting<i32> = GucSetting::<i32>::new(8 * 1024);
+static SWITCH_AFTER: GucSetting<i32> = GucSetting::<i32>::new(-1);
+
+pub fn define(preloading: bool) {
+    GucRegistry::define_enum_guc(
+        c"jit_provider.mode",
+        c"Sets when expressions are compiled.",
+        c"adaptive compiles what is hot, in the background; eager compiles before the first call.",
+        &MODE,
+        GucContext::Userset,
+        GucFlags::default(),
+    );
+    GucRegistry::define_int_guc(
+        c"jit_provider.cache_size",
+        c"Sets the memory for compiled code that is kept for reuse.",
+        c"It is shared if the library is preloaded. Otherwise each backend sizes its own at first use.",
+        &CACHE_KILOBYTES,
+        0,
+        1024 * 1024,
+        // Defining a postmaster's setting in a backend is fatal.
+        if preloading { GucContext::Postmaster } else { GucContext::Suset },
+        GucFlags::UNIT_KB,
+    );
+    GucRegistry::define_int_guc(
+        c"jit_provider.switch_after",
+        c"Forces adaptive mode to switch each expression to compiled code after so many calls.",
+        c"For testing the hand-over between tiers. -1 lets heat decide.",
+        &SWITCH_AFTER,
+        -1,
+        i32::MAX,
+        GucContext::Suset,
+        GucFlags::default(),
+    );
+    crate::pg::server::reserve_prefix(c"jit_provider");
+}
+
+pub fn mode() -> Mode {
+    MODE.get()
+}
+
+/// In bytes.
+pub fn cache_size() -> usize {
+    CACHE_KILOBYTES.get() as usize * 1024
+}
+
+pub fn switch_after() -> Option<u32> {
+    SWITCH_AFTER.get().try_into().ok()
+}

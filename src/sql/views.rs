@@ -1,0 +1,95 @@
+//! The functions behind the views `stats` and `cache`, and `reset()`.
+
+use std::time::Duration;
+
+use jit_cache::Store;
+use pgrx::JsonB;
+use pgrx::pg_sys::Oid;
+use pgrx::prelude::*;
+use strum::IntoEnumIterator;
+
+use crate::cache;
+use crate::pg::server;
+use crate::stats::{self, Counter, Fallback};
+
+fn with_store<T>(work: impl FnOnce(&mut Store<'_>) -> T) -> T {
+    cache::with(Duration::from_secs(1), work).unwrap_or_else(|| {
+        ereport!(
+            ERROR,
+            PgSqlErrorCode::ERRCODE_LOCK_NOT_AVAILABLE,
+            "the code cache is not available"
+        );
+    })
+}
+
+#[pg_extern]
+#[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+fn stats_row() -> TableIterator<
+    'static,
+    (
+        name!(compilations, i64),
+        name!(compile_time, f64),
+        name!(native_calls, i64),
+        name!(inlined_calls, i64),
+        name!(plain_calls, i64),
+        name!(hits, i64),
+        name!(misses, i64),
+        name!(evictions, i64),
+        name!(tier_changes, i64),
+        name!(fallbacks, JsonB),
+    ),
+> {
+    let count = |counter: Counter| counter.get() as i64;
+    let fallbacks = Fallback::iter().filter(|reason| reason.get() > 0);
+    TableIterator::once((
+        count(Counter::Compilations),
+        Counter::CompileMicroseconds.get() as f64 / 1000.0,
+        count(Counter::NativeCalls),
+        count(Counter::InlinedCalls),
+        count(Counter::PlainCalls),
+        count(Counter::Hits),
+        count(Counter::Misses),
+        with_store(|store| store.evictions()) as i64,
+        count(Counter::TierChanges),
+        JsonB(fallbacks.map(|reason| (<&str>::from(reason), reason.get())).collect()),
+    ))
+}
+
+#[pg_extern]
+#[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+fn cache_rows() -> TableIterator<
+    'static,
+    (
+        name!(userid, Oid),
+        name!(dbid, Oid),
+        name!(key, Option<String>),
+        name!(tier, &'static str),
+        name!(inlining, bool),
+        name!(size, i64),
+        name!(uses, i64),
+        name!(compile_time, f64),
+    ),
+> {
+    let (sees_all, (own_role, _)) = (server::reads_all_stats(), server::identity());
+    let entries: Vec<_> =
+        with_store(|store| store.entries().map(|(entry, code)| (*entry, code)).collect());
+    // Programs that were compiled together share their object's size and time evenly.
+    TableIterator::new(entries.into_iter().map(move |(entry, code)| {
+        (
+            code.origin.role.into(),
+            code.origin.database.into(),
+            (sees_all || code.origin.role == own_role).then(|| entry.key.to_string()),
+            if code.origin.optimized { "optimized" } else { "unoptimized" },
+            code.origin.inlined,
+            code.size as i64 / i64::from(code.functions),
+            entry.uses as i64,
+            (code.compile_time / code.functions).as_secs_f64() * 1000.0,
+        )
+    }))
+}
+
+#[pg_extern]
+fn reset() {
+    with_store(|store| store.clear());
+    stats::reset();
+}

@@ -1,0 +1,75 @@
+//! What has happened, in the cluster if the library is preloaded and else in this backend.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use strum::{EnumCount, EnumIter, IntoStaticStr};
+
+use crate::cache;
+
+#[derive(Clone, Copy, Debug, EnumCount)]
+pub enum Counter {
+    /// Programs compiled.
+    Compilations,
+    CompileMicroseconds,
+    NativeCalls,
+    InlinedCalls,
+    PlainCalls,
+    /// Expressions that found code in the cache.
+    Hits,
+    /// Expressions that looked and found none.
+    Misses,
+    /// Expressions that began to run compiled code.
+    TierChanges,
+}
+
+/// Why an expression stayed in the interpreter.
+#[derive(Clone, Copy, Debug, EnumCount, EnumIter, Eq, IntoStaticStr, PartialEq)]
+#[strum(serialize_all = "snake_case")]
+pub enum Fallback {
+    /// The server is not the release that we were built for.
+    ServerVersion,
+    /// It is past the size that we compile.
+    TooLarge,
+    /// It has a step that the server's headers do not.
+    UnknownStep,
+    /// LLVM or the verifier refused it.
+    CompileError,
+    /// A fatal error of LLVM or a panic ended its compilation.
+    CompilerAborted,
+    /// The compiler's thread could not be started.
+    NoThread,
+    /// Its code could not be linked into this backend.
+    LinkError,
+    /// We panicked on the query's own thread.
+    Panic,
+}
+
+const _: () = assert!(Counter::COUNT + Fallback::COUNT <= jit_cache::COUNTERS);
+
+fn cell(index: usize) -> Option<&'static AtomicU64> {
+    Some(&cache::region()?.counters()[index])
+}
+
+impl Counter {
+    pub fn add(self, amount: u64) {
+        cell(self as usize).map(|cell| cell.fetch_add(amount, Relaxed));
+    }
+
+    pub fn get(self) -> u64 {
+        cell(self as usize).map_or(0, |cell| cell.load(Relaxed))
+    }
+}
+
+impl Fallback {
+    pub fn count(self) {
+        cell(Counter::COUNT + self as usize).map(|cell| cell.fetch_add(1, Relaxed));
+    }
+
+    pub fn get(self) -> u64 {
+        cell(Counter::COUNT + self as usize).map_or(0, |cell| cell.load(Relaxed))
+    }
+}
+
+pub fn reset() {
+    (0..jit_cache::COUNTERS).filter_map(cell).for_each(|cell| cell.store(0, Relaxed));
+}

@@ -1,0 +1,235 @@
+//! The threads on which LLVM runs. They take Programs, give bytes, and never touch PostgreSQL.
+//!
+//! A thread exists only while it has work. A backend does not wait for it at exit, so LLVM's
+//! globals must outlast `exit()`: see [`__wrap___cxa_atexit`].
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::ffi::{c_int, c_void};
+use std::hash::{BuildHasher, RandomState};
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use jit_cache::{Key, Origin};
+use jit_llvm::{Compiler, Error, Function, Object, Options, Request};
+use jit_program::Program;
+
+use crate::cache;
+use crate::pg::{abi, helpers, server};
+use crate::stats::{Counter, Fallback};
+
+/// LLVM recurses on the size of its input. Only the pages that it touches cost memory.
+const STACK_BYTES: usize = 64 << 20;
+/// On a machine whose cores are all busy, background compilation gets a tenth of one.
+const BACKGROUND_NICENESS: c_int = 10;
+/// Hot Programs beyond this many wait for their next checkpoint.
+const LONGEST_BACKGROUND_QUEUE: usize = 32;
+/// Each abort leaks what LLVM had allocated, so a backend does not go on for ever.
+const MOST_ABORTS: u32 = 8;
+
+/// The backend's own thread is the first to use it, and so the one that reads the server's paths.
+pub static COMPILER: LazyLock<Compiler> = LazyLock::new(|| {
+    Compiler::new(abi::abi(), Some(helpers::BITCODE), server::library_directory().join("bitcode"))
+});
+
+static FOREGROUND: Queue = Queue::new();
+static BACKGROUND: Queue = Queue::new();
+static HAS_CLAIMED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a query waits for the code.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Urgency {
+    Awaited,
+    Background,
+}
+
+/// The making of one object.
+pub struct Job {
+    pub id: u64,
+    keys: Vec<Key>,
+    origin: Origin,
+    urgency: Urgency,
+    backend: Thread,
+    outcome: OnceLock<Result<Object, (Fallback, String)>>,
+}
+
+impl Job {
+    /// Queues a compilation. Its object also goes into the cache.
+    pub fn start(
+        programs: Vec<(Key, Arc<Program>)>,
+        options: Options,
+        urgency: Urgency,
+        listing: bool,
+    ) -> Arc<Self> {
+        static DUMPS: AtomicU32 = AtomicU32::new(0);
+        LazyLock::force(&COMPILER);
+        // Not from the key: a Program that was evicted and compiled anew may still be linked.
+        let id = RandomState::new().hash_one(std::process::id());
+        let (role, database) = server::identity();
+        let job = Arc::new(Self {
+            id,
+            keys: programs.iter().map(|(key, _)| *key).collect(),
+            origin: Origin { role, database, optimized: options.optimize, inlined: options.inline },
+            urgency,
+            backend: thread::current(),
+            outcome: OnceLock::new(),
+        });
+        let functions = programs
+            .into_iter()
+            .map(|(key, program)| Function { name: cache::symbol(id, key), program });
+        let dump = server::dumps_bitcode()
+            .then(|| format!("{}.{}", std::process::id(), DUMPS.fetch_add(1, Relaxed)));
+        let request = Request { functions: functions.collect(), options, dump, listing };
+        HAS_CLAIMED.fetch_or(urgency == Urgency::Background, Relaxed);
+        let queue = if urgency == Urgency::Awaited { &FOREGROUND } else { &BACKGROUND };
+        queue.push(Arc::clone(&job), request);
+        job
+    }
+
+    /// The object or the reason that there is none, once the job is over.
+    pub fn outcome(&self) -> Option<&Result<Object, (Fallback, String)>> {
+        self.outcome.get()
+    }
+
+    fn run(&self, request: &Request) {
+        static ABORTS: AtomicU32 = AtomicU32::new(0);
+        let compiled = match ABORTS.load(Relaxed) {
+            MOST_ABORTS.. => Err(Error::Aborted("the compiler has failed too often".into())),
+            _ => COMPILER.compile(request),
+        };
+        self.finish(compiled.map_err(|error| match error {
+            Error::Refused(reason) => (Fallback::CompileError, reason),
+            Error::Aborted(reason) => {
+                ABORTS.fetch_add(1, Relaxed);
+                (Fallback::CompilerAborted, reason)
+            }
+        }));
+    }
+
+    fn finish(&self, outcome: Result<Object, (Fallback, String)>) {
+        // Code that is made to be shown is not work done for any query.
+        if !outcome.as_ref().is_ok_and(|object| object.listing.is_some()) {
+            self.record(outcome.as_ref().map_err(|(reason, _)| *reason));
+        }
+        self.outcome.get_or_init(|| outcome);
+        if self.urgency == Urgency::Awaited {
+            self.backend.unpark();
+        }
+    }
+
+    fn record(&self, outcome: Result<&Object, Fallback>) {
+        cache::with(cache::PATIENCE * 10, |store| match outcome {
+            Ok(object) => store.publish(
+                &self.keys,
+                self.id,
+                &object.bytes,
+                object.timings.total(),
+                self.origin,
+            ),
+            // That says nothing about the Program, and the claim on it will run out.
+            Err(Fallback::NoThread) => {}
+            Err(_) => self.keys.iter().for_each(|&key| store.fail(key)),
+        });
+        if let Ok(Object { timings, calls, .. }) = outcome {
+            Counter::Compilations.add(self.keys.len() as u64);
+            Counter::CompileMicroseconds.add(timings.total().as_micros() as u64);
+            Counter::NativeCalls.add(calls.native);
+            Counter::InlinedCalls.add(calls.inlined);
+            Counter::PlainCalls.add(calls.plain);
+        }
+    }
+}
+
+/// Sleeps until an awaited job ends, but no longer than a cancel should have to wait.
+pub fn wait() {
+    thread::park_timeout(Duration::from_millis(5));
+}
+
+pub fn has_room_in_background() -> bool {
+    BACKGROUND.state().waiting.len() < LONGEST_BACKGROUND_QUEUE
+}
+
+/// Lets other backends compile what this one will not get to.
+pub fn release_claims() {
+    if HAS_CLAIMED.load(Relaxed) {
+        cache::with(cache::PATIENCE, |store| store.release_claims(std::process::id()));
+    }
+}
+
+struct Queue(Mutex<QueueState>);
+
+struct QueueState {
+    waiting: VecDeque<(Arc<Job>, Request)>,
+    has_thread: bool,
+}
+
+impl Queue {
+    const fn new() -> Self {
+        Self(Mutex::new(QueueState { waiting: VecDeque::new(), has_thread: false }))
+    }
+
+    fn state(&self) -> MutexGuard<'_, QueueState> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn push(&'static self, job: Arc<Job>, request: Request) {
+        let mut state = self.state();
+        if !state.has_thread {
+            let urgency = job.urgency;
+            if let Err(error) = spawn_without_signals(move || self.drain(urgency)) {
+                return job.finish(Err((Fallback::NoThread, error.to_string())));
+            }
+            state.has_thread = true;
+        }
+        state.waiting.push_back((job, request));
+    }
+
+    fn drain(&self, urgency: Urgency) {
+        if urgency == Urgency::Background {
+            // SAFETY: on Linux this concerns the calling thread alone.
+            unsafe { libc::nice(BACKGROUND_NICENESS) };
+        }
+        while let Some((job, request)) = self.next() {
+            // The query that waited for it has been cancelled.
+            let abandoned = urgency == Urgency::Awaited && Arc::strong_count(&job) == 1;
+            if !abandoned {
+                job.run(&request);
+            }
+        }
+    }
+
+    fn next(&self) -> Option<(Arc<Job>, Request)> {
+        let mut state = self.state();
+        let next = state.waiting.pop_front();
+        state.has_thread = next.is_some();
+        next
+    }
+}
+
+/// The server's signal handlers must run on its own thread. A new thread inherits our mask.
+fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let (mut all, mut usual) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is written before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), usual.as_mut_ptr());
+        let spawned =
+            thread::Builder::new().name("jit_provider".into()).stack_size(STACK_BYTES).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, usual.as_ptr(), std::ptr::null_mut());
+        spawned.map(drop)
+    }
+}
+
+/// The build has this library's calls of `__cxa_atexit` come here, so that the destructors of
+/// LLVM's globals are never registered. Other libraries' exit handlers run as ever.
+#[unsafe(no_mangle)]
+extern "C" fn __wrap___cxa_atexit(
+    _destructor: *const c_void,
+    _object: *mut c_void,
+    _library: *mut c_void,
+) -> c_int {
+    0
+}
