@@ -1,2 +1,70 @@
-//! x
-fn main(){}
+//! The tasks behind the Makefile. Each option can also be given as a make variable.
+
+mod bench;
+mod tasks;
+
+use std::path::PathBuf;
+use std::process::{self, ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use nix::sys::stat::{Mode, umask};
+use xtask::work_dir;
+
+/// Builds, tests, measures and installs jit_provider.
+#[derive(Parser)]
+struct Cli {
+    /// The pg_config of the PostgreSQL to use
+    #[arg(long, env = "PG_CONFIG", global = true)]
+    pg_config: Option<PathBuf>,
+
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Show a query with JIT off and on, in a throw-away cluster
+    Demo,
+    /// Run the tests, by default on every supported version
+    Test(tasks::test::Options),
+    /// Check formatting and run the linters
+    Lint,
+    /// Build the extension and copy it into PostgreSQL's directories
+    Install,
+    /// Remove the extension from PostgreSQL's directories
+    Uninstall,
+    /// Measure against jit = off and other providers
+    Bench(bench::Options),
+    /// Keep a benchmark server running, to profile it
+    Serve(bench::serve::Options),
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(Cli { pg_config, task }: Cli) -> Result<()> {
+    let pg_config = pg_config.as_deref();
+
+    // Servers may run as another user, who must be able to read what we write.
+    umask(Mode::S_IWGRP | Mode::S_IWOTH);
+    // Servers end with this process. Their files would stay until the next sweep.
+    ctrlc::set_handler(|| {
+        work_dir::sweep().ok();
+        process::exit(130);
+    })?;
+
+    let result = match task {
+        Task::Demo => tasks::demo::run(pg_config),
+        Task::Test(options) => tasks::test::run(pg_config, &options),
+        Task::Lint => tasks::lint::run(pg_config),
+        Task::Install => tasks::install::install(pg_config),
+        Task::Uninstall => tasks::install::uninstall(pg_config),
+        Task::Bench(options) => bench::run(pg_config, &options),
+        Task::Serve(options) => bench::serve::run(pg_config, &options),
+    };
+    result.and(work_dir::sweep())
+}

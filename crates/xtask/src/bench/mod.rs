@@ -1,0 +1,135 @@
+//! `make bench`: one server per provider on the same data, taking turns.
+//!
+//! Taking turns spreads a shared machine's changes of mood over all of them, so the ratios are
+//! worth more than the times. Reports go to standard output, as Markdown.
+
+mod cached;
+mod cancel;
+mod compile;
+mod contender;
+pub mod measure;
+mod pgbench;
+mod queries;
+mod report;
+pub mod serve;
+mod slow;
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use xtask::dataset::Dataset;
+use xtask::{Stage, tpch, workload};
+
+use self::contender::{Contender, Provider, ServerOptions};
+use crate::tasks;
+
+const BUILT_IN: &str = "llvmjit";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The suites to run
+    #[arg(long, env = "SUITES", value_delimiter = ' ', default_value = "tpch scans text short")]
+    suites: Vec<Suite>,
+
+    /// Run only the queries or cases whose names contain one of these
+    #[arg(long, env = "QUERIES", value_delimiter = ' ')]
+    queries: Vec<String>,
+
+    /// How many repeats, starts or rounds to take of each measurement
+    #[arg(long, env = "RUNS", default_value = "5")]
+    runs: NonZeroUsize,
+
+    /// The other providers to run, or `none` [default: llvmjit, where installed]
+    #[arg(long, env = "PROVIDERS", value_delimiter = ' ')]
+    providers: Option<Vec<String>>,
+
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    /// The 22 queries of TPC-H
+    Tpch,
+    /// Filters and reports on single tables
+    Scans,
+    /// Pattern matching and long lists
+    Text,
+    /// Queries of a few milliseconds
+    Short,
+    /// JIT time and execution time over TPC-H, compiling eagerly
+    Compile,
+    /// The slow- cases, each on a newly started server
+    Slow,
+    /// Select-only throughput
+    Pgbench,
+    /// JIT time of a cached query on a new connection
+    Cached,
+    /// How soon a cancel or a timeout interrupts a long compilation
+    Cancel,
+}
+
+/// What the suites share.
+struct Bench<'a> {
+    stage: Stage,
+    options: &'a Options,
+    /// The providers to compare with, besides the baseline.
+    others: Vec<Provider>,
+}
+
+pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
+    let stage = tasks::build_and_stage(pg_config)?;
+    let names = match &options.providers {
+        Some(names) => names.iter().filter(|name| *name != "none").cloned().collect(),
+        None => Vec::from_iter(stage.has_module(BUILT_IN).then(|| BUILT_IN.to_owned())),
+    };
+    for name in &names {
+        ensure!(stage.has_module(name), "the provider {name} is not installed in {}", *stage);
+    }
+    println!("# {}, {}", stage.version, options.server);
+
+    let bench = Bench { stage, options, others: names.into_iter().map(Provider::Other).collect() };
+    options.suites.iter().try_for_each(|&suite| bench.run(suite))
+}
+
+impl Bench<'_> {
+    fn run(&self, suite: Suite) -> Result<()> {
+        let on_scans = |name| queries::run(self, name, Dataset::Scans, workload::queries(name)?);
+        let tpch_queries = tpch::queries(self.options.server.scale);
+        match suite {
+            Suite::Tpch => queries::run(self, "tpch", Dataset::Tpch, tpch_queries),
+            Suite::Scans => on_scans("scans"),
+            Suite::Text => on_scans("text"),
+            Suite::Short => on_scans("short"),
+            Suite::Compile => compile::run(self, tpch_queries),
+            Suite::Slow => slow::run(self),
+            Suite::Pgbench => pgbench::run(self),
+            Suite::Cached => cached::run(self),
+            Suite::Cancel => cancel::run(self),
+        }
+    }
+
+    fn runs(&self) -> usize {
+        self.options.runs.get()
+    }
+
+    /// Those of `items` that the user asked for.
+    fn select<T>(&self, mut items: Vec<T>, name: impl Fn(&T) -> &str) -> Vec<T> {
+        let wanted = &self.options.queries;
+        items.retain(|item| wanted.is_empty() || wanted.iter().any(|w| name(item).contains(w)));
+        items
+    }
+
+    /// Starts a server for `provider`, on `dataset` or else empty.
+    fn start(&self, provider: Provider, dataset: Option<Dataset>) -> Result<Contender> {
+        Contender::start(&self.stage, provider, dataset, &self.options.server)
+    }
+
+    /// Starts the baseline, which comes first, our server and those of the other providers.
+    fn start_all(&self, dataset: Dataset) -> Result<Vec<Contender>> {
+        let providers = [Provider::Off, Provider::Ours].into_iter().chain(self.others.clone());
+        providers.map(|provider| self.start(provider, Some(dataset))).collect()
+    }
+}

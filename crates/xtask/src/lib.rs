@@ -1,0 +1,41 @@
+//! Private PostgreSQL servers for the tests, the demo and the benchmarks.
+//!
+//! An [`Installation`] is copied to a [`Stage`], the [`Extension`] is added to the copy, and any
+//! number of throw-away [`Cluster`]s run from it. Neither the installation nor any cluster that
+//! the machine already has is touched.
+
+pub mod cases;
+pub mod cluster;
+pub mod conda;
+pub mod dataset;
+pub mod debian;
+pub mod extension;
+pub mod files;
+pub mod installation;
+pub mod pg_regress;
+mod postmaster;
+mod process;
+pub mod settings;
+pub mod sql;
+pub mod stage;
+pub mod toolchain;
+pub mod tpch;
+pub mod upstream_suite;
+pub mod work_dir;
+pub mod workload;
+
+pub use cluster::Cluster;
+pub use extension::Extension;
+pub use installation::Installation;
+pub use stage::Stage;
+
+/// Tells the tests the `pg_config` of the stage that they are to test.
+pub const TESTED_PG_CONFIG: &str = "JIT_PROVIDER_TESTED_PG_CONFIG";
+
+/// Tells the tests the `pg_config` of an older minor release, staged with the same library.
+pub const OLDER_PG_CONFIG: &str = "JIT_PROVIDER_OLDER_PG_CONFIG";
+
+/// Announces a step on standard error, which leaves standard output to the results.
+pub fn progress(step: impl std::fmt::Display) {
+    eprintln!("==> {step}");
+}

@@ -1,0 +1,42 @@
+//! `make lint`: formatters and linters for the Rust, C and shell code.
+
+use std::path::Path;
+
+use anyhow::Result;
+use xshell::cmd;
+use xtask::{debian, files, progress, toolchain};
+
+const C_DIRECTORIES: [&str; 2] = ["bitcode", "tests/extension"];
+const STRICT_CLIPPY: [&str; 4] = ["--all-targets", "--", "--deny", "warnings"];
+
+pub fn run(pg_config: Option<&Path>) -> Result<()> {
+    debian::require(&["clang-format-19", "clang-tidy-19", "shellcheck"])?;
+    let servers = super::all_servers(pg_config)?;
+    let shell = toolchain::shell()?;
+
+    let (mut sources, mut headers) = (Vec::new(), Vec::new());
+    for directory in C_DIRECTORIES.map(|name| files::repository().join(name)) {
+        sources.extend(files::matching(&directory, "", ".c")?);
+        headers.extend(files::matching(&directory, "", ".h")?);
+    }
+    let sources = &sources;
+
+    progress("Checking formatting and scripts");
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "clang-format-19 --dry-run -Werror {sources...} {headers...}").run()?;
+    cmd!(shell, "shellcheck .ci/run").run()?;
+
+    progress("Linting the crates that need no server");
+    toolchain::cargo_on_crates(&shell, "clippy").args(STRICT_CLIPPY).run()?;
+    toolchain::cargo(&shell, "clippy", &["xtask", "jit_tests"]).args(STRICT_CLIPPY).run()?;
+
+    for server in &servers {
+        progress(format_args!("Linting against {server}"));
+        toolchain::cargo_for(&shell, "clippy", server).args(STRICT_CLIPPY).run()?;
+        cmd!(shell, "clang-tidy-19 --quiet --warnings-as-errors=* {sources...}")
+            .args(["--", "-D_GNU_SOURCE", "-isystem"])
+            .arg(&server.includedir_server)
+            .run()?;
+    }
+    Ok(())
+}
