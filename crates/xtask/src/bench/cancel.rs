@@ -18,12 +18,13 @@ const LEGEND: &str = "Milliseconds from the interruption to the client's error, 
     900 aggregates. A fallback means that some of it was declined rather than compiled.";
 
 const AGGREGATES: u32 = 900;
+const EXECUTE: &str = "EXECUTE endless";
 
 /// When to interrupt. There are several, to meet the compiler at different stages.
-const DELAYS_MS: [u64; 4] = [50, 100, 200, 400];
+const DELAYS_MS: [u64; 4] = [25, 50, 100, 200];
 
 /// Interrupts the query after a delay, and tells how much later it ended.
-type Interruption = fn(&mut Client, &str, Duration) -> Result<Duration>;
+type Interruption = fn(&mut Client, Duration) -> Result<Duration>;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let ours = bench.start(Provider::Ours, None)?;
@@ -42,7 +43,9 @@ pub fn run(bench: &Bench) -> Result<()> {
             let mut client = ours.cluster.connect()?;
             ours.forget_compiled_code(&mut client)?;
             sql::set(&mut client, "jit_provider.mode", mode)?;
-            latencies.push(milliseconds(interrupt(&mut client, &query, delay)?));
+            // Planning this query is slow and deaf to interrupts too, so get it done beforehand.
+            client.batch_execute(&format!("PREPARE endless AS {query}; EXPLAIN {EXECUTE}"))?;
+            latencies.push(milliseconds(interrupt(&mut client, delay)?));
             fallbacks.extend(sql::fallbacks(&mut client)?);
         }
         let fallbacks = fallbacks.iter().unique().join(", ");
@@ -60,27 +63,27 @@ fn endless_query() -> String {
     format!("SELECT {aggregates} FROM (SELECT generate_series(1, 1e12::int8) AS n) AS series")
 }
 
-fn cancel(client: &mut Client, query: &str, delay: Duration) -> Result<Duration> {
+fn cancel(client: &mut Client, delay: Duration) -> Result<Duration> {
     let token = client.cancel_token();
     let canceller = thread::spawn(move || {
         thread::sleep(delay);
         let sent = Instant::now();
         token.cancel_query(NoTls).map(|()| sent)
     });
-    let ended = run_until_cancelled(client, query)?;
+    let ended = run_until_cancelled(client)?;
     Ok(ended - canceller.join().expect("sending a cancel request does not panic")?)
 }
 
-fn time_out(client: &mut Client, query: &str, delay: Duration) -> Result<Duration> {
+fn time_out(client: &mut Client, delay: Duration) -> Result<Duration> {
     sql::set(client, "statement_timeout", &delay.as_millis().to_string())?;
     let due = Instant::now() + delay;
-    let ended = run_until_cancelled(client, query)?;
+    let ended = run_until_cancelled(client)?;
     sql::set(client, "statement_timeout", "0")?;
     Ok(ended - due)
 }
 
-fn run_until_cancelled(client: &mut Client, query: &str) -> Result<Instant> {
-    let outcome = sql::outcome(client, query)?;
+fn run_until_cancelled(client: &mut Client) -> Result<Instant> {
+    let outcome = sql::outcome(client, EXECUTE)?;
     let ended = Instant::now();
     let was_cancelled = matches!(&outcome, Err(error) if error.code == SqlState::QUERY_CANCELED);
     ensure!(was_cancelled, "the query was not cancelled: {outcome:?}");

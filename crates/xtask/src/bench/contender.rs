@@ -1,10 +1,12 @@
 //! The servers that a benchmark compares.
 
 use std::fmt;
+use std::fs::File;
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
+use nix::unistd::syncfs;
 use postgres::Client;
 use xtask::dataset::{Dataset, Variant};
 use xtask::settings::{EAGER, JIT_OFF, RECOMMENDED, Settings};
@@ -126,6 +128,8 @@ impl Contender {
 
         progress(format_args!("Starting a server with {provider}"));
         let cluster = builder.start()?;
+        // Or the kernel would still be writing the copy out while we measure.
+        syncfs(File::open(cluster.data_dir())?)?;
         let mut client = cluster.connect()?;
         if provider.is_ours() {
             client.batch_execute("CREATE EXTENSION jit_provider")?;
