@@ -79,7 +79,9 @@ fn download(server: &Installation, tree: &Path) -> Result<()> {
     // A mirror may list a version that it does not have.
     for version in &versions {
         let wanted = format!("{package}={version}");
-        if apt.run("apt-get").args(["source", "--download-only", &wanted]).run().is_err() {
+        let fetch = apt.run("apt-get").args(["source", "--download-only", &wanted]);
+        if fetch.quiet().ignore_stderr().run().is_err() {
+            progress(format_args!("Could not download {wanted}"));
             continue;
         }
         let tarballs = files::matching(apt.directory.path(), &package, ".orig.tar.bz2")?;

@@ -1,0 +1,107 @@
+//! A backend's memory levels off, however many different queries it compiles.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+use postgres::Client;
+use postgres::error::SqlState;
+use xtask::cluster::Builder;
+use xtask::{cases, files, sql};
+
+use crate::support::{Mode, check_no_fallbacks, compiled, connect, installation};
+use crate::support::{stat, test_in_modes};
+
+/// Small enough to be full long before memory is first measured.
+const CACHE_SIZE: &str = "1MB";
+
+#[test]
+fn is_flat_with_a_full_shared_cache() -> Result<()> {
+    check_flat(Mode::EagerOptimized.cluster())
+}
+
+#[test]
+fn is_flat_without_preloading() -> Result<()> {
+    check_flat(Mode::EagerOptimized.cluster().set("shared_preload_libraries", ""))
+}
+
+fn check_flat(builder: Builder) -> Result<()> {
+    const ALLOWED_GROWTH_KB: i64 = 5 * 1024;
+
+    let mut cluster = builder.set("jit_provider.cache_size", CACHE_SIZE).start()?;
+    let mut client = connect(&cluster)?;
+    client.batch_execute(
+        "CREATE TABLE sample AS SELECT n, n::money AS price FROM generate_series(1, 50) AS n",
+    )?;
+
+    run_distinct_queries(&mut client, 0..2000)?;
+    ensure!(stat(&mut client, "evictions")? > 0, "the cache is not full yet");
+    let before = private_memory_kb(&mut client)?;
+    run_distinct_queries(&mut client, 2000..4000)?;
+    let growth = private_memory_kb(&mut client)? - before;
+    ensure!(growth < ALLOWED_GROWTH_KB, "memory grew by {growth} kB from {before} kB");
+
+    for counter in ["compilations", "tier_changes"] {
+        let count = stat(&mut client, counter)?;
+        ensure!(count >= 4000, "only {count} {counter}: not every query ran code of its own");
+    }
+    if installation().has_bitcode() {
+        ensure!(stat(&mut client, "inlined_calls")? >= 4000, "not every query was inlined");
+    }
+    check_no_fallbacks(&mut client)?;
+    cluster.stop()
+}
+
+/// Runs a query of a different shape for each number. Every tenth fails at its 25th row.
+fn run_distinct_queries(client: &mut Client, numbers: Range<u32>) -> Result<()> {
+    for number in numbers {
+        // New literals would hit the cache, so the number's bits choose the operators.
+        let terms: String =
+            (0..12).map(|bit| if number >> bit & 1 == 1 { " + n" } else { " - n" }).collect();
+        let fails = number % 10 == 0;
+        let pole = if fails { 25 } else { 0 };
+        // Comparing money is not lowered natively, and so is there to be inlined.
+        let query = format!("SELECT (n{terms}) / (n - {pole}), price < '20' FROM sample");
+        match sql::outcome(client, &query)? {
+            Ok(rows) if !fails && rows.len() == 50 => {}
+            Err(error) if fails && error.code == SqlState::DIVISION_BY_ZERO => {}
+            unexpected => bail!("{query} gave {unexpected:?}"),
+        }
+    }
+    Ok(())
+}
+
+test_in_modes!(levels_off_in_the_leak_cases {
+    eager_optimized: Mode::EagerOptimized,
+    switch_after_1: Mode::SwitchAfter(1),
+});
+
+fn levels_off_in_the_leak_cases(mode: Mode) -> Result<()> {
+    const REPEATS: usize = 4;
+    const ALLOWED_GROWTH_KB: i64 = 2 * 1024;
+
+    let mut cluster = mode.cluster().set("jit_provider.cache_size", CACHE_SIZE).start()?;
+    let mut observer = connect(&cluster)?;
+    for case in cases::named("leak-")? {
+        cluster.create_database(&case.name)?;
+        let mut client = cluster.connect_to(&case.name)?;
+        client.batch_execute(&case.setup)?;
+
+        let mut memory_after_repeats = |_: &mut Client| {
+            (0..REPEATS).try_for_each(|_| client.batch_execute(&case.query))?;
+            private_memory_kb(&mut client)
+        };
+        let before = compiled(&mut observer, &mut memory_after_repeats)?;
+        let growth = compiled(&mut observer, &mut memory_after_repeats)? - before;
+        ensure!(growth < ALLOWED_GROWTH_KB, "{} grew by {growth} kB from {before} kB", case.name);
+    }
+    check_no_fallbacks(&mut observer)?;
+    cluster.stop()
+}
+
+/// The backend's resident memory, without shared buffers and mapped libraries.
+fn private_memory_kb(client: &mut Client) -> Result<i64> {
+    let pid = sql::with_jit(client, false, |client| sql::value(client, "SELECT pg_backend_pid()"))?;
+    let status = files::read(format!("/proc/{pid}/status"))?;
+    let size = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+    Ok(size.context("the kernel does not report RssAnon")?.trim().parse()?)
+}

@@ -1,0 +1,70 @@
+//! PostgreSQL's own regression suite gives the output of `jit = off`.
+//!
+//! No test is left out and no output is filtered: the suite keeps JIT out of its plans by itself.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use xtask::Cluster;
+use xtask::pg_regress::Run;
+use xtask::upstream_suite::Suite;
+
+use crate::support::{self, Mode, check_no_fallbacks, compiled, connect, diff};
+use crate::support::{installation, test_in_modes};
+
+test_in_modes!(matches_the_interpreter {
+    eager: Mode::Eager,
+    eager_optimized: Mode::EagerOptimized,
+    switch_after_1: Mode::SwitchAfter(1),
+    switch_after_2: Mode::SwitchAfter(2),
+});
+
+static SUITE: LazyLock<Suite> =
+    LazyLock::new(|| Suite::new(installation()).expect("the suite can be had"));
+
+/// The suite may be that of another minor release, and then some of its tests fail without JIT
+/// too. This run is made only when there is a failure to explain.
+static BASELINE: LazyLock<Run> = LazyLock::new(|| baseline().expect("the suite runs without JIT"));
+
+fn baseline() -> Result<Run> {
+    let run = SUITE.run(&support::baseline().start()?)?;
+    // Two runs that fail alike from start to finish would prove nothing.
+    ensure!(run.failed().len() * 10 < run.total()?, "the suite does not fit:\n{}", run.summary);
+    Ok(run)
+}
+
+fn matches_the_interpreter(mode: Mode) -> Result<()> {
+    let mut cluster = mode.cluster().start()?;
+    let mut client = connect(&cluster)?;
+    let run = compiled(&mut client, |_| SUITE.run(&cluster))?;
+    check_failures_are_not_ours(&run, &cluster, mode)?;
+    check_no_fallbacks(&mut client)?;
+    cluster.stop()
+}
+
+fn check_failures_are_not_ours(run: &Run, cluster: &Cluster, mode: Mode) -> Result<()> {
+    let mut differences = Vec::new();
+    for test in run.failed() {
+        let (expected, actual) = (BASELINE.output(&test)?, run.output(&test)?);
+        if actual != expected {
+            differences.push((test, diff(&expected, &actual)));
+        }
+    }
+    if differences.is_empty() {
+        return Ok(());
+    }
+
+    let report = differences.iter().map(|(test, diff)| format!("{test}\n{diff}")).join("\n");
+    let mode = format!("{mode:?}").replace(['(', ')'], "");
+    let kept = run.keep(&format!("pg{}-regress-{mode}", installation().major))?;
+    fs::write(kept.join("jit.diffs"), &report)?;
+    fs::write(kept.join("server.log"), cluster.log()?)?;
+    bail!(
+        "these tests differ from jit = off: {}\nAll of it is in {}. It begins:\n{}",
+        differences.iter().map(|(test, _)| test).join(", "),
+        kept.display(),
+        report.lines().take(100).join("\n")
+    )
+}

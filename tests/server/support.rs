@@ -1,0 +1,133 @@
+//! What the tests share: the server under test, the ways to run it, and the oracle.
+
+use std::env;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use postgres::Client;
+use similar::TextDiff;
+use xtask::cluster::Builder;
+use xtask::settings::{EAGER, JIT_OFF, RECOMMENDED};
+pub use xtask::sql::stat;
+use xtask::sql::{self, Outcome};
+use xtask::{Cluster, Installation, TESTED_PG_CONFIG};
+
+/// The installation under test, with the extension in it. All tests share it: to tamper with it,
+/// take a copy with [`xtask::Stage::new`].
+pub fn installation() -> &'static Installation {
+    static TESTED: LazyLock<Installation> = LazyLock::new(|| {
+        let pg_config = env::var_os(TESTED_PG_CONFIG).expect("run these tests with `make test`");
+        Installation::new(pg_config).expect("the staged installation works")
+    });
+    &TESTED
+}
+
+/// When expressions are compiled, and how well. In every mode all of them are offered.
+#[derive(Clone, Copy, Debug)]
+pub enum Mode {
+    /// Before their first call, with neither inlining nor optimisation.
+    Eager,
+    /// Before their first call, inlined and optimised.
+    EagerOptimized,
+    /// When they are hot: the recommended configuration.
+    Adaptive,
+    /// After this many calls in the interpreter, which tests the hand-over.
+    SwitchAfter(u32),
+}
+
+impl Mode {
+    /// A cluster of the installation under test, with the library preloaded.
+    pub fn cluster(self) -> Builder {
+        self.cluster_of(installation())
+    }
+
+    /// The same for another installation.
+    pub fn cluster_of(self, server: &Installation) -> Builder {
+        let builder = Cluster::builder(server).settings(RECOMMENDED);
+        let eager = |builder: Builder, threshold| {
+            builder
+                .settings(EAGER)
+                .set("jit_inline_above_cost", threshold)
+                .set("jit_optimize_above_cost", threshold)
+        };
+        match self {
+            Self::Eager => eager(builder, "-1"),
+            Self::EagerOptimized => eager(builder, "0"),
+            Self::Adaptive => builder,
+            Self::SwitchAfter(calls) => {
+                builder.set("jit_provider.switch_after", &calls.to_string())
+            }
+        }
+    }
+}
+
+/// Makes a test of each line of a table of modes, from a `fn(Mode) -> Result<()>`.
+macro_rules! test_in_modes {
+    ($check:ident { $($name:ident: $mode:expr,)+ }) => {
+        mod $check {
+            use super::*;
+            $(
+                #[test]
+                fn $name() -> anyhow::Result<()> {
+                    super::$check($mode)
+                }
+            )+
+        }
+    };
+}
+pub(crate) use test_in_modes;
+
+/// A cluster that knows nothing of the provider, whose behaviour is right by definition.
+pub fn baseline() -> Builder {
+    Cluster::builder(installation()).settings(JIT_OFF)
+}
+
+/// Connects to the database `postgres`, and makes sure that it has the extension.
+pub fn connect(cluster: &Cluster) -> Result<Client> {
+    let mut client = cluster.connect()?;
+    let create = "CREATE EXTENSION IF NOT EXISTS jit_provider";
+    sql::with_jit(&mut client, false, |client| Ok(client.batch_execute(create)?))?;
+    Ok(client)
+}
+
+/// Runs `action`, and fails unless some expression began to run compiled code meanwhile.
+/// Without this check, a test passes just as well when PostgreSQL never calls the provider.
+pub fn compiled<T>(
+    client: &mut Client,
+    action: impl FnOnce(&mut Client) -> Result<T>,
+) -> Result<T> {
+    let before = stat(client, "tier_changes")?;
+    let result = action(client)?;
+    ensure!(stat(client, "tier_changes")? > before, "no compiled code ran");
+    Ok(result)
+}
+
+/// Fails if an expression was left to the interpreter for any reason but its size.
+pub fn check_no_fallbacks(client: &mut Client) -> Result<()> {
+    let mut reasons = sql::fallbacks(client)?;
+    reasons.retain(|reason| reason != "too_large");
+    ensure!(reasons.is_empty(), "expressions fell back to the interpreter: {reasons:?}");
+    Ok(())
+}
+
+/// The oracle: runs `query` with JIT off and then on, and fails unless compiled code gave the
+/// same rows or the same error, which it returns.
+pub fn same_as_interpreter(client: &mut Client, query: &str) -> Result<Outcome> {
+    let run = |client: &mut Client, jit| sql::with_jit(client, jit, |c| sql::outcome(c, query));
+    let expected = run(client, false)?;
+    let actual = compiled(client, |client| run(client, true)).context(query.to_owned())?;
+    ensure!(
+        actual == expected,
+        "{query}\n{}",
+        diff(&format!("{expected:#?}\n"), &format!("{actual:#?}\n"))
+    );
+    Ok(actual)
+}
+
+/// How the output with JIT differs from that without.
+pub fn diff(expected: &str, actual: &str) -> String {
+    TextDiff::from_lines(expected, actual)
+        .unified_diff()
+        .header("jit = off", "jit = on")
+        .to_string()
+}
