@@ -1,7 +1,11 @@
 //! The tests that need a server. `make test` stages one with the extension in it, and runs them.
 
+mod adaptive;
 mod cases;
+mod inlining;
+mod interruptions;
 mod memory;
+mod provider;
 mod regression_suite;
 mod support;
 mod tpch;

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use postgres::Client;
@@ -21,6 +22,10 @@ pub fn installation() -> &'static Installation {
     });
     &TESTED
 }
+
+/// Has the planner use two workers however small the table.
+pub const PARALLEL: &str = "SET max_parallel_workers_per_gather = 2; SET parallel_setup_cost = 0;
+    SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0";
 
 /// When expressions are compiled, and how well. In every mode all of them are offered.
 #[derive(Clone, Copy, Debug)]
@@ -100,6 +105,16 @@ pub fn compiled<T>(
     let result = action(client)?;
     ensure!(stat(client, "tier_changes")? > before, "no compiled code ran");
     Ok(result)
+}
+
+/// Waits for something that happens in the background.
+pub fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    let started = Instant::now();
+    while !holds()? {
+        ensure!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
 }
 
 /// Fails if an expression was left to the interpreter for any reason but its size.

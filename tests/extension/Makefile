@@ -1,0 +1,7 @@
+# An extension as anyone would write one, for the tests of inlining.
+MODULE_big = probe
+OBJS = probe.o shared.o
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)

@@ -1,0 +1,152 @@
+//! Only what is hot is compiled, once, and then reused.
+
+use anyhow::Result;
+use postgres::Client;
+use xtask::Cluster;
+use xtask::sql;
+
+use crate::support::{Mode, PARALLEL, check_no_fallbacks, compiled, connect, eventually};
+use crate::support::{same_as_interpreter, stat};
+
+fn start(builder: xtask::cluster::Builder) -> Result<(Cluster, Client)> {
+    let cluster = builder.set("max_parallel_workers_per_gather", "0").start()?;
+    let mut client = connect(&cluster)?;
+    client.batch_execute(
+        "SET jit = off;
+         CREATE TABLE big AS SELECT g AS a, g % 7 AS b FROM generate_series(1, 300000) g;
+         CREATE TABLE small AS SELECT * FROM big LIMIT 200;
+         ANALYZE; RESET jit",
+    )?;
+    Ok((cluster, client))
+}
+
+fn has_compiled(client: &mut Client) -> Result<()> {
+    eventually("something is compiled", || Ok(stat(client, "compilations")? > 0))
+}
+
+#[test]
+fn a_cold_expression_is_not_even_decoded() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
+    assert_eq!(sql::value(&mut client, "SELECT count(*) FROM small WHERE a % 2 = 0")?, "100");
+    for counter in ["misses", "hits", "compilations", "tier_changes"] {
+        assert_eq!(stat(&mut client, counter)?, 0, "{counter}");
+    }
+    cluster.stop()
+}
+
+#[test]
+fn a_running_query_switches_to_its_code() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
+    // The pauses give the compiler time however busy the machine is.
+    let query = "SELECT sum(a::int8 * b) FROM big WHERE a % 30000 <> 0 OR pg_sleep(0.5) IS NULL";
+    same_as_interpreter(&mut client, query)?.unwrap();
+    cluster.stop()
+}
+
+#[test]
+fn short_executions_add_up_across_connections() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
+    for _ in 0..10 {
+        let repeat = "DO $$ BEGIN FOR i IN 1..200 LOOP PERFORM FROM small WHERE a + b < -i; END LOOP; END $$";
+        let mut short_lived = cluster.connect()?;
+        short_lived.batch_execute(repeat)?;
+        eventually("the compiler is idle", || Ok(threads(&mut short_lived)? == 1))?;
+    }
+    assert_eq!(stat(&mut client, "compilations")?, 1);
+    cluster.stop()
+}
+
+#[test]
+fn partitions_add_up_and_share_one_function() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
+    client.batch_execute(
+        "SET jit = off;
+         CREATE TABLE parted (LIKE big) PARTITION BY HASH (a);
+         DO $$ BEGIN FOR p IN 0..99 LOOP
+           EXECUTE format('CREATE TABLE p%s PARTITION OF parted FOR VALUES WITH (MODULUS 100, REMAINDER %1$s)', p);
+         END LOOP; END $$;
+         INSERT INTO parted TABLE big; RESET jit",
+    )?;
+    client.batch_execute("SELECT * FROM parted WHERE a + b = 5")?;
+    has_compiled(&mut client)?;
+    let before = stat(&mut client, "tier_changes")?;
+    same_as_interpreter(&mut client, "SELECT * FROM parted WHERE a + b = 77")?.unwrap();
+    assert!(stat(&mut client, "tier_changes")? - before >= 100);
+    assert_eq!(stat(&mut client, "compilations")?, 1);
+    cluster.stop()
+}
+
+#[test]
+fn code_that_outlives_its_query_serves_other_backends_with_other_literals() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
+    let mut idle = cluster.connect()?;
+    idle.batch_execute("SELECT * FROM big WHERE a * 2 = 202000 LIMIT 1")?;
+    idle.batch_execute("SELECT * FROM big WHERE a * 2 = 4000 LIMIT 1")?;
+    has_compiled(&mut client)?;
+    let query = "SELECT * FROM big WHERE a * 3 = 300";
+    assert_eq!(same_as_interpreter(&mut client, query)?.unwrap().len(), 1);
+    assert!(stat(&mut client, "hits")? > 0);
+    let plan = sql::value(&mut client, &format!("EXPLAIN (ANALYZE, FORMAT JSON) {query}"))?;
+    assert!(
+        plan.contains("\"Functions\": 1") && plan.contains("\"Optimization\": 0.000"),
+        "{plan}"
+    );
+
+    client.batch_execute(PARALLEL)?;
+    client.batch_execute("SET parallel_leader_participation = off")?;
+    same_as_interpreter(&mut client, query)?.unwrap();
+    assert_eq!(stat(&mut client, "compilations")?, 1);
+    cluster.stop()
+}
+
+#[test]
+fn without_preloading_each_backend_has_its_own_cache() -> Result<()> {
+    let (mut cluster, _) = start(Mode::Eager.cluster().set("shared_preload_libraries", ""))?;
+    for _ in 0..2 {
+        let mut client = cluster.connect()?;
+        same_as_interpreter(&mut client, "SELECT * FROM small WHERE a = 1")?.unwrap();
+        same_as_interpreter(&mut client, "SELECT * FROM small WHERE a = 2")?.unwrap();
+        assert_eq!((stat(&mut client, "misses")?, stat(&mut client, "hits")?), (1, 1));
+    }
+    cluster.stop()
+}
+
+#[test]
+fn code_in_use_survives_eviction_and_reset() -> Result<()> {
+    for size in ["0", "64kB"] {
+        let (mut cluster, mut client) =
+            start(Mode::Eager.cluster().set("jit_provider.cache_size", size))?;
+        client.batch_execute("BEGIN; DECLARE open CURSOR FOR SELECT a * 2 FROM small")?;
+        assert_eq!(compiled(&mut client, |c| sql::value(c, "FETCH open"))?, "2");
+        for terms in 1..150 {
+            let sum = sql::value(
+                &mut client,
+                &format!("SELECT a{} FROM small LIMIT 1", " + a".repeat(terms)),
+            )?;
+            assert_eq!(sum, (terms + 1).to_string());
+        }
+        let bounded = "SELECT coalesce(sum(size), 0) <= pg_size_bytes(current_setting('jit_provider.cache_size')) FROM jit_provider.cache";
+        assert_eq!(sql::value(&mut client, bounded)?, "t");
+        assert_eq!(stat(&mut client, "evictions")? > 0, size != "0");
+        check_no_fallbacks(&mut client)?;
+        client.batch_execute("SELECT jit_provider.reset()")?;
+        assert_eq!(sql::value(&mut client, "FETCH open")?, "4");
+        cluster.stop()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_postmaster_never_has_threads_and_an_idle_backend_has_none_left() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Eager.cluster())?;
+    same_as_interpreter(&mut client, "SELECT sum(a) FROM small")?.unwrap();
+    eventually("the compiler's thread ends", || Ok(threads(&mut client)? == 1))?;
+    let postmaster = "SELECT count(*) FROM pg_ls_dir(format('/proc/%s/task', split_part(pg_read_file('postmaster.pid'), E'\\n', 1)))";
+    assert_eq!(sql::value(&mut client, postmaster)?, "1");
+    cluster.stop()
+}
+
+pub fn threads(client: &mut Client) -> Result<usize> {
+    Ok(sql::with_jit(client, false, |c| Ok(sql::rows(c, "SELECT pg_ls_dir('/proc/self/task')")?))?
+        .len())
+}

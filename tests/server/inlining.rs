@@ -1,0 +1,187 @@
+//! Functions come from installed bitcode where that is safe, and are called where it is not.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use postgres::Client;
+use xshell::cmd;
+use xtask::sql::{self, literal};
+use xtask::{Cluster, Stage, files, toolchain, work_dir};
+
+use crate::support::{Mode, check_no_fallbacks, connect, installation, same_as_interpreter, stat};
+
+/// Builds tests/extension with PGXS, and installs it with its bitcode.
+fn install_probe(stage: &Stage, mark: u32) -> Result<()> {
+    let shell = toolchain::shell()?;
+    let build = work_dir::scratch("probe")?;
+    files::copy_tree(&files::repository().join("tests/extension"), build.path())?;
+    shell.change_dir(build.path());
+    let llvm = Path::new(&shell.var("LLVM_SYS_191_PREFIX")?).join("bin");
+    let (pg_config, mark) = (stage.program("pg_config"), mark.to_string());
+    // Not every server's own compilers are at hand. A running backend must keep the old file.
+    shell.remove_path(stage.pkglibdir.join("probe.so"))?;
+    cmd!(shell, "make -s install PG_CONFIG={pg_config} PG_CPPFLAGS=-DMARK={mark} CC=cc")
+        .args(["CFLAGS=-O2 -fPIC", "with_llvm=yes"])
+        .args([
+            format!("CLANG={}/clang", llvm.display()),
+            format!("LLVM_BINPATH={}", llvm.display()),
+        ])
+        .quiet()
+        .run()?;
+    Ok(())
+}
+
+fn start_with_probe(stage: &Stage) -> Result<(Cluster, Client)> {
+    install_probe(stage, 424242)?;
+    let cluster = Mode::EagerOptimized.cluster_of(stage).start()?;
+    let mut client = connect(&cluster)?;
+    client.batch_execute(
+        "CREATE FUNCTION mark(int) RETURNS int LANGUAGE c STRICT AS 'probe', 'probe_mark';
+         CREATE FUNCTION nested(int) RETURNS int LANGUAGE c STRICT AS 'probe', 'probe_nested';
+         CREATE FUNCTION counted() RETURNS int LANGUAGE c AS 'probe', 'probe_count';
+         CREATE FUNCTION multiply_add(float8, float8) RETURNS float8 LANGUAGE c STRICT
+             AS 'probe', 'probe_multiply_add';",
+    )?;
+    Ok((cluster, client))
+}
+
+fn optimized_ir(client: &mut Client, query: &str) -> Result<String> {
+    sql::value(
+        client,
+        &format!("SELECT string_agg(ir, '') FROM jit_provider.explain({})", literal(query)),
+    )
+}
+
+fn calls_in(ir: &str) -> usize {
+    ir.lines().filter(|line| line.contains(" call ") && !line.contains("@llvm.")).count()
+}
+
+#[test]
+fn an_extensions_function_and_what_it_calls_leave_no_call() -> Result<()> {
+    let stage = Stage::new(installation())?;
+    let (mut cluster, mut client) = start_with_probe(&stage)?;
+    for (function, constant) in [("mark", "424242"), ("nested", "515151")] {
+        let ir = optimized_ir(&mut client, &format!("SELECT {function}(7)"))?;
+        assert!(ir.contains(constant) && calls_in(&ir) == 0, "{ir}");
+        let before = stat(&mut client, "inlined_calls")?;
+        same_as_interpreter(
+            &mut client,
+            &format!("SELECT {function}(g) FROM generate_series(1, 9) g"),
+        )?
+        .unwrap();
+        assert_eq!(stat(&mut client, "inlined_calls")?, before + 1);
+    }
+    sql::set(&mut client, "jit_inline_above_cost", "-1")?;
+    assert_eq!(calls_in(&optimized_ir(&mut client, "SELECT mark(7)")?), 1);
+    cluster.stop()
+}
+
+#[test]
+fn a_static_counter_stays_shared_and_floats_stay_unfused() -> Result<()> {
+    let stage = Stage::new(installation())?;
+    let (mut cluster, mut client) = start_with_probe(&stage)?;
+    for (expected, jit) in [("1", true), ("2", false), ("3", true), ("4", false)] {
+        assert_eq!(
+            sql::with_jit(&mut client, jit, |c| sql::value(c, "SELECT counted()"))?,
+            expected
+        );
+    }
+    let residues = "SELECT multiply_add(x, -(x * x)) FROM (SELECT g / 7.0::float8 FROM generate_series(1, 50) g) t(x)";
+    same_as_interpreter(&mut client, residues)?.unwrap();
+    same_as_interpreter(
+        &mut client,
+        "SELECT setseed(0.5); SELECT random() FROM generate_series(1, 3)",
+    )?
+    .unwrap();
+    cluster.stop()
+}
+
+#[test]
+fn code_inlined_from_a_replaced_library_is_not_reused() -> Result<()> {
+    let stage = Stage::new(installation())?;
+    let (mut cluster, mut client) = start_with_probe(&stage)?;
+    assert_eq!(sql::value(&mut client, "SELECT mark(0)")?, "424242");
+    install_probe(&stage, 777)?;
+    let mut later = cluster.connect()?;
+    same_as_interpreter(&mut later, "SELECT mark(0)")?.unwrap();
+    assert_eq!(sql::value(&mut later, "SELECT mark(0)")?, "777");
+    same_as_interpreter(&mut client, "SELECT mark(0)")?.unwrap();
+    same_as_interpreter(&mut client, "SELECT mark(0) + mark(1)")?.unwrap();
+    cluster.stop()
+}
+
+/// Bitcode from rustc's LLVM, which is newer than ours.
+fn newer_bitcode() -> Result<Vec<u8>> {
+    let shell = toolchain::shell()?;
+    let emit = cmd!(shell, "rustc - --crate-type lib --emit llvm-bc=-").stdin("pub fn f() {}");
+    Ok(emit.quiet().output()?.stdout)
+}
+
+#[test]
+fn unusable_bitcode_means_a_plain_call() -> Result<()> {
+    let stage = Stage::new(installation())?;
+    let (mut cluster, mut client) = start_with_probe(&stage)?;
+    for file in ["probe.index.bc", "probe/probe.bc"].map(|file| stage.bitcode_dir().join(file)) {
+        let intact = fs::read(&file)?;
+        let garbage = intact
+            .iter()
+            .enumerate()
+            .map(|(at, byte)| if at < 64 { *byte } else { !byte })
+            .collect();
+        let halved = intact[..intact.len() / 8 * 4].to_vec();
+        for contents in
+            [None, Some(Vec::new()), Some(halved), Some(garbage), Some(newer_bitcode()?)]
+        {
+            fs::remove_file(&file).ok();
+            contents.map_or(Ok(()), |bytes| fs::write(&file, bytes))?;
+            sql::with_jit(&mut client, false, |c| {
+                Ok(c.batch_execute("SELECT jit_provider.reset()")?)
+            })?;
+            same_as_interpreter(&mut client, "SELECT mark(g) FROM generate_series(1, 3) g")?
+                .unwrap();
+            assert_eq!(
+                (stat(&mut client, "inlined_calls")?, stat(&mut client, "plain_calls")?),
+                (0, 1)
+            );
+            check_no_fallbacks(&mut client)?;
+        }
+        fs::write(&file, intact)?;
+    }
+    cluster.stop()
+}
+
+#[test]
+fn status_says_why_the_servers_bitcode_is_unusable() -> Result<()> {
+    let stage = Stage::new(installation())?;
+    let mut cluster = Mode::EagerOptimized.cluster_of(&stage).start()?;
+    let mut client = connect(&cluster)?;
+    let mut problem = || {
+        sql::value(
+            &mut client,
+            "SELECT coalesce(bitcode_problem, 'none') FROM jit_provider.status()",
+        )
+    };
+    if stage.has_bitcode() {
+        assert_eq!(problem()?, "none");
+        fs::write(stage.bitcode_dir().join("postgres/utils/adt/int.bc"), newer_bitcode()?)?;
+        assert!(problem()?.contains("newer than"));
+        fs::write(stage.bitcode_dir().join("postgres.index.bc"), "not bitcode")?;
+        assert!(problem()?.ends_with("postgres.index.bc is damaged"));
+        fs::remove_file(stage.bitcode_dir().join("postgres.index.bc"))?;
+    }
+    assert!(problem()?.ends_with("postgres.index.bc does not exist"));
+    cluster.stop()
+}
+
+#[test]
+fn the_servers_functions_are_inlined_if_it_has_bitcode() -> Result<()> {
+    let mut cluster = Mode::EagerOptimized.cluster().start()?;
+    let mut client = connect(&cluster)?;
+    same_as_interpreter(&mut client, "SELECT g << 3, ~g FROM generate_series(1, 9) g")?.unwrap();
+    assert_eq!(
+        stat(&mut client, "inlined_calls")?,
+        if installation().has_bitcode() { 2 } else { 0 }
+    );
+    cluster.stop()
+}
