@@ -4,6 +4,8 @@ use std::env;
 use std::error::Error;
 use std::path::PathBuf;
 
+use jit_program::Helper;
+use strum::IntoEnumIterator;
 use xshell::{Shell, cmd};
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -27,14 +29,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     library.compiler(&clang).flags(flags).flag("-fvisibility=hidden").warnings_into_errors(true);
     let mut modules = Vec::new();
     for source in shell.read_dir("bitcode")? {
-        if let Some(name) = source.file_name().filter(|_| source.extension() == Some("c".as_ref()))
-        {
-            let module = out.join(name).with_extension("bc");
+        let name = source.file_name().unwrap_or_default().to_string_lossy();
+        if name.ends_with(".c") {
+            library.file(&source);
+        }
+        if name.ends_with(".c") && !name.ends_with("_called.c") {
+            let module = out.join(&*name).with_extension("bc");
             cmd!(shell, "{clang} {flags...} -fPIC -emit-llvm -c {source} -o {module}").run()?;
             modules.push(module);
-            library.file(source);
         }
     }
+    let addresses = Helper::iter().map(|helper| format!("({0:?}, address!({0})),", helper.symbol()));
+    shell.write_file(out.join("helpers.rs"), format!("vec![{}]", addresses.collect::<String>()))?;
     cmd!(shell, "{linker} {modules...} -o {out}/embedded.bc").run()?;
     Ok(library.try_compile("helpers")?)
 }

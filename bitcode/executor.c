@@ -2,7 +2,6 @@
 #include "helper.h"
 
 #include "executor/tuptable.h"
-#include "port/pg_bitutils.h"
 #include "utils/expandeddatum.h"
 
 /* For functions that are strict and never return NULL. */
@@ -48,10 +47,4 @@ jit_deform(Datum slot, Datum count)
 {
     slot_getsomeattrs((TupleTableSlot *) slot, DatumGetInt32(count));
     return 0;
-}
-
-Datum
-jit_combine_hashes(Datum hash, Datum next)
-{
-    return UInt32GetDatum(pg_rotate_left32(DatumGetUInt32(hash), 1) ^ DatumGetUInt32(next));
 }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod decode;
+mod kernels;
 mod pg;
 mod provider;
 mod release;

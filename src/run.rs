@@ -6,9 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use jit_cache::{Code, Key, Store, Verdict};
 use jit_llvm::{Options, Timings};
-use jit_program::{Bindings, Program};
+use jit_program::Program;
 
 use crate::cache::{self, linked};
+use crate::decode::Bound;
 use crate::pg::server;
 use crate::stats::{Counter, Fallback};
 use crate::worker::{self, Job, Urgency};
@@ -35,7 +36,7 @@ pub enum Progress {
 #[derive(Default)]
 pub struct Run {
     /// The code reads these for as long as the run lasts.
-    expressions: Vec<(Key, Bindings)>,
+    expressions: Vec<(Key, Bound)>,
     /// Partitions mostly share their Programs.
     programs: HashMap<Key, Unit>,
     /// Eager mode's Programs that nothing has been done about yet.
@@ -72,7 +73,7 @@ impl Run {
     pub fn add(
         &mut self,
         program: Program,
-        bindings: Bindings,
+        bindings: Bound,
         mut options: Options,
     ) -> Result<Decoded, Fallback> {
         let size = program.size();
@@ -227,7 +228,7 @@ impl Run {
         }
         match self.programs[&key].code {
             Source::Linked(address) => {
-                Progress::Ready(address, self.expressions[expression.0].1.as_ptr())
+                Progress::Ready(address, self.expressions[expression.0].1.words.as_ptr())
             }
             Source::Failed(reason) => Progress::Failed(reason),
             _ => Progress::Pending,

@@ -4,8 +4,6 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use jit_llvm::{Error, Linked, Linker};
-use jit_program::Helper;
-use strum::IntoEnumIterator;
 
 use crate::pg::{helpers, server};
 
@@ -44,18 +42,12 @@ pub fn link(id: u64, object: &[u8]) -> Result<Pin, Error> {
     }
     let pin = OBJECTS.with(|objects| {
         let objects = &mut *objects.borrow_mut();
-        let pin = Rc::new(objects.linker.get_or_insert_with(start).clone()?.add(object)?);
+        let pin = Rc::new(objects.linker.get_or_insert_with(|| Linker::new(&helpers::compiled(), server::listeners())).clone()?.add(object)?);
         objects.linked.push((id, Rc::clone(&pin)));
         Ok(pin)
     });
     trim();
     pin
-}
-
-fn start() -> Result<Linker, Error> {
-    let symbols: Vec<_> =
-        Helper::iter().map(|helper| (helper.symbol(), helpers::compiled(helper))).collect();
-    Linker::new(&symbols, server::listeners())
 }
 
 /// Frees the least recently used objects that no query has pinned, down to the bound.

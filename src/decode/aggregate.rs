@@ -1,16 +1,18 @@
 //! The steps that advance aggregates and read their results.
 
+use jit_program::builtins::{self, Builtin, Lowering, Needs};
 use jit_program::{Builder, Comparison, Field, Nullable, Op, Place, Type, Value};
 
 use super::calls::Callee;
-use super::{CONTEXT, Decoder};
+use super::Decoder;
+use crate::pg::aggregate;
 use crate::pg::function::Call;
 use crate::pg::step::{Cell, Target, Transition, server};
 
 impl Decoder<'_> {
     pub(super) fn aggregate_result(&mut self, index: Value) -> Nullable {
-        let values = self.b.load(Place::of(CONTEXT, Field::AggValues));
-        let nulls = self.b.load(Place::of(CONTEXT, Field::AggNulls));
+        let values = self.b.load(Place::of(self.context, Field::AggValues));
+        let nulls = self.b.load(Place::of(self.context, Field::AggNulls));
         self.load(
             Place { base: values, field: Field::Word, index },
             Place { base: nulls, field: Field::Flag, index },
@@ -69,6 +71,7 @@ impl Decoder<'_> {
         let states = self.states(step.groups);
         let mut advance =
             Advance { step, node: self.node, states, function: self.callee(step.call, 1) };
+        advance.function.native = lowering(&step, advance.function.native);
         let state = self.load(advance.place(Field::GroupValue), advance.place(Field::GroupNull));
         advance.function.replace(0, state);
         let empty = if step.starts_from_input {
@@ -125,10 +128,26 @@ impl Advance {
     }
 
     fn update(&self, b: &mut Builder) {
-        if self.step.by_value && self.function.native.is_some() {
-            let state = self.function.invoke(b);
-            return b.store(self.place(Field::GroupValue), state.value);
-        }
+        let Some(builtin) = self.function.native else { return self.call(b) };
+        // The transitions that are not strict make their state from NULL, and skip NULL inputs.
+        let (unmade, skipped) = match self.function.args[..] {
+            [state, input] if !self.step.call.strict => (state.null, input.null),
+            _ => (Value::FALSE, Value::FALSE),
+        };
+        let unmade = b.split(unmade);
+        let mut failed = None;
+        b.either(skipped, |_| {}, |b| {
+            let state;
+            (state, failed) = self.function.attempt(b, builtin);
+            if !matches!(builtin.lowering, Lowering::InPlace(_)) {
+                b.store(self.place(Field::GroupValue), state);
+            }
+        });
+        let left = b.unite(unmade, failed);
+        b.aside(left, |b| self.call(b));
+    }
+
+    fn call(&self, b: &mut Builder) {
         // What `AggCheckCallContext` and its kin tell the function.
         let (context, per_transition) =
             (b.bind(self.step.context), b.bind(self.step.per_transition));
@@ -163,6 +182,17 @@ impl Advance {
         };
         b.choose(moved, copy, |_| new)
     }
+}
+
+/// `ordinary` is the lowering that the function would have outside an aggregate.
+fn lowering(step: &Transition, ordinary: Option<&'static Builtin>) -> Option<&'static Builtin> {
+    let special = builtins::find(step.call.builtin_name()?).filter(|builtin| match builtin.needs {
+        Needs::Aggregate => aggregate::states_match(),
+        Needs::Subtotal => aggregate::states_match() && step.allow_subtotal(),
+        _ => false,
+    });
+    // A state by reference would have to be copied, and none of these results is ever NULL.
+    special.or(ordinary.filter(|builtin| step.by_value && !matches!(builtin.lowering, Lowering::Optional(_))))
 }
 
 fn in_row_memory(

@@ -1,9 +1,11 @@
 //! Function calls, and the steps that are built around one.
 
-use jit_program::builtins::{self, Builtin};
-use jit_program::{Builder, Comparison, Field, Helper, Nullable, Op, Place, Symbol, Type, Value};
+use jit_kernels::Memo;
+use jit_program::builtins::{self, Builtin, Lowering, Needs};
+use jit_program::{Builder, Comparison, Field, Helper, Nullable, Op, Path, Place, Symbol, Type, Value};
 
 use super::Decoder;
+use crate::kernels::PatternKernel;
 use crate::pg::function::Call;
 use crate::pg::step::{Cell, Target};
 
@@ -14,6 +16,7 @@ pub struct Callee {
     /// For each argument, whether it is a constant that already lies in the `fcinfo`.
     in_place: Vec<bool>,
     pub native: Option<&'static Builtin>,
+    kernel: Option<Value>,
     symbol: Option<Box<Symbol>>,
 }
 
@@ -21,14 +24,28 @@ impl Callee {
     /// Makes the call. If the function is strict, no argument is NULL on this path.
     pub fn invoke(&self, b: &mut Builder) -> Nullable {
         let Some(builtin) = self.native else { return self.invoke_plainly(b) };
-        let args: Vec<Value> = self.args.iter().map(|arg| arg.value).collect();
-        let (result, failed) = b.native(builtin, &args);
+        let (result, failed) = self.attempt(b, builtin);
+        if let Lowering::Optional(_) = builtin.lowering {
+            let fast = |b: &mut Builder| match result.ty() {
+                Type::Word => Nullable { value: result, null: b.compare_zero(Comparison::Eq, result) },
+                _ => Nullable::some(result),
+            };
+            return b.rejoin(failed, |b| self.invoke_plainly(b), fast);
+        }
         let by_postgres = |b: &mut Builder| {
-            let helper = if args.len() == 1 { Helper::Call1 } else { Helper::Call2 };
-            let fcinfo = b.bind(self.call.fcinfo);
-            Nullable::some(b.helper(helper, &[&[fcinfo], &args[..]].concat()))
+            let helper = if self.args.len() == 1 { Helper::Call1 } else { Helper::Call2 };
+            let args: Vec<Value> = [b.bind(self.call.fcinfo)].into_iter().chain(self.args.iter().map(|arg| arg.value)).collect();
+            let datum = b.helper(helper, &args);
+            // A numeric that came this way is unlikely to suit the next fast path.
+            Nullable::some(if builtin.result == Type::Decimal { b.helper(Helper::DecimalWrap, &[datum]) } else { datum })
         };
         b.rejoin(failed, by_postgres, |_| Nullable::some(result))
+    }
+
+    /// The fast path, and the path on which it failed.
+    pub fn attempt(&self, b: &mut Builder, builtin: &'static Builtin) -> (Value, Option<Path>) {
+        let args: Vec<Value> = self.args.iter().map(|arg| arg.value).chain(self.kernel).collect();
+        b.native(builtin, &args)
     }
 
     pub fn invoke_plainly(&self, b: &mut Builder) -> Nullable {
@@ -77,10 +94,28 @@ impl Decoder<'_> {
             args.push(if constant { self.literal(cell.contents()) } else { self.read(cell) });
             in_place.push(constant);
         }
-        let native = call.builtin_name().and_then(builtins::find);
-        let native = native.filter(|builtin| call.strict && builtin.args.len() == call.arity);
+        let native = self.native(call);
+        let kernel = match native.map(|builtin| builtin.needs) {
+            Some(Needs::Pattern(syntax, case)) => {
+                let memo = Memo::new(matches!(args[1].value, Value::Bound(_)));
+                Some(self.keep(PatternKernel { syntax, case, collation: call.collation, memo }))
+            }
+            _ => None,
+        };
         let symbol = (self.features.symbols && native.is_none()).then(|| call.symbol()).flatten();
-        Callee { call, args, in_place, native, symbol: symbol.map(Box::new) }
+        Callee { call, args, in_place, native, kernel, symbol: symbol.map(Box::new) }
+    }
+
+    /// The lowering of an ordinary call, if it has one that is exact here.
+    pub(super) fn native(&self, call: Call) -> Option<&'static Builtin> {
+        builtins::find(call.builtin_name()?).filter(|builtin| match builtin.needs {
+            // A superuser can declare any function of the server not to be strict.
+            _ if !call.strict => false,
+            Needs::Nothing => true,
+            Needs::Deterministic | Needs::Pattern(..) => call.collation.is_deterministic(),
+            Needs::ByteOrder => call.collation.orders_by_bytes(),
+            Needs::Aggregate | Needs::Subtotal => false,
+        })
     }
 
     pub(super) fn call(&mut self, call: Call) -> Nullable {

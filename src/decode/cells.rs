@@ -4,7 +4,7 @@
 //! arguments of calls, the expression's result and a few scratch cells. All others are written to
 //! memory, where the interpreter's helpers find them.
 
-use jit_program::{Field, Nullable, Place, Value};
+use jit_program::{Builder, Field, Nullable, Place, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Decoder;
@@ -39,6 +39,7 @@ impl Cells {
                     call.arguments(0).chain(previous).for_each(read)
                 }
                 Kind::Transition(transition) => transition.call.arguments(1).for_each(read),
+                Kind::Membership(list) => read(list.call.argument(0)),
                 Kind::Logic { any_null, .. } => read(any_null),
                 _ => {}
             }
@@ -76,8 +77,7 @@ impl Decoder<'_> {
         if self.cells.in_register(cell) {
             return self.cells.held(cell).expect("a cell is written before it is read");
         }
-        let (value, null) = self.places(cell);
-        self.load(value, null)
+        load(&mut self.b, cell)
     }
 
     /// Some steps name only the flag.
@@ -101,36 +101,43 @@ impl Decoder<'_> {
             self.cells.forget(cell);
             self.cells.live.push((cell.null_address(), value));
         } else {
-            self.store(cell, value);
+            store(&mut self.b, cell, value);
         }
     }
 
     /// Lets a helper read the cell.
     pub(super) fn spill(&mut self, cell: Cell) {
         if let Some(value) = self.cells.held(cell) {
-            self.store(cell, value);
+            store(&mut self.b, cell, value);
         }
     }
 
     /// Takes up what a helper has written to the cell.
     pub(super) fn reload(&mut self, cell: Cell) {
         if self.cells.in_register(cell) {
-            let (value, null) = self.places(cell);
-            let value = self.load(value, null);
+            let value = load(&mut self.b, cell);
             self.write(cell, value);
         }
     }
 
-    fn store(&mut self, cell: Cell, contents: Nullable) {
-        let (value, null) = self.places(cell);
-        self.b.store(value, contents.value);
-        self.b.store(null, contents.null);
-    }
+}
 
-    fn places(&mut self, cell: Cell) -> (Place, Place) {
-        let (value, null) = (self.b.bind(cell.value_address()), self.b.bind(cell.null_address()));
-        (Place::of(value, Field::Word), Place::of(null, Field::Flag))
-    }
+/// Writes a cell's memory.
+pub fn store(b: &mut Builder, cell: Cell, contents: Nullable) {
+    let (value, null) = places(b, cell);
+    b.store(value, contents.value);
+    b.store(null, contents.null);
+}
+
+/// Reads a cell's memory.
+pub fn load(b: &mut Builder, cell: Cell) -> Nullable {
+    let (value, null) = places(b, cell);
+    Nullable { value: b.load(value), null: b.load(null) }
+}
+
+fn places(b: &mut Builder, cell: Cell) -> (Place, Place) {
+    let (value, null) = (b.bind(cell.value_address()), b.bind(cell.null_address()));
+    (Place::of(value, Field::Word), Place::of(null, Field::Flag))
 }
 
 /// Jumps.

@@ -2,7 +2,7 @@
 
 use jit_program::{Exit, Fetch, Field, Helper, Inst, Nullable, Op, Place, Value};
 
-use super::{Decoder, STATE};
+use super::Decoder;
 use crate::pg::step::{Kind, Slot, Stored};
 
 /// Past this, compiling the deformer takes longer than most queries would gain from it.
@@ -75,7 +75,7 @@ impl Decoder<'_> {
     }
 
     pub(super) fn assign(&mut self, output: usize, contents: Nullable) {
-        let slot = self.b.load(Place::of(STATE, Field::ResultSlot));
+        let slot = self.b.load(Place::of(self.state, Field::ResultSlot));
         let (values, nulls) = self.arrays(slot);
         self.b.store(Place::at(values, Field::Word, output), contents.value);
         self.b.store(Place::at(nulls, Field::Flag, output), contents.null);

@@ -7,8 +7,10 @@ mod aggregate;
 mod calls;
 mod cells;
 mod columns;
+mod lists;
 mod logic;
 
+use std::any::Any;
 use std::collections::BTreeMap;
 
 use enum_map::EnumMap;
@@ -19,10 +21,15 @@ use jit_program::{
 
 use self::cells::{Cells, Live};
 use self::columns::SlotState;
+use crate::pg::helpers;
 use crate::pg::step::{Kind, Slot, Step, Steps, Target, server};
 
-const STATE: Value = Value::Input(Input::State);
-const CONTEXT: Value = Value::Input(Input::Context);
+/// What a Program needs of one execution.
+pub struct Bound {
+    pub words: Bindings,
+    /// The kernels' states, to which some of the words point.
+    _kernels: Vec<Box<dyn Any>>,
+}
 
 /// What the settings allow a Program to contain.
 #[derive(Clone, Copy, Debug)]
@@ -33,23 +40,23 @@ pub struct Features {
     pub symbols: bool,
 }
 
-pub fn decode(expression: &Steps, features: Features) -> (Program, Bindings) {
-    let mut b = Builder::default();
+pub fn decode(expression: &Steps, features: Features) -> (Program, Bound) {
+    let mut b = Builder::new(helpers::open_decimal);
+    let (state, context) = (Value::Input(Input::State), Value::Input(Input::Context));
     // The interpreter, too, reads the slots on entry. Unused ones are simplified away.
-    let slots =
-        EnumMap::from_fn(|slot: Slot| SlotState::new(b.load(Place::of(CONTEXT, slot.field()))));
+    let slots = EnumMap::from_fn(|slot: Slot| SlotState::new(b.load(Place::of(context, slot.field()))));
     let node = b.bind(expression.node);
     let cells = Cells::new(expression);
-    let mut decoder =
-        Decoder { b, expression, features, cells, slots, node, arrivals: BTreeMap::new() };
+    let mut decoder = Decoder { b, expression, features, cells, slots, state, context, node, arrivals: BTreeMap::new(), kernels: Vec::new() };
     for (index, step) in expression.steps.iter().enumerate() {
         decoder.arrive(index);
-        if decoder.b.is_reachable() {
+        if decoder.b.is_reachable() && decoder.choose_arm(index).is_none() {
             decoder.step(index, step);
         }
     }
     assert!(decoder.arrivals.is_empty() && !decoder.b.is_reachable(), "control leaves the steps");
-    decoder.b.finish()
+    let (program, words) = decoder.b.finish();
+    (program, Bound { words, _kernels: decoder.kernels })
 }
 
 struct Decoder<'a> {
@@ -58,10 +65,13 @@ struct Decoder<'a> {
     features: Features,
     cells: Cells,
     slots: EnumMap<Slot, SlotState>,
-    /// The plan node's state.
+    /// The `ExprState`, its `ExprContext` and its plan node's state.
+    state: Value,
+    context: Value,
     node: Value,
     /// The jumps that wait for their step to be reached.
     arrivals: BTreeMap<Target, Vec<(Path, Live)>>,
+    kernels: Vec<Box<dyn Any>>,
 }
 
 impl Decoder<'_> {
@@ -99,7 +109,7 @@ impl Decoder<'_> {
                 if read_only { self.read_only(value) } else { value }
             }
             Kind::Supplied { value, null } => {
-                self.load(Place::of(CONTEXT, value), Place::of(CONTEXT, null))
+                self.load(Place::of(self.context, value), Place::of(self.context, null))
             }
             Kind::PlanParameter(id) => self.plan_parameter(step, id),
 
@@ -115,6 +125,7 @@ impl Decoder<'_> {
                 let order = self.b.convert(order, Type::I32);
                 Nullable::some(self.b.compare_zero(how, order))
             }
+            Kind::Membership(list) => self.membership(step, list),
             Kind::Hash { call, previous, null } => return self.hash(cell, call, previous, null),
 
             Kind::Logic { deciding, operand, any_null, done } => {
@@ -136,7 +147,7 @@ impl Decoder<'_> {
                 self.test(holds, negate)
             }
             Kind::Returning { absent, done } => {
-                let flags = self.b.load(Place::of(STATE, Field::StateFlags));
+                let flags = self.b.load(Place::of(self.state, Field::StateFlags));
                 let flag = self.b.and(flags, Value::word(absent.into()));
                 let is_absent = self.b.truth(flag);
                 return self.leave_with(is_absent, done, cell, Nullable::NULL);
@@ -168,6 +179,13 @@ impl Decoder<'_> {
         self.write(cell, result);
     }
 
+    /// Keeps a kernel's state for as long as the bindings, and gives its address.
+    fn keep(&mut self, kernel: impl Any) -> Value {
+        self.kernels.push(Box::new(kernel));
+        let kept = self.kernels.last_mut().map_or(0, |kernel| (&raw mut **kernel).cast::<u8>() as usize);
+        self.b.bind(kept)
+    }
+
     /// Only whether it is NULL is part of the Program.
     fn literal(&mut self, datum: Option<usize>) -> Nullable {
         datum.map_or(Nullable::NULL, |datum| Nullable::some(self.b.bind(datum)))
@@ -189,12 +207,13 @@ impl Decoder<'_> {
     }
 
     fn plan_parameter(&mut self, step: &Step, id: usize) -> Nullable {
-        let params = self.b.load(Place::of(CONTEXT, Field::Params));
+        let params = self.b.load(Place::of(self.context, Field::Params));
         let plan = self.b.load(Place::at(params, Field::ParamPlan, id));
         let pending = self.b.compare_zero(Comparison::Ne, plan);
+        let (state, context) = (self.state, self.context);
         self.b.when(pending, |b| {
             let (function, step) = (b.bind(server::plan_parameter()), b.bind(step.address));
-            b.perform(Op::Invoke(function, vec![STATE, step, CONTEXT]));
+            b.perform(Op::Invoke(function, vec![state, step, context]));
         });
         self.load(Place::at(params, Field::ParamValue, id), Place::at(params, Field::ParamNull, id))
     }
@@ -210,7 +229,7 @@ impl Decoder<'_> {
     ) -> Value {
         self.spill(step.result);
         let function = self.b.bind(function);
-        let args = [&[STATE, self.b.bind(step.address), CONTEXT], extra].concat();
+        let args = [&[self.state, self.b.bind(step.address), self.context], extra].concat();
         let returned = self.b.compute(returns.unwrap_or(Type::Word), Op::Invoke(function, args));
         self.reload(step.result);
         returned

@@ -11,6 +11,7 @@ use jit_program::{Library, Symbol};
 use pgrx::pg_sys::{FunctionCallInfo, Oid};
 
 use super::step::Cell;
+use super::text::Collation;
 use super::{raw, server};
 
 /// A `FunctionCallInfo` of a live expression.
@@ -21,6 +22,7 @@ pub struct Call {
     pub function: usize,
     pub strict: bool,
     pub arity: usize,
+    pub collation: Collation,
     oid: Oid,
     arguments: *mut pgrx::pg_sys::NullableDatum,
 }
@@ -37,10 +39,15 @@ impl Call {
                 function: info.fn_addr.map_or(0, |function| function as usize),
                 strict: info.fn_strict,
                 arity: (*fcinfo).nargs as usize,
+                collation: Collation((*fcinfo).fncollation),
                 oid: info.fn_oid,
                 arguments: (*fcinfo).args.as_mut_ptr(),
             }
         }
+    }
+
+    pub fn is_same_function(&self, other: &Self) -> bool {
+        (self.oid, self.collation.0) == (other.oid, other.collation.0)
     }
 
     /// Where argument `index` is passed.

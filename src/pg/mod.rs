@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 pub mod abi;
+pub mod aggregate;
 pub mod context;
 pub mod expr;
 pub mod function;
@@ -15,4 +16,5 @@ mod read_step;
 pub mod server;
 pub mod shmem;
 pub mod step;
+pub mod text;
 mod tupdesc;

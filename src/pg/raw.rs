@@ -30,6 +30,13 @@ unsafe extern "C-unwind" {
     pub fn palloc(size: usize) -> *mut c_void;
     pub fn MemoryContextAllocZero(context: MemoryContext, size: usize) -> *mut c_void;
 
+    pub fn pg_detoast_datum_packed(varlena: usize) -> usize;
+    pub fn cstring_to_text(string: *const c_char) -> usize;
+    pub fn DirectFunctionCall2Coll(function: usize, collation: Oid, a: usize, b: usize) -> usize;
+    pub fn get_collation_isdeterministic(collation: Oid) -> bool;
+    pub fn GetDatabaseEncoding() -> c_int;
+    pub fn pg_database_encoding_max_length() -> c_int;
+
     pub fn errstart(level: c_int, domain: *const c_char) -> bool;
     pub fn errmsg_internal(format: *const c_char, ...) -> c_int;
     pub fn errhint(format: *const c_char, ...) -> c_int;
@@ -40,12 +47,23 @@ unsafe extern "C-unwind" {
 
 #[cfg(feature = "pg15")]
 unsafe extern "C-unwind" {
+    pub fn lc_collate_is_c(collation: Oid) -> bool;
     pub fn ResourceOwnerEnlargeJIT(owner: ResourceOwner);
     pub fn ResourceOwnerRememberJIT(owner: ResourceOwner, context: Datum);
 }
 
+/// The start of `pg_locale_struct`, whose header needs those of ICU.
+#[cfg(feature = "pg18")]
+#[repr(C)]
+pub struct Locale {
+    provider: c_char,
+    deterministic: bool,
+    pub collate_is_c: bool,
+}
+
 #[cfg(feature = "pg18")]
 unsafe extern "C-unwind" {
+    pub fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
     pub fn jit_release_context(context: *mut pgrx::pg_sys::JitContext);
     pub fn ResourceOwnerEnlarge(owner: ResourceOwner);
     pub fn ResourceOwnerRemember(

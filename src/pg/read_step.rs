@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, ExprEvalStep, ExprState, TupleTableSlotOps};
 
 use super::function::Call;
 use super::raw::{self, address};
-use super::step::{Cell, Condition, Kind, Operand, Slot, Step, Stored, Target, Transition};
+use super::step::{Cell, Condition, Kind, Membership, Operand, Slot, Step, Stored, Target, Transition};
 use super::tupdesc;
 
 /// `None` for an opcode that the headers we were built with do not have.
@@ -23,7 +23,7 @@ pub unsafe fn read(state: *mut ExprState, step: *mut ExprEvalStep) -> Option<Ste
             .or_else(|| values(opcode, state, op))
             .or_else(|| calls(opcode, op))
             .or_else(|| logic(opcode, op))
-            .or_else(|| aggregates(opcode, op))
+            .or_else(|| aggregates(opcode, state, op))
             .or_else(|| helper(opcode, op).map(Kind::Helper))?;
         Some(Step { address: step as usize, result: Cell::new(op.resvalue, op.resnull), kind })
     }
@@ -144,6 +144,18 @@ unsafe fn calls(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
                 null: target(d.rowcompare_step.jumpnull),
                 decided: target(d.rowcompare_step.jumpdone),
             },
+            EEOP_SCALARARRAYOP => Kind::Membership(Membership {
+                call: Call::new(d.scalararrayop.fcinfo_data),
+                function: address!(ExecEvalScalarArrayOp),
+                negated: !d.scalararrayop.useOr,
+                hashed: false,
+            }),
+            EEOP_HASHED_SCALARARRAYOP => Kind::Membership(Membership {
+                call: Call::new(d.hashedscalararrayop.fcinfo_data),
+                function: address!(ExecEvalHashedScalarArrayOp),
+                negated: !d.hashedscalararrayop.inclause,
+                hashed: true,
+            }),
             EEOP_SBSREF_SUBSCRIPTS => Kind::Subscripts {
                 function: d.sbsref_subscript.subscriptfunc? as usize,
                 null: target(d.sbsref_subscript.jumpdone),
@@ -188,7 +200,7 @@ unsafe fn logic(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
     }
 }
 
-unsafe fn aggregates(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
+unsafe fn aggregates(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Option<Kind> {
     // SAFETY: see `read`. Of the cells in `nulls`, only the flags are used.
     unsafe {
         let d = &op.d;
@@ -202,6 +214,7 @@ unsafe fn aggregates(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
                 index: d.agg_trans.transno as usize,
                 by_value,
                 starts_from_input,
+                node: state.parent.cast(),
             })
         };
         Some(match opcode {
@@ -272,8 +285,6 @@ unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<usize> {
         EEOP_DOMAIN_NOTNULL => address!(ExecEvalConstraintNotNull),
         EEOP_DOMAIN_CHECK => address!(ExecEvalConstraintCheck),
         EEOP_CONVERT_ROWTYPE => address!(ExecEvalConvertRowtype),
-        EEOP_SCALARARRAYOP => address!(ExecEvalScalarArrayOp),
-        EEOP_HASHED_SCALARARRAYOP => address!(ExecEvalHashedScalarArrayOp),
         EEOP_XMLEXPR => address!(ExecEvalXmlExpr),
         EEOP_GROUPING_FUNC => address!(ExecEvalGroupingFunc),
         EEOP_SUBPLAN => address!(ExecEvalSubPlan),

@@ -7,7 +7,7 @@ use super::function::Call;
 use super::raw::address;
 
 /// Where the executor keeps one value and its null flag. The flag's address identifies it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Cell {
     value: *mut Datum,
     null: *mut bool,
@@ -107,6 +107,28 @@ pub struct Transition {
     pub by_value: bool,
     /// Whether the first input becomes the state.
     pub starts_from_input: bool,
+    pub(super) node: *mut pg_sys::AggState,
+}
+
+impl Transition {
+    /// Lets the state carry a subtotal of ours, if that can be arranged.
+    pub fn allow_subtotal(&self) -> bool {
+        // SAFETY: a node builds its transition steps last.
+        unsafe { super::aggregate::settle_before_reading(self.node, self.index) }
+    }
+}
+
+/// `value op ANY (array)` or `value op ALL (array)`. The array is in the step's own cell.
+#[derive(Clone, Copy, Debug)]
+pub struct Membership {
+    /// The operator. The value is its first argument.
+    pub call: Call,
+    /// The interpreter's helper.
+    pub function: usize,
+    /// Whether it is ALL.
+    pub negated: bool,
+    /// The helper uses a hash table, and `call` is the equality even for NOT IN.
+    pub hashed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -181,6 +203,7 @@ pub enum Kind {
         decided: Target,
     },
     RowOrder(Comparison),
+    Membership(Membership),
     /// Hashes one key, on top of `previous`. A NULL key jumps to `null`, if there is one.
     Hash {
         call: Call,

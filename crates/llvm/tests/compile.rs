@@ -39,7 +39,7 @@ fn optimized_ir(program: Program) -> String {
 
 /// A built-in on two literals, or NULL where its fast path fails.
 fn apply(name: &str, args: [i64; 2]) -> (Program, Bindings) {
-    let mut b = Builder::default();
+    let mut b = Builder::new(|_| [0; 3]);
     let args = args.map(|arg| b.bind(arg as usize));
     let (result, failed) = b.native(builtins::find(name).unwrap(), &args);
     b.end(failed, |_| Exit::Return(Nullable::NULL));
@@ -67,7 +67,7 @@ fn deforming_has_constant_offsets_up_to_the_first_varlena() {
         column(Storage::Varlena, 4, true),
         column(Storage::ByValue(4), 4, false),
     ];
-    let mut b = Builder::default();
+    let mut b = Builder::new(|_| [0; 3]);
     let fetch =
         Fetch { slot: b.bind(0), ops: Value::ZERO, kind: SlotKind::Heap, columns, trusted: vec![] };
     assert!(b.attempt(Inst { result: None, op: Op::Fetch(Box::new(fetch)) }).is_none());

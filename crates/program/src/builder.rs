@@ -22,21 +22,20 @@ pub struct Builder {
     /// Per register, the value that it was converted from.
     sources: Vec<Option<Value>>,
     bindings: Vec<usize>,
+    open_literal: OpenLiteral,
 }
 
-impl Default for Builder {
-    fn default() -> Self {
-        Self {
-            blocks: vec![Block::default()],
-            current: Some(BlockId(0)),
-            sources: Vec::new(),
-            bindings: Vec::new(),
-        }
-    }
-}
+/// Gives the words of the decimal for a numeric literal's Datum.
+pub type OpenLiteral = fn(usize) -> [usize; 3];
 
 /// Values and instructions.
 impl Builder {
+    /// Starts in the entry block.
+    pub fn new(open_literal: OpenLiteral) -> Self {
+        let (blocks, current) = (vec![Block::default()], Some(BlockId(0)));
+        Self { blocks, current, sources: Vec::new(), bindings: Vec::new(), open_literal }
+    }
+
     /// Gives the simplified Program.
     pub fn finish(self) -> (Program, Bindings) {
         let mut program = Program {
@@ -87,8 +86,12 @@ impl Builder {
         self.perform(Op::Store(place, value));
     }
 
-    /// The same SQL value in another representation.
+    /// The same SQL value in another representation. It must not be NULL if that is a decimal.
     pub fn convert(&mut self, value: Value, to: Type) -> Value {
+        self.convert_nullable(Nullable::some(value), to)
+    }
+
+    fn convert_nullable(&mut self, Nullable { value, null }: Nullable, to: Type) -> Value {
         if value.ty() == to {
             return value;
         }
@@ -104,7 +107,15 @@ impl Builder {
             _ => {}
         }
         let from = if to == Type::Word { value } else { self.datum(value) };
-        let converted = self.compute(to, Op::Convert(from));
+        let converted = match (from, to) {
+            (Value::Bound(index), Type::Decimal) => {
+                let words = (self.open_literal)(self.bindings[index as usize]).map(|word| self.bind(word));
+                self.compute(to, Op::Decimal(words))
+            }
+            (_, Type::Decimal) => self.helper(Helper::DecimalOpen, &[from, null]),
+            _ if from.ty() == Type::Decimal => self.helper(Helper::DecimalPack, &[from]),
+            _ => self.compute(to, Op::Convert(from)),
+        };
         *self.sources.last_mut().expect("just computed") = Some(from);
         converted
     }
@@ -112,6 +123,15 @@ impl Builder {
     /// A value as a Datum.
     pub fn datum(&mut self, value: Value) -> Value {
         self.convert(value, Type::Word)
+    }
+
+    /// A value of type `ty` as a word, in which an integer is extended with its sign. An oid's
+    /// Datum may come either way.
+    pub fn extended(&mut self, value: Value, ty: Type) -> Value {
+        match self.convert(value, ty) {
+            word if ty == Type::Word => word,
+            narrow => self.compute(Type::Word, Op::Convert(narrow)),
+        }
     }
 
     /// A value as a Boolean.
@@ -167,15 +187,19 @@ impl Builder {
         self.and(present, matches)
     }
 
-    /// Calls a helper, with each argument as a Datum.
+    /// Calls a helper, converting each argument to what it takes.
     pub fn helper(&mut self, helper: Helper, args: &[Value]) -> Value {
-        let args = args.iter().map(|&arg| self.datum(arg)).collect();
-        self.compute(Type::Word, Op::Helper(helper, args))
+        let args = self.convert_all(args, helper.params());
+        self.compute(helper.result(), Op::Helper(helper, args))
+    }
+
+    fn convert_all(&mut self, values: &[Value], types: &[Type]) -> Vec<Value> {
+        values.iter().zip(types).map(|(&value, &ty)| self.convert(value, ty)).collect()
     }
 
     /// The fast path of a built-in. If it can fail, also gives the path on which it did.
     pub fn native(&mut self, builtin: &'static Builtin, args: &[Value]) -> (Value, Option<Path>) {
-        let args = args.iter().zip(builtin.args).map(|(&arg, &ty)| self.convert(arg, ty)).collect();
+        let args = self.convert_all(args, builtin.args);
         let result = self.register(builtin.result);
         let failed = self.attempt(Inst { result: Some(result), op: Op::Native(builtin, args) });
         (Value::Register(result), failed)
@@ -260,10 +284,8 @@ impl Builder {
         let merged = (0..paths[0].1.len())
             .map(|index| {
                 let incoming = || paths.iter().map(|(path, values)| (path.0, values[index]));
-                Nullable {
-                    value: self.merge(target, incoming().map(|(from, each)| (from, each.value))),
-                    null: self.merge(target, incoming().map(|(from, each)| (from, each.null))),
-                }
+                let flags = incoming().map(|(from, each)| (from, Nullable::some(each.null)));
+                Nullable { value: self.merge(target, incoming()), null: self.merge(target, flags) }
             })
             .collect();
         self.current = Some(target);
@@ -274,26 +296,33 @@ impl Builder {
     fn merge(
         &mut self,
         target: BlockId,
-        incoming: impl Iterator<Item = (BlockId, Value)> + Clone,
+        incoming: impl Iterator<Item = (BlockId, Nullable)> + Clone,
     ) -> Value {
-        let mut values = incoming.clone().map(|(_, value)| value);
+        let mut values = incoming.clone().map(|(_, each)| each.value);
         let first = values.clone().next().expect("a join has paths");
         if values.clone().all(|value| value == first) {
             return first;
         }
-        // A native type wins over Datums, which hold the same SQL type and convert for free.
+        // A native type wins over Datums, which hold the same SQL type and are cheaper to convert.
         let ty = values.find(|value| value.ty() != Type::Word).map_or(Type::Word, Value::ty);
-        let agreed = incoming.clone().all(|(_, value)| [ty, Type::Word].contains(&value.ty()));
+        let agreed = incoming.clone().all(|(_, each)| [ty, Type::Word].contains(&each.value.ty()));
         let param = self.register(if agreed { ty } else { Type::Word });
         self.blocks[target.0].params.push(param);
         for (from, value) in incoming {
             self.current = Some(from);
-            let value = self.convert(value, param.ty);
+            let value = self.convert_nullable(value, param.ty);
             if let Exit::Jump(_, args) = &mut self.block().exit {
                 args.push(value);
             }
         }
         Value::Register(param)
+    }
+
+    /// One path for two, of which either may be absent.
+    pub fn unite(&mut self, a: Option<Path>, b: Option<Path>) -> Option<Path> {
+        let current = self.current.take();
+        self.join(a.into_iter().chain(b).map(|path| (path, Vec::new())).collect());
+        std::mem::replace(&mut self.current, current).map(Path)
     }
 
     /// Runs `body` on the current path and `aside` on the other, and merges their results.
@@ -336,6 +365,11 @@ impl Builder {
         otherwise: impl FnOnce(&mut Self),
     ) {
         self.choose(condition, without_result(then), without_result(otherwise));
+    }
+
+    /// Runs `body` on another path, if there is one, which then joins the current one.
+    pub fn aside(&mut self, other: Option<Path>, body: impl FnOnce(&mut Self)) {
+        self.rejoin(other, without_result(body), |_| Nullable::NULL);
     }
 
     /// `if condition { then }`.

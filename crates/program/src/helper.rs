@@ -1,25 +1,167 @@
-//! The C functions under `bitcode/` that Programs call.
+//! The functions of our own that Programs call: those under `bitcode/`, and the kernels.
 
 use strum::{EnumIter, IntoStaticStr};
 
-/// A function that takes and returns words. Its C name is `jit_` and its name in snake case.
-#[derive(Clone, Copy, Debug, EnumIter, Eq, Hash, IntoStaticStr, PartialEq)]
-#[strum(serialize_all = "snake_case", prefix = "jit_")]
-pub enum Helper {
+use crate::Type::{self, Decimal, Word};
+
+/// What a helper that gives a word returns for values that it leaves to PostgreSQL. One that
+/// gives a decimal returns this as the scale. It has changed nothing.
+pub const UNCOVERED: i64 = i64::MIN;
+
+/// A helper's properties, as bits.
+mod traits {
+    pub const NONE: u8 = 0;
+    /// Optimised code takes in its body.
+    pub const INLINE: u8 = 1;
+    /// It can return [`super::UNCOVERED`].
+    pub const PARTIAL: u8 = 2;
+    /// A call matters even when its result is unused.
+    pub const EFFECTS: u8 = 4;
+}
+
+macro_rules! helpers {
+    ($($(#[$doc:meta])+ $name:ident($($param:ident),*) -> $result:ident: $traits:expr;)*) => {
+        /// A function whose C name is `jit_` and its name in snake case. A decimal is passed as
+        /// three words, and returned through a pointer that follows the other arguments.
+        #[derive(Clone, Copy, Debug, EnumIter, Eq, Hash, IntoStaticStr, PartialEq)]
+        #[strum(serialize_all = "snake_case", prefix = "jit_")]
+        pub enum Helper {
+            $($(#[$doc])+ $name,)*
+        }
+
+        impl Helper {
+            const fn row(self) -> (&'static [Type], Type, u8) {
+                use traits::*;
+                match self {
+                    $(Self::$name => (&[$($param),*], $result, $traits),)*
+                }
+            }
+        }
+    };
+}
+
+helpers! {
+    // executor.c
     /// `(fcinfo, a)`: PostgreSQL's own function, for what a fast path does not cover.
-    Call1,
+    Call1(Word, Word) -> Word: EFFECTS;
     /// `(fcinfo, a, b)`: likewise.
-    Call2,
-    /// `(datum)`: a read-only pointer, if this varlena is a writable expanded object.
-    ReadOnly,
-    /// `(datum)`: the stored size of a varlena of any form.
-    VarlenaSize,
-    /// `(datum)`: the stored size of a C string.
-    CstringSize,
+    Call2(Word, Word, Word) -> Word: EFFECTS;
+    /// A read-only pointer, if this varlena is a writable expanded object.
+    ReadOnly(Word) -> Word: INLINE;
+    /// The stored size of a varlena of any form.
+    VarlenaSize(Word) -> Word: NONE;
+    /// The stored size of a C string.
+    CstringSize(Word) -> Word: NONE;
     /// `(slot, count)`: PostgreSQL's own deforming.
-    Deform,
-    /// `(hash, next)`: folds the hash of one more key into that of the keys before.
-    CombineHashes,
+    Deform(Word, Word) -> Word: EFFECTS;
+
+    // hash.c
+    /// Folds the hash of one more key into that of the keys before.
+    CombineHashes(Word, Word) -> Word: INLINE;
+    /// The hash of an integer of any width.
+    HashInteger(Word) -> Word: INLINE;
+    /// The hash of a string.
+    HashText(Word) -> Word: INLINE | PARTIAL;
+    /// The hash of a string without its trailing spaces.
+    HashPadded(Word) -> Word: INLINE | PARTIAL;
+
+    // decimal.c and decimal_called.c
+    /// `(datum, is_null)`: reads a numeric in place.
+    DecimalOpen(Word, Word) -> Decimal: INLINE;
+    /// A numeric as a decimal, without reading it.
+    DecimalWrap(Word) -> Decimal: INLINE;
+    /// A decimal as a numeric, which it allocates unless it was read from one.
+    DecimalPack(Decimal) -> Word: NONE;
+    /// An integer as a decimal.
+    DecimalOfInteger(Word) -> Decimal: INLINE;
+    /// Negative, zero or positive.
+    DecimalOrder(Decimal, Decimal) -> Word: INLINE | PARTIAL;
+    /// The sum.
+    DecimalAdd(Decimal, Decimal) -> Decimal: INLINE | PARTIAL;
+    /// The difference.
+    DecimalSubtract(Decimal, Decimal) -> Decimal: INLINE | PARTIAL;
+    /// The product.
+    DecimalMultiply(Decimal, Decimal) -> Decimal: INLINE | PARTIAL;
+    /// The negation.
+    DecimalNegate(Decimal) -> Decimal: INLINE | PARTIAL;
+    /// The magnitude.
+    DecimalAbs(Decimal) -> Decimal: INLINE | PARTIAL;
+    /// `(operation, a, b)`: what the helpers above call when 64 bits are too few.
+    DecimalWide(Word, Decimal, Decimal) -> Decimal: PARTIAL;
+
+    // text.c
+    /// Zero if two strings have the same bytes.
+    TextDiffer(Word, Word) -> Word: INLINE | PARTIAL;
+    /// Likewise, but for trailing spaces.
+    PaddedDiffer(Word, Word) -> Word: INLINE | PARTIAL;
+    /// The order of two strings' bytes.
+    TextOrder(Word, Word) -> Word: INLINE | PARTIAL;
+    /// Likewise, but for trailing spaces.
+    PaddedOrder(Word, Word) -> Word: INLINE | PARTIAL;
+    /// The order of two names' bytes.
+    NameOrder(Word, Word) -> Word: INLINE;
+    /// The order of two `"char"`s.
+    CharOrder(Word, Word) -> Word: INLINE;
+    /// The order of two UUIDs.
+    UuidOrder(Word, Word) -> Word: INLINE;
+    /// A string's bytes.
+    TextSize(Word) -> Word: INLINE | PARTIAL;
+    /// A string's characters.
+    TextLength(Word) -> Word: PARTIAL;
+    /// Likewise, but for trailing spaces.
+    PaddedLength(Word) -> Word: PARTIAL;
+    /// `(jsonb, key)`: a member that is a string, or zero for SQL's NULL.
+    JsonbText(Word, Word) -> Word: PARTIAL;
+
+    // time.c and calendar_called.c
+    /// A date and a number of days.
+    DateAdd(Word, Word) -> Word: INLINE | PARTIAL;
+    /// Likewise.
+    DateSubtract(Word, Word) -> Word: INLINE | PARTIAL;
+    /// The days between two dates.
+    DateDifference(Word, Word) -> Word: INLINE | PARTIAL;
+    /// The interval between two timestamps.
+    TimestampDifference(Word, Word) -> Word: PARTIAL;
+    /// A date's midnight.
+    DateTimestamp(Word) -> Word: INLINE | PARTIAL;
+    /// The order of a date and a timestamp.
+    DateTimestampOrder(Word, Word) -> Word: INLINE | PARTIAL;
+    /// The order of a timestamp and a date.
+    TimestampDateOrder(Word, Word) -> Word: INLINE | PARTIAL;
+    /// The order of two intervals.
+    IntervalOrder(Word, Word) -> Word: INLINE;
+    /// `(unit, timestamp)`: `date_trunc`.
+    TimestampTruncate(Word, Word) -> Word: PARTIAL;
+    /// `(unit, timestamp)`: `extract`.
+    TimestampExtract(Word, Word) -> Decimal: PARTIAL;
+    /// `(unit, date)`: `extract`.
+    DateExtract(Word, Word) -> Decimal: PARTIAL;
+
+    // aggregate.c and aggregate_called.c. Each takes a state and an input.
+    /// Counts and sums in an array of two integers.
+    AverageInteger(Word, Word) -> Word: INLINE | PARTIAL | EFFECTS;
+    /// Counts and sums in 128 bits.
+    SumInteger(Word, Word) -> Word: INLINE | PARTIAL | EFFECTS;
+    /// Counts, and sums the values and their squared deviations.
+    AccumulateFloat8(Word, Word) -> Word: INLINE | PARTIAL | EFFECTS;
+    /// Likewise.
+    AccumulateFloat4(Word, Word) -> Word: INLINE | PARTIAL | EFFECTS;
+    /// Counts and sums numerics in 128 bits.
+    SumDecimal(Word, Decimal) -> Word: INLINE | PARTIAL | EFFECTS;
+    /// What that calls for an input of another scale or width.
+    SumDecimalWide(Word, Decimal) -> Word: PARTIAL | EFFECTS;
+    /// Covers the inputs that are below the state.
+    StayAbove(Word, Decimal) -> Word: INLINE | PARTIAL;
+    /// Covers the inputs that are above the state.
+    StayBelow(Word, Decimal) -> Word: INLINE | PARTIAL;
+
+    // The kernels, whose first or last argument is their state.
+    /// `(string, pattern, kernel)`: whether it matches.
+    MatchPattern(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// `(kernel, value, is_null, array)`: 0 if it is not in the array, 1 if it is, 2 if unknown.
+    FindInList(Word, Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// `(kernel, value)`: the first arm of a CASE with this value, or -1.
+    FindArm(Word, Word) -> Word: NONE;
 }
 
 impl Helper {
@@ -28,25 +170,28 @@ impl Helper {
         self.into()
     }
 
-    /// How many words it takes.
-    pub fn arity(self) -> usize {
-        use Helper::*;
-        match self {
-            ReadOnly | VarlenaSize | CstringSize => 1,
-            Call1 | Deform | CombineHashes => 2,
-            Call2 => 3,
-        }
+    /// What it takes.
+    pub const fn params(self) -> &'static [Type] {
+        self.row().0
+    }
+
+    /// What it gives.
+    pub const fn result(self) -> Type {
+        self.row().1
+    }
+
+    /// Whether optimised code takes in its body.
+    pub const fn is_inlined(self) -> bool {
+        self.row().2 & traits::INLINE != 0
+    }
+
+    /// Whether it can return [`UNCOVERED`].
+    pub const fn is_partial(self) -> bool {
+        self.row().2 & traits::PARTIAL != 0
     }
 
     /// Whether a call matters even when its result is unused.
-    pub fn has_effects(self) -> bool {
-        use Helper::*;
-        matches!(self, Call1 | Call2 | Deform)
-    }
-
-    /// Whether optimised code takes in its body. The rest serve rare paths.
-    pub fn is_inlined(self) -> bool {
-        use Helper::*;
-        matches!(self, ReadOnly | CombineHashes)
+    pub const fn has_effects(self) -> bool {
+        self.row().2 & traits::EFFECTS != 0
     }
 }

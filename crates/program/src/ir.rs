@@ -125,6 +125,8 @@ pub enum Op {
     Store(Place, Value),
     /// Turns a Datum into the result's native type, or a native value into a Datum.
     Convert(Value),
+    /// A decimal, from its three words.
+    Decimal([Value; 3]),
     /// Boolean negation.
     Not(Value),
     /// Bitwise conjunction.
@@ -186,6 +188,7 @@ impl Op {
             Self::Store(place, value) => all(&[place.base, place.index, *value]),
             Self::Convert(value) | Self::Not(value) => all(&[*value]),
             Self::And(a, b) | Self::Or(a, b) | Self::Compare(_, a, b) => all(&[*a, *b]),
+            Self::Decimal(words) => all(words),
             Self::Fetch(fetch) => all(&[fetch.slot, fetch.ops]),
             Self::Native(_, args) | Self::Helper(_, args) => all(args),
             Self::Call { function, fcinfo, .. } => all(&[*function, *fcinfo]),
@@ -262,6 +265,8 @@ impl Program {
     pub fn size(&self) -> usize {
         let weight = |op: &Op| match op {
             Op::Fetch(fetch) => 8 + 4 * fetch.columns.len(),
+            Op::Helper(helper, _) if helper.is_inlined() => 8,
+            Op::Native(builtin, _) if builtin.lowering.helper().is_some_and(Helper::is_inlined) => 8,
             _ => 1,
         };
         self.blocks.len() + self.ops().map(weight).sum::<usize>()

@@ -15,9 +15,9 @@ mod simplify;
 mod value;
 mod verify;
 
-pub use builder::{Builder, Path};
+pub use builder::{Builder, OpenLiteral, Path};
 pub use field::{Abi, Field, Position};
-pub use helper::Helper;
+pub use helper::{Helper, UNCOVERED};
 pub use ir::{
     Bindings, Block, BlockId, Comparison, Exit, Fetch, Inst, Library, Op, Place, Program, Symbol,
 };

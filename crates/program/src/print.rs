@@ -86,6 +86,7 @@ impl Display for Op {
             Self::Address(place) => write!(f, "address {place}"),
             Self::Store(place, value) => write!(f, "store {place}, {value}"),
             Self::Convert(value) => write!(f, "convert {value}"),
+            Self::Decimal(words) => write!(f, "decimal {}", list(words)),
             Self::Not(value) => write!(f, "not {value}"),
             Self::And(a, b) => write!(f, "and {a}, {b}"),
             Self::Or(a, b) => write!(f, "or {a}, {b}"),

@@ -18,6 +18,8 @@ pub enum Type {
     F32,
     /// A double-precision float.
     F64,
+    /// A numeric as a scaled integer, in the three words that `bitcode/decimal.h` describes.
+    Decimal,
 }
 
 /// The result of one instruction, or a parameter of a block. It is assigned once.

@@ -142,6 +142,7 @@ fn is_well_typed(inst: &Inst) -> bool {
             words(&[place.base, place.index]) && value.ty() == place.field.ty()
         }
         Op::Convert(value) => result.is_some_and(|to| (to == Type::Word) != words(&[*value])),
+        Op::Decimal(parts) => words(parts) && result == Some(Type::Decimal),
         Op::Not(value) => value.ty() == Type::Bool && result == Some(Type::Bool),
         Op::And(a, b) | Op::Or(a, b) => a.ty() == b.ty() && result == Some(a.ty()),
         Op::Compare(_, a, b) => a.ty() == b.ty() && result == Some(Type::Bool),
@@ -157,6 +158,9 @@ fn is_well_typed(inst: &Inst) -> bool {
             words(&[*function, *fcinfo]) && result == Some(Type::Word)
         }
         Op::Invoke(function, args) => words(&[*function]) && words(args),
-        Op::Helper(helper, args) => words(args) && args.len() == helper.arity(),
+        Op::Helper(helper, args) => {
+            args.iter().map(|arg| arg.ty()).eq(helper.params().iter().copied())
+                && result.is_none_or(|ty| ty == helper.result())
+        }
     }
 }

@@ -23,7 +23,7 @@ fn returning(mut b: Builder, result: Nullable) -> Program {
 
 /// `input + literal`, and NULL on overflow.
 fn sum(literal: usize) -> Program {
-    let mut b = Builder::default();
+    let mut b = Builder::new(|_| [0; 3]);
     let (input, literal) = (supplied(&mut b), b.bind(literal));
     let add = |b: &mut Builder| {
         let (sum, failed) = b.native(builtins::find("int4pl").unwrap(), &[input.value, literal]);
@@ -45,7 +45,7 @@ fn literals_are_no_part_of_a_program() {
 
 #[test]
 fn known_conditions_and_unused_values_leave_nothing() {
-    let mut b = Builder::default();
+    let mut b = Builder::new(|_| [0; 3]);
     let input = supplied(&mut b);
     let never = b.and(input.null, Value::FALSE);
     let narrow = b.convert(input.value, Type::I32);

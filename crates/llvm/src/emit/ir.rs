@@ -1,6 +1,9 @@
 //! A small builder over inkwell's, on which every value is an integer.
 //!
-//! Pointers are words and floats are their bits, as in a Datum. LLVM folds the casts away.
+//! Pointers are words and floats are their bits, as in a Datum, and a decimal is its words side by
+//! side. LLVM folds the casts and shifts away.
+
+use std::num::NonZeroU32;
 
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
@@ -15,6 +18,8 @@ use inkwell::values::{
 };
 use inkwell::{AddressSpace, IntPredicate};
 use jit_program::{Abi, Field, Helper, Type};
+
+const DECIMAL_WORDS: u32 = 3;
 
 pub(crate) type Int<'ctx> = IntValue<'ctx>;
 
@@ -47,7 +52,7 @@ macro_rules! binary_operations {
 impl<'ctx> Ir<'_, 'ctx> {
     binary_operations! {
         add => Add, sdiv => SDiv, srem => SRem, mul => Mul,
-        and => And, or => Or, xor => Xor, lshr => LShr,
+        and => And, or => Or, xor => Xor, lshr => LShr, shl => Shl,
     }
 
     pub fn ty(&self, ty: Type) -> IntType<'ctx> {
@@ -56,6 +61,10 @@ impl<'ctx> Ir<'_, 'ctx> {
             Type::I16 => self.context.i16_type(),
             Type::I32 | Type::F32 => self.context.i32_type(),
             Type::Word | Type::F64 => self.context.i64_type(),
+            Type::Decimal => {
+                let bits = NonZeroU32::new(64 * DECIMAL_WORDS).expect("not zero");
+                self.context.custom_width_int_type(bits).expect("a valid width")
+            }
         }
     }
 
@@ -103,6 +112,17 @@ impl<'ctx> Ir<'_, 'ctx> {
     /// Truncates, or extends with zeros.
     pub fn unsigned(&self, value: Int<'ctx>, to: IntType<'ctx>) -> Int<'ctx> {
         built(self.builder.build_int_cast_sign_flag(value, to, false, ""))
+    }
+
+    pub fn decimal(&self, words: [Int<'ctx>; 3]) -> Int<'ctx> {
+        let ty = self.ty(Type::Decimal);
+        words.into_iter().rfold(ty.const_zero(), |high, word| {
+            self.or(self.shl(high, like(high, 64)), self.unsigned(word, ty))
+        })
+    }
+
+    pub fn words(&self, decimal: Int<'ctx>) -> [Int<'ctx>; 3] {
+        [0, 64, 128].map(|shift| self.unsigned(self.lshr(decimal, like(decimal, shift)), self.ty(Type::Word)))
     }
 
     /// Between a Datum and a native value, as PostgreSQL's `DatumGet…` and `…GetDatum` do.
@@ -263,19 +283,44 @@ impl<'ctx> Ir<'_, 'ctx> {
     ) -> Option<Int<'ctx>> {
         // Of a C `bool`, only the low byte is defined.
         let returned = result.map(|ty| if ty == Type::Bool { self.sized(1) } else { self.ty(ty) });
-        let ty = self.signature(args.len(), returned);
+        let ty = self.signature(&vec![self.ty(Type::Word).into(); args.len()], returned);
         let args: Vec<_> = args.iter().map(|&arg| arg.into()).collect();
         let call = built(self.builder.build_indirect_call(ty, self.pointer(function), &args, ""));
         Some(self.convert(call.try_as_basic_value().basic()?.into_int_value(), result?))
     }
 
+    /// Arguments narrower than a word become Datums.
     pub fn helper(&self, helper: Helper, args: &[Int<'ctx>]) -> Int<'ctx> {
+        let mut passed: Vec<BasicValueEnum<'ctx>> = Vec::new();
+        for (&arg, &ty) in args.iter().zip(helper.params()) {
+            match ty {
+                Type::Decimal => passed.extend(self.words(arg).map(BasicValueEnum::from)),
+                _ => passed.push(self.convert(arg, Type::Word).into()),
+            }
+        }
+        let out = (helper.result() == Type::Decimal).then(|| self.local(self.ty(Type::Word).array_type(DECIMAL_WORDS)));
+        passed.extend(out.map(BasicValueEnum::from));
         let function = self.module.get_function(helper.symbol()).unwrap_or_else(|| {
-            let ty = self.signature(helper.arity(), Some(self.ty(Type::Word)));
-            self.module.add_function(helper.symbol(), ty, None)
+            let params: Vec<_> = passed.iter().map(|arg| arg.get_type().into()).collect();
+            self.module.add_function(helper.symbol(), self.signature(&params, out.is_none().then(|| self.ty(Type::Word))), None)
         });
-        let args: Vec<_> = args.iter().map(|&arg| arg.into()).collect();
-        self.call(function, &args).into_int_value()
+        let passed: Vec<_> = passed.into_iter().map(Into::into).collect();
+        let call = built(self.builder.build_call(function, &passed, ""));
+        match out {
+            Some(out) => self.decimal([0, 8, 16].map(|at| self.read(self.offset(out, self.word(at)), 8))),
+            None => call.try_as_basic_value().unwrap_basic().into_int_value(),
+        }
+    }
+
+    /// Room on the stack. Only that of the entry block can be turned into registers.
+    pub fn local(&self, ty: impl BasicType<'ctx>) -> PointerValue<'ctx> {
+        let entry = self.function.get_first_basic_block().expect("the function has begun");
+        let builder = self.context.create_builder();
+        match entry.get_first_instruction() {
+            Some(first) => builder.position_before(&first),
+            None => builder.position_at_end(entry),
+        }
+        built(builder.build_alloca(ty, ""))
     }
 
     pub fn call(
@@ -297,11 +342,10 @@ impl<'ctx> Ir<'_, 'ctx> {
         self.call(function, &args.into_iter().map(Into::into).collect::<Vec<_>>())
     }
 
-    fn signature(&self, words: usize, result: Option<IntType<'ctx>>) -> FunctionType<'ctx> {
-        let params = vec![BasicMetadataTypeEnum::from(self.ty(Type::Word)); words];
+    fn signature(&self, params: &[BasicMetadataTypeEnum<'ctx>], result: Option<IntType<'ctx>>) -> FunctionType<'ctx> {
         match result {
-            Some(ty) => ty.fn_type(&params, false),
-            None => self.context.void_type().fn_type(&params, false),
+            Some(ty) => ty.fn_type(params, false),
+            None => self.context.void_type().fn_type(params, false),
         }
     }
 }

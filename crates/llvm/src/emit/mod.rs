@@ -98,6 +98,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
             Value::Register(register) => {
                 self.registers[register.id as usize].expect("verified to be defined")
             }
+            // The only constant decimal is what a NULL holds: a box without a numeric.
+            Value::Constant(Type::Decimal, _) => self.ir.decimal([0, usize::MAX, 0].map(|word| self.ir.word(word))),
             Value::Constant(ty, bits) => self.ir.ty(ty).const_int(bits as u64, true),
             // Loaded at each use, so that a rare path's bindings cost the common path nothing.
             Value::Bound(index) => {
@@ -135,6 +137,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 return None;
             }
             Op::Convert(value) => ir.convert(get(value), ty?),
+            Op::Decimal(words) => ir.decimal(words.each_ref().map(get)),
             Op::Not(value) => ir.not(get(value)),
             Op::And(a, b) => ir.and(get(a), get(b)),
             Op::Or(a, b) => ir.or(get(a), get(b)),

@@ -4,15 +4,17 @@
 //! wherever it fails the decoder has PostgreSQL's own function decide. So no lowering raises an
 //! error: it only has to notice that PostgreSQL might.
 
+mod manual;
 mod table;
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
-use crate::{Comparison, Type};
+pub use self::manual::manual;
+use crate::{Comparison, Helper, Type};
 
-/// A strict function of the server.
+/// A function of the server. All but some aggregate transitions are strict.
 #[derive(Debug, Eq, PartialEq)]
 pub struct Builtin {
     /// Its C name, which is `prosrc` in `pg_proc`.
@@ -23,6 +25,45 @@ pub struct Builtin {
     pub result: Type,
     /// How it is computed.
     pub lowering: Lowering,
+    /// When the lowering may be used.
+    pub needs: Needs,
+    /// Whether some arguments make the function raise an error.
+    pub raises: bool,
+    /// Whether it may allocate memory, as any function may that has to detoast.
+    pub allocates: bool,
+}
+
+/// What a call must satisfy for the lowering to be exact.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Needs {
+    /// Any call will do.
+    Nothing,
+    /// A collation under which only equal bytes are equal.
+    Deterministic,
+    /// A collation that orders by bytes.
+    ByteOrder,
+    /// A deterministic collation. The lowering takes a kernel for the pattern as a third argument.
+    Pattern(Syntax, Case),
+    /// It advances an aggregate's state.
+    Aggregate,
+    /// Likewise, and the state is read only by functions that can be made to settle a subtotal.
+    Subtotal,
+}
+
+/// The language of a pattern.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Syntax {
+    Like,
+    Regex,
+}
+
+/// Whether a pattern tells upper from lower case.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Case {
+    Sensitive,
+    Insensitive,
 }
 
 impl Hash for Builtin {
@@ -78,18 +119,43 @@ pub enum Lowering {
     Widen,
     /// A cast that fails on a value out of the result's range.
     Narrow,
+    /// Adds one to the first argument, and fails on overflow.
+    Increment,
+    /// The first of two integers if it compares so with the second, and else the second.
+    PickInteger(Comparison),
+    /// Likewise for floats.
+    PickFloat(Comparison),
+    /// What a helper gives.
+    Helper(Helper),
+    /// Likewise, for a function that can return NULL. A helper that gives a word says so with zero.
+    Optional(Helper),
+    /// Compares what a helper gives with zero.
+    Test(Helper, Comparison),
+    /// A helper advances an aggregate's state where it lies.
+    InPlace(Helper),
 }
 
 impl Lowering {
+    /// The helper that does the work, if one does.
+    pub const fn helper(self) -> Option<Helper> {
+        match self {
+            Self::Helper(helper) | Self::Optional(helper) | Self::Test(helper, _) | Self::InPlace(helper) => Some(helper),
+            _ => None,
+        }
+    }
+
     /// Whether some values are left to PostgreSQL's function.
-    pub fn can_fail(self) -> bool {
+    pub const fn can_fail(self) -> bool {
         use Lowering::*;
-        matches!(self, Integer(_) | Float(_) | NegateInteger | AbsInteger | Narrow)
+        match self.helper() {
+            Some(helper) => helper.is_partial(),
+            None => matches!(self, Integer(_) | Float(_) | NegateInteger | AbsInteger | Narrow | Increment),
+        }
     }
 
     /// Whether it is harmless to run on the arbitrary bits of a NULL.
     pub fn accepts_any_bits(self) -> bool {
-        !self.can_fail()
+        !self.can_fail() && self.helper().is_none()
     }
 }
 

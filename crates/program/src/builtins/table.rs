@@ -2,13 +2,74 @@
 
 use super::Arithmetic::{Add, Divide, Modulo, Multiply, Subtract};
 use super::Bitwise::{And, Or, Xor};
+use super::Case::{Insensitive, Sensitive};
 use super::Lowering::*;
+use super::Needs::{self, Aggregate, ByteOrder, Deterministic, Nothing, Pattern, Subtotal};
+use super::Syntax::{Like, Regex};
 use super::{Builtin, Lowering};
 use crate::Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
-use crate::Type::{self, Bool, F32, F64, I16, I32, Word};
+use crate::Helper as H;
+use crate::Type::{self, Bool, Decimal, F32, F64, I16, I32, Word};
 
+/// A lowering of the emitter's fails where PostgreSQL raises. One by a helper is taken to work on
+/// varlenas, which may have to be detoasted, and to raise nothing.
 const fn row(name: &'static str, args: &'static [Type], result: Type, how: Lowering) -> Builtin {
-    Builtin { name, args, result, lowering: how }
+    let by_helper = how.helper().is_some();
+    let raises = how.can_fail() && !by_helper;
+    Builtin { name, args, result, lowering: how, needs: Nothing, raises, allocates: by_helper }
+}
+
+impl Builtin {
+    const fn needing(self, needs: Needs) -> Self {
+        Self { needs, ..self }
+    }
+
+    const fn raising(self) -> Self {
+        Self { raises: true, ..self }
+    }
+
+    /// For a helper whose arguments and result are not varlenas.
+    const fn fixed_size(self) -> Self {
+        Self { allocates: false, ..self }
+    }
+}
+
+/// Rows whose helpers compare, named with a stem, `eq`, `ne` and so on, and an ending.
+macro_rules! tests {
+    ($stem:literal * $end:literal, $args:expr, $differ:expr, $order:expr, $finish:ident($($equal:expr)?; $($less:expr)?)) => {
+        &[
+            row(concat!($stem, "eq", $end), &$args, Bool, Test($differ, Eq)).$finish($($equal)?),
+            row(concat!($stem, "ne", $end), &$args, Bool, Test($differ, Ne)).$finish($($equal)?),
+            row(concat!($stem, "lt", $end), &$args, Bool, Test($order, Lt)).$finish($($less)?),
+            row(concat!($stem, "le", $end), &$args, Bool, Test($order, Le)).$finish($($less)?),
+            row(concat!($stem, "gt", $end), &$args, Bool, Test($order, Gt)).$finish($($less)?),
+            row(concat!($stem, "ge", $end), &$args, Bool, Test($order, Ge)).$finish($($less)?),
+        ]
+    };
+}
+
+/// A match and its negation. A pattern can be malformed.
+macro_rules! pattern {
+    ($name:literal, $negation:literal, $needs:expr) => {
+        &[
+            row($name, &[Word; 3], Bool, Test(H::MatchPattern, Ne)).needing($needs).raising(),
+            row($negation, &[Word; 3], Bool, Test(H::MatchPattern, Eq)).needing($needs).raising(),
+        ]
+    };
+}
+
+/// The transitions of max and min.
+macro_rules! extremes {
+    ($stem:literal, $ty:expr, $how:expr) => {
+        &[
+            row(concat!($stem, "larger"), &[$ty, $ty], $ty, $how(Gt)),
+            row(concat!($stem, "smaller"), &[$ty, $ty], $ty, $how(Lt)),
+        ]
+    };
+}
+
+const fn in_place(name: &'static str, args: &'static [Type], helper: H) -> Builtin {
+    row(name, args, Word, InPlace(helper)).needing(Aggregate)
 }
 
 /// The six rows that PostgreSQL names with a stem and `eq`, `ne` and so on.
@@ -119,4 +180,90 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
     // Dates and times. timestamptz compares with the functions of timestamp.
     comparisons!("date_", [I32, I32], CompareSigned),
     comparisons!("timestamp_", [Word, Word], CompareSigned),
+    comparisons!("time_", [Word, Word], CompareSigned),
+    tests!("date_" * "_timestamp", [I32, Word], H::DateTimestampOrder, H::DateTimestampOrder, fixed_size(;)),
+    tests!("timestamp_" * "_date", [Word, I32], H::TimestampDateOrder, H::TimestampDateOrder, fixed_size(;)),
+    tests!("interval_" * "", [Word, Word], H::IntervalOrder, H::IntervalOrder, fixed_size(;)),
+    &[
+        row("date_pli", &[I32, I32], I32, Helper(H::DateAdd)).fixed_size().raising(),
+        row("date_mii", &[I32, I32], I32, Helper(H::DateSubtract)).fixed_size().raising(),
+        row("date_mi", &[I32, I32], I32, Helper(H::DateDifference)).fixed_size().raising(),
+        row("date_timestamp", &[I32], Word, Helper(H::DateTimestamp)).fixed_size().raising(),
+        row("timestamp_mi", &[Word, Word], Word, Helper(H::TimestampDifference)).raising(),
+        row("timestamp_trunc", &[Word, Word], Word, Helper(H::TimestampTruncate)).raising(),
+        row("extract_date", &[Word, I32], Decimal, Optional(H::DateExtract)).raising(),
+        row("extract_timestamp", &[Word, Word], Decimal, Optional(H::TimestampExtract)).raising(),
+    ],
+    // numeric
+    tests!("numeric_" * "", [Decimal, Decimal], H::DecimalOrder, H::DecimalOrder, needing(Nothing; Nothing)),
+    &[
+        row("numeric_add", &[Decimal, Decimal], Decimal, Helper(H::DecimalAdd)).raising(),
+        row("numeric_sub", &[Decimal, Decimal], Decimal, Helper(H::DecimalSubtract)).raising(),
+        row("numeric_mul", &[Decimal, Decimal], Decimal, Helper(H::DecimalMultiply)).raising(),
+        row("numeric_uminus", &[Decimal], Decimal, Helper(H::DecimalNegate)),
+        row("numeric_abs", &[Decimal], Decimal, Helper(H::DecimalAbs)),
+        row("int2_numeric", &[I16], Decimal, Helper(H::DecimalOfInteger)),
+        row("int4_numeric", &[I32], Decimal, Helper(H::DecimalOfInteger)),
+        row("int8_numeric", &[Word], Decimal, Helper(H::DecimalOfInteger)),
+    ],
+    // Strings. varchar uses the functions of text.
+    tests!("bpchar" * "", [Word, Word], H::PaddedDiffer, H::PaddedOrder, needing(Deterministic; ByteOrder)),
+    tests!("name" * "", [Word, Word], H::NameOrder, H::NameOrder, needing(Deterministic; ByteOrder)),
+    tests!("bytea" * "", [Word, Word], H::TextDiffer, H::TextOrder, needing(Nothing; Nothing)),
+    tests!("char" * "", [Word, Word], H::CharOrder, H::CharOrder, fixed_size(;)),
+    tests!("uuid_" * "", [Word, Word], H::UuidOrder, H::UuidOrder, fixed_size(;)),
+    &[
+        row("texteq", &[Word, Word], Bool, Test(H::TextDiffer, Eq)).needing(Deterministic),
+        row("textne", &[Word, Word], Bool, Test(H::TextDiffer, Ne)).needing(Deterministic),
+        row("text_lt", &[Word, Word], Bool, Test(H::TextOrder, Lt)).needing(ByteOrder),
+        row("text_le", &[Word, Word], Bool, Test(H::TextOrder, Le)).needing(ByteOrder),
+        row("text_gt", &[Word, Word], Bool, Test(H::TextOrder, Gt)).needing(ByteOrder),
+        row("text_ge", &[Word, Word], Bool, Test(H::TextOrder, Ge)).needing(ByteOrder),
+        row("textlen", &[Word], I32, Helper(H::TextLength)),
+        row("textoctetlen", &[Word], I32, Helper(H::TextSize)),
+        row("bpcharlen", &[Word], I32, Helper(H::PaddedLength)),
+        row("jsonb_object_field_text", &[Word, Word], Word, Optional(H::JsonbText)),
+    ],
+    pattern!("textlike", "textnlike", Pattern(Like, Sensitive)),
+    pattern!("texticlike", "texticnlike", Pattern(Like, Insensitive)),
+    pattern!("textregexeq", "textregexne", Pattern(Regex, Sensitive)),
+    pattern!("texticregexeq", "texticregexne", Pattern(Regex, Insensitive)),
+    // Hashes. Dates and oids hash as the 32-bit integers that they are, timestamps as 64-bit ones.
+    &[
+        row("hashint2", &[I16], Word, Helper(H::HashInteger)).fixed_size(),
+        row("hashint4", &[I32], Word, Helper(H::HashInteger)).fixed_size(),
+        row("hashint8", &[Word], Word, Helper(H::HashInteger)).fixed_size(),
+        row("hashoid", &[I32], Word, Helper(H::HashInteger)).fixed_size(),
+        row("hashdate", &[I32], Word, Helper(H::HashInteger)).fixed_size(),
+        row("timestamp_hash", &[Word], Word, Helper(H::HashInteger)).fixed_size(),
+        row("timestamptz_hash", &[Word], Word, Helper(H::HashInteger)).fixed_size(),
+        row("hashtext", &[Word], Word, Helper(H::HashText)).needing(Deterministic),
+        row("hashbpchar", &[Word], Word, Helper(H::HashPadded)).needing(Deterministic),
+    ],
+    // Aggregate transitions. Sums of floats use their addition, above.
+    extremes!("int2", I16, PickInteger),
+    extremes!("int4", I32, PickInteger),
+    extremes!("int8", Word, PickInteger),
+    extremes!("date_", I32, PickInteger),
+    extremes!("timestamp_", Word, PickInteger),
+    extremes!("float4", F32, PickFloat),
+    extremes!("float8", F64, PickFloat),
+    &[
+        row("booland_statefunc", &[Bool, Bool], Bool, Bits(And)),
+        row("boolor_statefunc", &[Bool, Bool], Bool, Bits(Or)),
+        row("int8inc", &[Word], Word, Increment),
+        row("int8inc_any", &[Word, Word], Word, Increment).needing(Aggregate),
+        row("int2_sum", &[Word, I16], Word, Integer(Add)).needing(Aggregate),
+        row("int4_sum", &[Word, I32], Word, Integer(Add)).needing(Aggregate),
+        in_place("int2_avg_accum", &[Word, I16], H::AverageInteger).fixed_size(),
+        in_place("int4_avg_accum", &[Word, I32], H::AverageInteger).fixed_size(),
+        in_place("int8_avg_accum", &[Word, Word], H::SumInteger).fixed_size(),
+        in_place("int2_accum", &[Word, I16], H::SumInteger).fixed_size(),
+        in_place("int4_accum", &[Word, I32], H::SumInteger).fixed_size(),
+        in_place("float4_accum", &[Word, F32], H::AccumulateFloat4).fixed_size().raising(),
+        in_place("float8_accum", &[Word, F64], H::AccumulateFloat8).fixed_size().raising(),
+        in_place("numeric_avg_accum", &[Word, Decimal], H::SumDecimal).needing(Subtotal),
+        in_place("numeric_larger", &[Word, Decimal], H::StayAbove),
+        in_place("numeric_smaller", &[Word, Decimal], H::StayBelow),
+    ],
 ];

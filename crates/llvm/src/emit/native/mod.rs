@@ -6,8 +6,8 @@ mod integer;
 
 use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
-use jit_program::Comparison;
-use jit_program::builtins::{Builtin, Lowering};
+use jit_program::builtins::{Arithmetic, Builtin, Lowering};
+use jit_program::{Comparison, Helper, Type, UNCOVERED};
 
 use super::ir::{Int, Ir};
 
@@ -21,6 +21,15 @@ impl<'ctx> Fast<'_, 'ctx> {
     /// Leaves the operation to PostgreSQL unless `condition` holds.
     fn require(&self, condition: Int<'ctx>) {
         self.ir.guard(condition, self.failed.expect("the table says that this lowering can fail"));
+    }
+
+    fn helper(&self, helper: Helper, args: &[Int<'ctx>]) -> Int<'ctx> {
+        let result = self.ir.helper(helper, args);
+        if helper.is_partial() {
+            let mark = if helper.result() == Type::Decimal { self.ir.words(result)[1] } else { result };
+            self.require(self.ir.is(mark, IntPredicate::NE, UNCOVERED));
+        }
+        result
     }
 }
 
@@ -44,6 +53,13 @@ pub(super) fn lower<'ctx>(
         Lowering::AbsFloat => fast.abs_float(args[0]),
         Lowering::Widen => fast.widen(args[0], builtin.args[0], builtin.result),
         Lowering::Narrow => fast.narrow(args[0], builtin.args[0], builtin.result),
+        Lowering::Increment => fast.integer(Arithmetic::Add, args[0], ir.word(1)),
+        Lowering::PickInteger(how) => ir.select(fast.compare_integers(signed(how), args[0], args[1]), args[0], args[1]),
+        Lowering::PickFloat(how) => ir.select(fast.compare_floats(how, args[0], args[1]), args[0], args[1]),
+        Lowering::Helper(helper) | Lowering::Optional(helper) | Lowering::InPlace(helper) => {
+            ir.convert(fast.helper(helper, args), builtin.result)
+        }
+        Lowering::Test(helper, how) => ir.is(fast.helper(helper, args), signed(how), 0),
     }
 }
 

@@ -1,0 +1,104 @@
+/* Aggregate transitions. Neither the state nor the input is NULL. */
+#include "aggregate.h"
+
+#include <math.h>
+
+#include "catalog/pg_type_d.h"
+#include "utils/array.h"
+
+/* CREATE AGGREGATE can give a state any array to start from. */
+INLINE void *
+elements(Datum state, int count, Oid type)
+{
+    ArrayType *array = (ArrayType *) DatumGetPointer(state);
+    bool fits = VARATT_IS_4B_U(array) && ARR_NDIM(array) == 1 && !ARR_HASNULL(array) &&
+                ARR_ELEMTYPE(array) == type && ARR_DIMS(array)[0] == count;
+
+    return likely(fits) ? (char *) array + ARR_OVERHEAD_NONULLS(1) : NULL;
+}
+
+int64
+jit_average_integer(Datum state, int64 input)
+{
+    int64 *count_and_sum = elements(state, 2, INT8OID);
+
+    if (count_and_sum == NULL)
+        return UNCOVERED;
+    count_and_sum[0]++;
+    count_and_sum[1] += input;
+    return 0;
+}
+
+int64
+jit_sum_integer(Datum datum, int64 input)
+{
+    IntegerState *state = (IntegerState *) datum;
+
+    if (state->has_squares)
+        state->squares += (int128) input * input;
+    state->sum += input;
+    state->count++;
+    return 0;
+}
+
+/* The update of Youngs and Cramer. To be bit-identical, it must round where PostgreSQL's does. */
+INLINE int64
+accumulate(Datum state, double input)
+{
+    double *moments = elements(state, 3, FLOAT8OID);
+
+    if (moments == NULL)
+        return UNCOVERED;
+
+    double before = moments[0];
+    double count = before + 1;
+    double sum = moments[1] + input;
+    double excess = input * count - sum;
+    double deviations = moments[2] + excess * excess / (count * before);
+
+    /* The first input divides by zero, and so goes the way of infinities and NaN. */
+    if (unlikely(!(before > 0 && isfinite(sum) && isfinite(deviations))))
+        return UNCOVERED;
+    moments[0] = count;
+    moments[1] = sum;
+    moments[2] = deviations;
+    return 0;
+}
+
+int64
+jit_accumulate_float8(Datum state, Datum input)
+{
+    return accumulate(state, DatumGetFloat8(input));
+}
+
+int64
+jit_accumulate_float4(Datum state, Datum input)
+{
+    return accumulate(state, DatumGetFloat4(input));
+}
+
+/* No table has the 2^62 rows that it would take to overflow here. */
+int64
+jit_sum_decimal(Datum state, DECIMAL_PARAMS(input))
+{
+    Subtotal *subtotal = &((NumericState *) state)->subtotal;
+
+    if (unlikely(input_scale != subtotal->scale))
+        return jit_sum_decimal_wide(state, DECIMAL_ARGS(DECIMAL(input)));
+    subtotal->sum += input_low;
+    subtotal->count++;
+    return 0;
+}
+
+/* On a tie the input wins, and its scale may differ. */
+int64
+jit_stay_above(Datum state, DECIMAL_PARAMS(input))
+{
+    return decimal_order(open_decimal(state), DECIMAL(input)) > 0 ? 0 : UNCOVERED;
+}
+
+int64
+jit_stay_below(Datum state, DECIMAL_PARAMS(input))
+{
+    return decimal_order(DECIMAL(input), open_decimal(state)) > 0 ? 0 : UNCOVERED;
+}

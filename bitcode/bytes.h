@@ -1,0 +1,49 @@
+/* The data of a varlena, read where it lies. */
+#pragma once
+
+#include "helper.h"
+
+typedef struct Bytes
+{
+    const char *start;
+    size_t size;
+} Bytes;
+
+/* False for a value that is compressed, toasted or expanded. */
+INLINE bool
+in_place(Datum datum, Bytes *bytes)
+{
+    const char *varlena = DatumGetPointer(datum);
+
+    if (likely(VARATT_IS_1B(varlena) && !VARATT_IS_1B_E(varlena)))
+    {
+        *bytes = (Bytes){varlena + VARHDRSZ_SHORT, VARSIZE_1B(varlena) - VARHDRSZ_SHORT};
+        return true;
+    }
+    if (!VARATT_IS_4B_U(varlena))
+        return false;
+    *bytes = (Bytes){varlena + VARHDRSZ, VARSIZE_4B(varlena) - VARHDRSZ};
+    return true;
+}
+
+/*
+ * The `count` bytes before `end`, at most 8, in the high end of a word whose rest is zero. This
+ * takes one load and no branch, by also reading what precedes them. A varlena always has that
+ * much before it: a tuple's header, an array's, or that of its memory chunk.
+ */
+INLINE uint64
+last_bytes(const char *end, size_t count)
+{
+    uint64 word;
+
+    memcpy(&word, end - sizeof word, sizeof word);
+    return word & ~(~UINT64CONST(0) >> 4 * count >> 4 * count);
+}
+
+INLINE Bytes
+without_padding(Bytes string)
+{
+    while (string.size > 0 && string.start[string.size - 1] == ' ')
+        string.size--;
+    return string;
+}

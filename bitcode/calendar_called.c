@@ -1,0 +1,189 @@
+/* extract and date_trunc, for the usual units and the years 1 to 9999. */
+#include "decimal.h"
+
+#include "utils/datetime.h"
+
+#define FIRST_DAY (1721426 - POSTGRES_EPOCH_JDATE)
+#define LAST_DAY (5373484 - POSTGRES_EPOCH_JDATE)
+#define MICROSECOND_PLACES 6
+
+typedef enum Unit
+{
+    UNIT_YEAR,
+    UNIT_MONTH,
+    UNIT_DAY,
+    UNIT_QUARTER,
+    UNIT_WEEK,
+    UNIT_DOW,
+    UNIT_ISODOW,
+    UNIT_DOY,
+    UNIT_EPOCH,
+    UNIT_HOUR,
+    UNIT_MINUTE,
+    UNIT_SECOND,
+    UNIT_OTHER
+} Unit;
+
+/* PostgreSQL spends more on looking the unit up, in each call, than on the calendar. */
+static Unit
+unit_of(Datum text)
+{
+    static const char names[UNIT_OTHER][sizeof(uint64)] = {
+        "year", "month", "day", "quarter", "week", "dow",
+        "isodow", "doy", "epoch", "hour", "minute", "second"};
+    Bytes name;
+
+    if (!in_place(text, &name) || name.size == 0 || name.size >= sizeof(uint64))
+        return UNIT_OTHER;
+
+    uint64 lower_case = last_bytes(name.start + name.size, name.size) | 0x2020202020202020;
+    uint64 word = lower_case >> 8 * (sizeof word - name.size);
+    Unit unit = UNIT_YEAR;
+
+    while (unit < UNIT_OTHER && memcmp(names[unit], &word, sizeof word) != 0)
+        unit++;
+    return unit;
+}
+
+typedef struct Moment
+{
+    int64 day;
+    int64 time;
+} Moment;
+
+static Moment
+moment_of(int64 timestamp)
+{
+    int64 time = timestamp % USECS_PER_DAY;
+
+    return (Moment){timestamp / USECS_PER_DAY - (time < 0), time + (time < 0) * USECS_PER_DAY};
+}
+
+static bool
+is_covered(int64 day)
+{
+    return day >= FIRST_DAY && day <= LAST_DAY;
+}
+
+/* From 0 for Monday, which the first covered day is. */
+static int64
+weekday(int64 day)
+{
+    return (day - FIRST_DAY) % 7;
+}
+
+typedef struct Civil
+{
+    int year, month, day;
+} Civil;
+
+static Civil
+civil_of(int64 day)
+{
+    Civil civil;
+
+    j2date((int) day + POSTGRES_EPOCH_JDATE, &civil.year, &civil.month, &civil.day);
+    return civil;
+}
+
+/* The first day of the period of so many months in which `day` lies. */
+static int64
+period_start(int64 day, int months)
+{
+    Civil civil = civil_of(day);
+
+    return date2j(civil.year, civil.month - (civil.month - 1) % months, 1) - POSTGRES_EPOCH_JDATE;
+}
+
+int64
+jit_timestamp_truncate(Datum unit, int64 timestamp)
+{
+    Moment moment = moment_of(timestamp);
+
+    switch (is_covered(moment.day) ? unit_of(unit) : UNIT_OTHER)
+    {
+    case UNIT_YEAR:
+        return period_start(moment.day, 12) * USECS_PER_DAY;
+    case UNIT_QUARTER:
+        return period_start(moment.day, 3) * USECS_PER_DAY;
+    case UNIT_MONTH:
+        return period_start(moment.day, 1) * USECS_PER_DAY;
+    case UNIT_WEEK:
+        return (moment.day - weekday(moment.day)) * USECS_PER_DAY;
+    case UNIT_DAY:
+        return timestamp - moment.time;
+    case UNIT_HOUR:
+        return timestamp - moment.time % USECS_PER_HOUR;
+    case UNIT_MINUTE:
+        return timestamp - moment.time % USECS_PER_MINUTE;
+    case UNIT_SECOND:
+        return timestamp - moment.time % USECS_PER_SEC;
+    default:
+        return UNCOVERED;
+    }
+}
+
+static int64
+date_field(Unit unit, int64 day)
+{
+    switch (unit)
+    {
+    case UNIT_YEAR:
+        return civil_of(day).year;
+    case UNIT_QUARTER:
+        return (civil_of(day).month + 2) / 3;
+    case UNIT_MONTH:
+        return civil_of(day).month;
+    case UNIT_DAY:
+        return civil_of(day).day;
+    case UNIT_DOW:
+        return (weekday(day) + 1) % 7;
+    case UNIT_ISODOW:
+        return weekday(day) + 1;
+    case UNIT_DOY:
+        return day - period_start(day, 12) + 1;
+    case UNIT_EPOCH:
+        return (day + POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY;
+    default:
+        return UNCOVERED;
+    }
+}
+
+static Decimal
+whole(int64 value)
+{
+    return (Decimal){value, value == UNCOVERED ? UNCOVERED : 0, 0};
+}
+
+void
+jit_date_extract(Datum unit, int64 date, Decimal *out)
+{
+    *out = whole(is_covered(date) ? date_field(unit_of(unit), date) : UNCOVERED);
+}
+
+static Decimal
+timestamp_field(Unit unit, Moment moment)
+{
+    switch (unit)
+    {
+    case UNIT_HOUR:
+        return whole(moment.time / USECS_PER_HOUR);
+    case UNIT_MINUTE:
+        return whole(moment.time / USECS_PER_MINUTE % MINS_PER_HOUR);
+    case UNIT_SECOND:
+        return (Decimal){moment.time % USECS_PER_MINUTE, MICROSECOND_PLACES, 0};
+    case UNIT_EPOCH:
+        return (Decimal){date_field(unit, moment.day) * USECS_PER_SEC + moment.time,
+                         MICROSECOND_PLACES, 0};
+    default:
+        return whole(date_field(unit, moment.day));
+    }
+}
+
+void
+jit_timestamp_extract(Datum unit, int64 timestamp, Decimal *out)
+{
+    Moment moment = moment_of(timestamp);
+
+    *out = timestamp_field(is_covered(moment.day) ? unit_of(unit) : UNIT_OTHER, moment);
+}

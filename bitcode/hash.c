@@ -1,0 +1,52 @@
+/* Hashes. Tiers and workers share hash tables, so each must be PostgreSQL's to the bit. */
+#include "bytes.h"
+
+#include "common/hashfn.h"
+
+Datum
+jit_combine_hashes(Datum hash, Datum next)
+{
+    return __builtin_rotateleft32((uint32) hash, 1) ^ (uint32) next;
+}
+
+/* The last stage of Jenkins's lookup3. An integer hashes alike in every width that it fits. */
+Datum
+jit_hash_integer(int64 value)
+{
+    static const int rotations[] = {14, 11, 25, 16, 4, 14, 24};
+    const uint32 seed = 0x9e3779b9U + 4 + 3923095;
+    uint32 high = (uint32) (value >> 32) ^ (uint32) (value >> 63);
+    uint32 word[3] = {seed + ((uint32) value ^ high), seed, seed};
+
+#pragma unroll
+    for (int round = 0; round < 7; round++)
+    {
+        uint32 from = word[(round + 1) % 3];
+        uint32 *into = &word[(round + 2) % 3];
+
+        *into = (*into ^ from) - __builtin_rotateleft32(from, rotations[round]);
+    }
+    return word[2];
+}
+
+INLINE int64
+hash_of(Bytes string)
+{
+    return hash_bytes((const unsigned char *) string.start, (int) string.size);
+}
+
+int64
+jit_hash_text(Datum text)
+{
+    Bytes string;
+
+    return in_place(text, &string) ? hash_of(string) : UNCOVERED;
+}
+
+int64
+jit_hash_padded(Datum text)
+{
+    Bytes string;
+
+    return in_place(text, &string) ? hash_of(without_padding(string)) : UNCOVERED;
+}

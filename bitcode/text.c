@@ -1,0 +1,122 @@
+/* Strings, under collations for which their bytes decide. */
+#include "bytes.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/uuid.h"
+
+/* Short strings take no branch, which data would mispredict. */
+INLINE bool
+same_bytes(Bytes a, Bytes b)
+{
+    size_t size = Min(a.size, b.size);
+    size_t tail = Min(size, sizeof(uint64));
+    bool same = (a.size == b.size) &
+                (last_bytes(a.start + size, tail) == last_bytes(b.start + size, tail));
+
+    return (same & (size > tail)) ? memcmp(a.start, b.start, size - tail) == 0 : same;
+}
+
+INLINE int64
+byte_order(Bytes a, Bytes b)
+{
+    int order = memcmp(a.start, b.start, Min(a.size, b.size));
+
+    return order != 0 ? order : ORDER(a.size, b.size);
+}
+
+int64
+jit_text_differ(Datum left, Datum right)
+{
+    Bytes a, b;
+
+    return in_place(left, &a) && in_place(right, &b) ? !same_bytes(a, b) : UNCOVERED;
+}
+
+/* Most pairs differ within the shorter, so the padding is looked at last. */
+int64
+jit_padded_differ(Datum left, Datum right)
+{
+    Bytes a, b;
+
+    if (!in_place(left, &a) || !in_place(right, &b))
+        return UNCOVERED;
+
+    size_t common = Min(a.size, b.size);
+    Bytes longer = a.size > b.size ? a : b;
+
+    return !same_bytes((Bytes){a.start, common}, (Bytes){b.start, common}) ||
+           without_padding((Bytes){longer.start + common, longer.size - common}).size > 0;
+}
+
+int64
+jit_text_order(Datum left, Datum right)
+{
+    Bytes a, b;
+
+    return in_place(left, &a) && in_place(right, &b) ? byte_order(a, b) : UNCOVERED;
+}
+
+int64
+jit_padded_order(Datum left, Datum right)
+{
+    Bytes a, b;
+
+    if (!in_place(left, &a) || !in_place(right, &b))
+        return UNCOVERED;
+    return byte_order(without_padding(a), without_padding(b));
+}
+
+int64
+jit_name_order(Datum a, Datum b)
+{
+    return strncmp(DatumGetCString(a), DatumGetCString(b), NAMEDATALEN);
+}
+
+int64
+jit_char_order(Datum a, Datum b)
+{
+    return ORDER((uint8) a, (uint8) b);
+}
+
+int64
+jit_uuid_order(Datum a, Datum b)
+{
+    return memcmp(DatumGetPointer(a), DatumGetPointer(b), UUID_LEN);
+}
+
+int64
+jit_text_size(Datum text)
+{
+    Bytes string;
+
+    return in_place(text, &string) ? (int64) string.size : UNCOVERED;
+}
+
+/* In every server encoding, a byte without its high bit is a character. */
+INLINE int64
+characters(Bytes string)
+{
+    char any = 0;
+
+    for (size_t at = 0; at < string.size; at++)
+        any = (char) (any | string.start[at]);
+    if (IS_HIGHBIT_SET(any))
+        return pg_mbstrlen_with_len(string.start, (int) string.size);
+    return (int64) string.size;
+}
+
+int64
+jit_text_length(Datum text)
+{
+    Bytes string;
+
+    return in_place(text, &string) ? characters(string) : UNCOVERED;
+}
+
+int64
+jit_padded_length(Datum text)
+{
+    Bytes string;
+
+    return in_place(text, &string) ? characters(without_padding(string)) : UNCOVERED;
+}

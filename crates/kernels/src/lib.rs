@@ -1,0 +1,15 @@
+//! Matchers and lookup tables, which generated code calls.
+//!
+//! They are built from patterns and lists, which are users' values, and so belong to one
+//! execution's bindings. Each either answers as PostgreSQL would or says that it cannot.
+
+mod array;
+mod like;
+mod lookup;
+mod memo;
+mod pattern;
+mod regex;
+
+pub use lookup::{Element, Key, List, Lookup};
+pub use memo::Memo;
+pub use pattern::{Encoding, Pattern};

@@ -1,0 +1,94 @@
+//! Strings, collations and encodings.
+
+use std::ffi::{CStr, c_char};
+
+use jit_kernels::Encoding;
+use jit_program::builtins::Syntax;
+use pgrx::pg_sys::{self, Oid};
+
+use super::raw::{self, address};
+
+/// The data of a varlena, unless it is compressed, toasted or expanded.
+///
+/// # Safety
+/// `datum` points to a varlena that outlives the result.
+#[inline]
+pub unsafe fn in_place<'a>(datum: usize) -> Option<&'a [u8]> {
+    let start = datum as *const u8;
+    // SAFETY: the first byte tells the header's form, and the header gives the whole size.
+    unsafe {
+        let (header, size) = match *start {
+            1 => return None,
+            first if first & 1 == 1 => (1, usize::from(first >> 1)),
+            first if first & 3 == 0 => (4, start.cast::<u32>().read_unaligned() as usize >> 2),
+            _ => return None,
+        };
+        Some(std::slice::from_raw_parts(start.add(header), size - header))
+    }
+}
+
+/// The data of any varlena. Can raise an ERROR.
+///
+/// # Safety
+/// As for [`in_place`], and the current memory context outlives the result too.
+#[inline]
+pub unsafe fn detoasted<'a>(datum: usize) -> &'a [u8] {
+    // SAFETY: the server returns a value that lies in place.
+    unsafe { in_place(datum).or_else(|| in_place(raw::pg_detoast_datum_packed(datum))).unwrap_or_default() }
+}
+
+pub fn encoding() -> Encoding {
+    // SAFETY: both only read a variable.
+    match unsafe { (raw::GetDatabaseEncoding() as u32, raw::pg_database_encoding_max_length()) } {
+        (pg_sys::pg_enc::PG_UTF8, _) => Encoding::Utf8,
+        (_, 1) => Encoding::SingleByte,
+        _ => Encoding::Multibyte,
+    }
+}
+
+/// The collation of a call.
+#[derive(Clone, Copy, Debug)]
+pub struct Collation(pub(super) Oid);
+
+impl Collation {
+    /// Whether only equal bytes are equal. A call without a collation is an error.
+    pub fn is_deterministic(self) -> bool {
+        match self.0 {
+            Oid::INVALID => false,
+            pg_sys::DEFAULT_COLLATION_OID | pg_sys::C_COLLATION_OID => true,
+            // SAFETY: the plan depends on the collation, and an executor runs in a transaction.
+            other => unsafe { raw::get_collation_isdeterministic(other) },
+        }
+    }
+
+    /// Loading any other collation to ask it could raise an error, or a warning, ahead of its use.
+    pub fn orders_by_bytes(self) -> bool {
+        const POSIX: Oid = Oid::from_u32(951);
+        match self.0 {
+            pg_sys::C_COLLATION_OID | POSIX => true,
+            // SAFETY: the database's own collation is loaded when a backend starts.
+            #[cfg(feature = "pg15")]
+            pg_sys::DEFAULT_COLLATION_OID => unsafe { raw::lc_collate_is_c(self.0) },
+            // SAFETY: likewise.
+            #[cfg(feature = "pg18")]
+            pg_sys::DEFAULT_COLLATION_OID => unsafe { (*raw::pg_newlocale_from_collation(self.0)).collate_is_c },
+            _ => false,
+        }
+    }
+
+    /// Asks PostgreSQL's own matcher whether it pairs each ASCII letter with its other case.
+    /// Can raise an ERROR.
+    pub fn folds_ascii(self, syntax: Syntax) -> bool {
+        const LOWER: &CStr = c"abcdefghijklmnopqrstuvwxyz";
+        const UPPER: &CStr = c"ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+        let function = match syntax {
+            Syntax::Like => address!(texticlike),
+            Syntax::Regex => address!(texticregexeq),
+        };
+        // SAFETY: both functions take two texts, and need nothing of an `FmgrInfo`.
+        let matches = |subject: *const c_char, pattern: *const c_char| unsafe {
+            raw::DirectFunctionCall2Coll(function, self.0, raw::cstring_to_text(subject), raw::cstring_to_text(pattern)) != 0
+        };
+        matches(LOWER.as_ptr(), UPPER.as_ptr()) && matches(UPPER.as_ptr(), LOWER.as_ptr())
+    }
+}
