@@ -1,10 +1,12 @@
 //! The tests that need a server. `make test` stages one with the extension in it, and runs them.
 
 mod adaptive;
+mod builtins;
 mod cases;
 mod inlining;
 mod interruptions;
 mod memory;
+mod operators;
 mod provider;
 mod regression_suite;
 mod support;
