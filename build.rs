@@ -39,7 +39,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             modules.push(module);
         }
     }
-    let addresses = Helper::iter().map(|helper| format!("({0:?}, address!({0})),", helper.symbol()));
+    let addresses =
+        Helper::iter().map(|helper| format!("({0:?}, address!({0})),", helper.symbol()));
     shell.write_file(out.join("helpers.rs"), format!("vec![{}]", addresses.collect::<String>()))?;
     cmd!(shell, "{linker} {modules...} -o {out}/embedded.bc").run()?;
     Ok(library.try_compile("helpers")?)

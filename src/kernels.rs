@@ -65,7 +65,11 @@ unsafe fn key<'a>(element: Element, datum: usize) -> Key<'a> {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn jit_match_pattern(subject: usize, pattern: usize, kernel: &mut PatternKernel) -> i64 {
+unsafe extern "C-unwind" fn jit_match_pattern(
+    subject: usize,
+    pattern: usize,
+    kernel: &mut PatternKernel,
+) -> i64 {
     // SAFETY: both are texts.
     let Some(subject) = (unsafe { text::in_place(subject) }) else { return UNCOVERED };
     let matched = without_panic(|| match kernel.memo.settled() {
@@ -93,7 +97,12 @@ impl PatternKernel {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn jit_find_in_list(kernel: &mut ListKernel, value: usize, is_null: usize, array: usize) -> i64 {
+unsafe extern "C-unwind" fn jit_find_in_list(
+    kernel: &mut ListKernel,
+    value: usize,
+    is_null: usize,
+    array: usize,
+) -> i64 {
     let element = kernel.element;
     let list = match kernel.memo.settled() {
         Some(list) => Some(list),
@@ -108,7 +117,8 @@ unsafe extern "C-unwind" fn jit_find_in_list(kernel: &mut ListKernel, value: usi
 impl ListKernel {
     #[inline(never)]
     fn build(&mut self, array: &[u8]) -> Option<&mut List> {
-        let repeats = array.len() / ARRAY_BYTES_PER_CALL + if self.memo.is_fixed() { 0 } else { VARYING_REPEATS };
+        let repeats = array.len() / ARRAY_BYTES_PER_CALL
+            + if self.memo.is_fixed() { 0 } else { VARYING_REPEATS };
         let element = self.element;
         self.memo.get(array, repeats, || without_panic(|| List::new(element, array)))
     }

@@ -42,7 +42,13 @@ pub fn link(id: u64, object: &[u8]) -> Result<Pin, Error> {
     }
     let pin = OBJECTS.with(|objects| {
         let objects = &mut *objects.borrow_mut();
-        let pin = Rc::new(objects.linker.get_or_insert_with(|| Linker::new(&helpers::compiled(), server::listeners())).clone()?.add(object)?);
+        let pin = Rc::new(
+            objects
+                .linker
+                .get_or_insert_with(|| Linker::new(&helpers::compiled(), server::listeners()))
+                .clone()?
+                .add(object)?,
+        );
         objects.linked.push((id, Rc::clone(&pin)));
         Ok(pin)
     });

@@ -3,8 +3,8 @@
 use jit_program::builtins::{self, Builtin, Lowering, Needs};
 use jit_program::{Builder, Comparison, Field, Nullable, Op, Place, Type, Value};
 
-use super::calls::Callee;
 use super::Decoder;
+use super::calls::Callee;
 use crate::pg::aggregate;
 use crate::pg::function::Call;
 use crate::pg::step::{Cell, Target, Transition, server};
@@ -136,13 +136,17 @@ impl Advance {
         };
         let unmade = b.split(unmade);
         let mut failed = None;
-        b.either(skipped, |_| {}, |b| {
-            let state;
-            (state, failed) = self.function.attempt(b, builtin);
-            if !matches!(builtin.lowering, Lowering::InPlace(_)) {
-                b.store(self.place(Field::GroupValue), state);
-            }
-        });
+        b.either(
+            skipped,
+            |_| {},
+            |b| {
+                let state;
+                (state, failed) = self.function.attempt(b, builtin);
+                if !matches!(builtin.lowering, Lowering::InPlace(_)) {
+                    b.store(self.place(Field::GroupValue), state);
+                }
+            },
+        );
         let left = b.unite(unmade, failed);
         b.aside(left, |b| self.call(b));
     }
@@ -192,7 +196,8 @@ fn lowering(step: &Transition, ordinary: Option<&'static Builtin>) -> Option<&'s
         _ => false,
     });
     // A state by reference would have to be copied, and none of these results is ever NULL.
-    special.or(ordinary.filter(|builtin| step.by_value && !matches!(builtin.lowering, Lowering::Optional(_))))
+    special.or(ordinary
+        .filter(|builtin| step.by_value && !matches!(builtin.lowering, Lowering::Optional(_))))
 }
 
 fn in_row_memory(

@@ -2,7 +2,9 @@
 
 use jit_kernels::Memo;
 use jit_program::builtins::{self, Builtin, Lowering, Needs};
-use jit_program::{Builder, Comparison, Field, Helper, Nullable, Op, Path, Place, Symbol, Type, Value};
+use jit_program::{
+    Builder, Comparison, Field, Helper, Nullable, Op, Path, Place, Symbol, Type, Value,
+};
 
 use super::Decoder;
 use crate::kernels::PatternKernel;
@@ -27,17 +29,26 @@ impl Callee {
         let (result, failed) = self.attempt(b, builtin);
         if let Lowering::Optional(_) = builtin.lowering {
             let fast = |b: &mut Builder| match result.ty() {
-                Type::Word => Nullable { value: result, null: b.compare_zero(Comparison::Eq, result) },
+                Type::Word => {
+                    Nullable { value: result, null: b.compare_zero(Comparison::Eq, result) }
+                }
                 _ => Nullable::some(result),
             };
             return b.rejoin(failed, |b| self.invoke_plainly(b), fast);
         }
         let by_postgres = |b: &mut Builder| {
             let helper = if self.args.len() == 1 { Helper::Call1 } else { Helper::Call2 };
-            let args: Vec<Value> = [b.bind(self.call.fcinfo)].into_iter().chain(self.args.iter().map(|arg| arg.value)).collect();
+            let args: Vec<Value> = [b.bind(self.call.fcinfo)]
+                .into_iter()
+                .chain(self.args.iter().map(|arg| arg.value))
+                .collect();
             let datum = b.helper(helper, &args);
             // A numeric that came this way is unlikely to suit the next fast path.
-            Nullable::some(if builtin.result == Type::Decimal { b.helper(Helper::DecimalWrap, &[datum]) } else { datum })
+            Nullable::some(if builtin.result == Type::Decimal {
+                b.helper(Helper::DecimalWrap, &[datum])
+            } else {
+                datum
+            })
         };
         b.rejoin(failed, by_postgres, |_| Nullable::some(result))
     }

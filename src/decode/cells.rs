@@ -119,7 +119,6 @@ impl Decoder<'_> {
             self.write(cell, value);
         }
     }
-
 }
 
 /// Writes a cell's memory.

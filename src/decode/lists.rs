@@ -2,7 +2,9 @@
 
 use jit_kernels::{Element, Lookup, Memo};
 use jit_program::builtins::{Builtin, Lowering};
-use jit_program::{Builder, Comparison, Field, Helper, Nullable, Op, Place, Type, UNCOVERED, Value};
+use jit_program::{
+    Builder, Comparison, Field, Helper, Nullable, Op, Place, Type, UNCOVERED, Value,
+};
 
 use super::{Decoder, cells};
 use crate::kernels::{self, ArmKernel, ListKernel};
@@ -15,12 +17,14 @@ const FEWEST_ARMS: usize = 6;
 /// What an equality or inequality compares its first argument with, if a lookup can stand in.
 fn equality(builtin: &Builtin) -> Option<(Element, Comparison)> {
     let (element, how) = match (builtin.lowering, builtin.args) {
-        (Lowering::CompareSigned(how) | Lowering::CompareUnsigned(how), [_, right]) => match right {
-            Type::I16 => (Element::Int2, how),
-            Type::I32 => (Element::Int4, how),
-            Type::Word => (Element::Int8, how),
-            _ => return None,
-        },
+        (Lowering::CompareSigned(how) | Lowering::CompareUnsigned(how), [_, right]) => {
+            match right {
+                Type::I16 => (Element::Int2, how),
+                Type::I32 => (Element::Int4, how),
+                Type::Word => (Element::Int8, how),
+                _ => return None,
+            }
+        }
         (Lowering::Test(Helper::TextDiffer, how), _) => (Element::Text, how),
         (Lowering::Test(Helper::PaddedDiffer, how), _) => (Element::Padded, how),
         _ => return None,
@@ -43,16 +47,21 @@ impl Decoder<'_> {
         let by_postgres = |b: &mut Builder| {
             cells::store(b, list.call.argument(0), value);
             cells::store(b, step.result, array);
-            let (function, args) = (b.bind(list.function), vec![state, b.bind(step.address), context]);
+            let (function, args) =
+                (b.bind(list.function), vec![state, b.bind(step.address), context]);
             b.perform(Op::Invoke(function, args));
             cells::load(b, step.result)
         };
         let wanted = if list.negated && !list.hashed { Comparison::Ne } else { Comparison::Eq };
-        let lowered = self.native(list.call).and_then(|builtin| Some((builtin.args[0], equality(builtin)?)));
-        let Some((ty, (element, _))) = lowered.filter(|(_, (_, how))| *how == wanted && array.null != Value::TRUE) else {
+        let lowered =
+            self.native(list.call).and_then(|builtin| Some((builtin.args[0], equality(builtin)?)));
+        let Some((ty, (element, _))) =
+            lowered.filter(|(_, (_, how))| *how == wanted && array.null != Value::TRUE)
+        else {
             return by_postgres(&mut self.b);
         };
-        let kernel = self.keep(ListKernel { element, memo: Memo::new(matches!(array.value, Value::Bound(_))) });
+        let kernel = self
+            .keep(ListKernel { element, memo: Memo::new(matches!(array.value, Value::Bound(_))) });
         let b = &mut self.b;
         let no_array = b.split(array.null);
         let key = b.extended(value.value, ty);
@@ -71,17 +80,31 @@ impl Decoder<'_> {
     pub(super) fn choose_arm(&mut self, first: Target) -> Option<()> {
         let steps = &self.expression.steps;
         let (call, _) = self.arm(first, first)?;
-        let arms = std::iter::successors(self.arm(first, first), |(_, arm)| self.arm(first, arm.next));
-        let arms: Vec<Arm> = arms.take_while(|(other, _)| other.is_same_function(&call)).map(|(_, arm)| arm).collect();
+        let arms =
+            std::iter::successors(self.arm(first, first), |(_, arm)| self.arm(first, arm.next));
+        let arms: Vec<Arm> = arms
+            .take_while(|(other, _)| other.is_same_function(&call))
+            .map(|(_, arm)| arm)
+            .collect();
         (arms.len() >= FEWEST_ARMS).then_some(())?;
         let builtin = self.native(call)?;
         let (element, _) = equality(builtin).filter(|(_, how)| *how == Comparison::Eq)?;
-        let keys: Vec<_> = arms.iter().map(|arm| kernels::literal_key(element, arm.literal)).collect::<Option<_>>()?;
+        let keys: Vec<_> = arms
+            .iter()
+            .map(|arm| kernels::literal_key(element, arm.literal))
+            .collect::<Option<_>>()?;
 
         let results = literal_results(steps, &arms);
-        let (values, nulls) = results.iter().flat_map(|(results, _)| results).map(|result| (result.unwrap_or(0), result.is_none())).unzip();
+        let (values, nulls) = results
+            .iter()
+            .flat_map(|(results, _)| results)
+            .map(|result| (result.unwrap_or(0), result.is_none()))
+            .unzip();
         let kernel = ArmKernel { lookup: Lookup::new(element, &keys), values, nulls };
-        let tables = (kernel.values.as_ptr() as usize, kernel.nulls.contains(&true).then_some(kernel.nulls.as_ptr() as usize));
+        let tables = (
+            kernel.values.as_ptr() as usize,
+            kernel.nulls.contains(&true).then_some(kernel.nulls.as_ptr() as usize),
+        );
         let kernel = self.keep(kernel);
         let source = match steps[first].kind {
             Kind::Column { slot, index } => self.column(slot, index),
@@ -104,7 +127,12 @@ impl Decoder<'_> {
             };
             let value = element(tables.0, Field::Word);
             let null = tables.1.map_or(Value::FALSE, |nulls| element(nulls, Field::Flag));
-            self.leave_with(Value::TRUE, done, steps[arms[0].body].result, Nullable { value, null });
+            self.leave_with(
+                Value::TRUE,
+                done,
+                steps[arms[0].body].result,
+                Nullable { value, null },
+            );
         } else {
             // LLVM makes a jump table of these.
             for (position, arm) in arms.iter().enumerate() {
@@ -120,18 +148,25 @@ impl Decoder<'_> {
     fn arm(&self, first: Target, at: Target) -> Option<(Call, Arm)> {
         let steps = &self.expression.steps;
         let [source, test, skip] = steps.get(at..)?.first_chunk()?;
-        let (&Kind::Call(call), &Kind::Jump { condition: Condition::NotTrue, to: next }) = (&test.kind, &skip.kind) else {
+        let (&Kind::Call(call), &Kind::Jump { condition: Condition::NotTrue, to: next }) =
+            (&test.kind, &skip.kind)
+        else {
             return None;
         };
         let same_source = match (&steps[first].kind, &source.kind) {
-            (Kind::Column { slot: a, index: i }, Kind::Column { slot: b, index: j }) => (a, i) == (b, j),
+            (Kind::Column { slot: a, index: i }, Kind::Column { slot: b, index: j }) => {
+                (a, i) == (b, j)
+            }
             (Kind::Copy { from: a, .. }, Kind::Copy { from: b, read_only: false }) => a == b,
             _ => false,
         };
         // After an aggregate's FILTER, control would go on into the next test.
-        let ends_the_case = matches!(steps[next - 1].kind, Kind::Jump { condition: Condition::Always, .. });
-        let is_test = call.arity == 2 && source.result == call.argument(0) && test.result == skip.result;
-        (same_source && ends_the_case && is_test && self.cells.is_constant(call.argument(1))).then_some(())?;
+        let ends_the_case =
+            matches!(steps[next - 1].kind, Kind::Jump { condition: Condition::Always, .. });
+        let is_test =
+            call.arity == 2 && source.result == call.argument(0) && test.result == skip.result;
+        (same_source && ends_the_case && is_test && self.cells.is_constant(call.argument(1)))
+            .then_some(())?;
         Some((call, Arm { literal: call.argument(1).contents()?, body: at + 3, next }))
     }
 }
@@ -140,8 +175,10 @@ impl Decoder<'_> {
 fn literal_results(steps: &[Step], arms: &[Arm]) -> Option<(Vec<Option<usize>>, Target)> {
     let Kind::Jump { to: done, .. } = steps[arms[0].next - 1].kind else { return None };
     let result = |arm: &Arm| match &steps[arm.body..arm.next] {
-        [Step { kind: Kind::Literal(datum), result, .. }, Step { kind: Kind::Jump { to, .. }, .. }]
-            if *to == done && *result == steps[arms[0].body].result => Some(*datum),
+        [
+            Step { kind: Kind::Literal(datum), result, .. },
+            Step { kind: Kind::Jump { to, .. }, .. },
+        ] if *to == done && *result == steps[arms[0].body].result => Some(*datum),
         _ => None,
     };
     Some((arms.iter().map(result).collect::<Option<_>>()?, done))

@@ -44,10 +44,22 @@ pub fn decode(expression: &Steps, features: Features) -> (Program, Bound) {
     let mut b = Builder::new(helpers::open_decimal);
     let (state, context) = (Value::Input(Input::State), Value::Input(Input::Context));
     // The interpreter, too, reads the slots on entry. Unused ones are simplified away.
-    let slots = EnumMap::from_fn(|slot: Slot| SlotState::new(b.load(Place::of(context, slot.field()))));
+    let slots =
+        EnumMap::from_fn(|slot: Slot| SlotState::new(b.load(Place::of(context, slot.field()))));
     let node = b.bind(expression.node);
     let cells = Cells::new(expression);
-    let mut decoder = Decoder { b, expression, features, cells, slots, state, context, node, arrivals: BTreeMap::new(), kernels: Vec::new() };
+    let mut decoder = Decoder {
+        b,
+        expression,
+        features,
+        cells,
+        slots,
+        state,
+        context,
+        node,
+        arrivals: BTreeMap::new(),
+        kernels: Vec::new(),
+    };
     for (index, step) in expression.steps.iter().enumerate() {
         decoder.arrive(index);
         if decoder.b.is_reachable() && decoder.choose_arm(index).is_none() {
@@ -182,7 +194,8 @@ impl Decoder<'_> {
     /// Keeps a kernel's state for as long as the bindings, and gives its address.
     fn keep(&mut self, kernel: impl Any) -> Value {
         self.kernels.push(Box::new(kernel));
-        let kept = self.kernels.last_mut().map_or(0, |kernel| (&raw mut **kernel).cast::<u8>() as usize);
+        let kept =
+            self.kernels.last_mut().map_or(0, |kernel| (&raw mut **kernel).cast::<u8>() as usize);
         self.b.bind(kept)
     }
 

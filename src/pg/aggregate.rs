@@ -30,10 +30,12 @@ pub(super) unsafe fn settle_before_reading(node: *mut AggState, transition: usiz
     unsafe {
         let aggregates = std::slice::from_raw_parts_mut((*node).peragg, (*node).numaggs as usize);
         let state = (*node).pertrans.add(transition);
-        aggregates.iter_mut().filter(|aggregate| aggregate.transno as usize == transition).all(|aggregate| {
-            let is_partial = aggregate.finalfn_oid == pg_sys::InvalidOid;
-            redirect(if is_partial { &mut (*state).serialfn } else { &mut aggregate.finalfn })
-        })
+        aggregates.iter_mut().filter(|aggregate| aggregate.transno as usize == transition).all(
+            |aggregate| {
+                let is_partial = aggregate.finalfn_oid == pg_sys::InvalidOid;
+                redirect(if is_partial { &mut (*state).serialfn } else { &mut aggregate.finalfn })
+            },
+        )
     }
 }
 
@@ -44,7 +46,9 @@ fn redirect(reader: &mut FmgrInfo) -> bool {
         [address!(numeric_avg_serialize), address!(jit_settled_serialize)],
     ];
     let current = reader.fn_addr.map_or(0, |function| function as usize);
-    let Some([_, settling]) = pairs.into_iter().find(|pair| pair.contains(&current)) else { return false };
+    let Some([_, settling]) = pairs.into_iter().find(|pair| pair.contains(&current)) else {
+        return false;
+    };
     // SAFETY: each of ours is a `PGFunction` that ends by calling the one that it replaces.
     reader.fn_addr = unsafe { std::mem::transmute::<usize, pg_sys::PGFunction>(settling) };
     true

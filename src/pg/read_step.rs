@@ -6,7 +6,9 @@ use pgrx::pg_sys::{self, ExprEvalStep, ExprState, TupleTableSlotOps};
 
 use super::function::Call;
 use super::raw::{self, address};
-use super::step::{Cell, Condition, Kind, Membership, Operand, Slot, Step, Stored, Target, Transition};
+use super::step::{
+    Cell, Condition, Kind, Membership, Operand, Slot, Step, Stored, Target, Transition,
+};
 use super::tupdesc;
 
 /// `None` for an opcode that the headers we were built with do not have.

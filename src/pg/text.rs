@@ -34,7 +34,11 @@ pub unsafe fn in_place<'a>(datum: usize) -> Option<&'a [u8]> {
 #[inline]
 pub unsafe fn detoasted<'a>(datum: usize) -> &'a [u8] {
     // SAFETY: the server returns a value that lies in place.
-    unsafe { in_place(datum).or_else(|| in_place(raw::pg_detoast_datum_packed(datum))).unwrap_or_default() }
+    unsafe {
+        in_place(datum)
+            .or_else(|| in_place(raw::pg_detoast_datum_packed(datum)))
+            .unwrap_or_default()
+    }
 }
 
 pub fn encoding() -> Encoding {
@@ -71,7 +75,9 @@ impl Collation {
             pg_sys::DEFAULT_COLLATION_OID => unsafe { raw::lc_collate_is_c(self.0) },
             // SAFETY: likewise.
             #[cfg(feature = "pg18")]
-            pg_sys::DEFAULT_COLLATION_OID => unsafe { (*raw::pg_newlocale_from_collation(self.0)).collate_is_c },
+            pg_sys::DEFAULT_COLLATION_OID => unsafe {
+                (*raw::pg_newlocale_from_collation(self.0)).collate_is_c
+            },
             _ => false,
         }
     }
@@ -87,7 +93,12 @@ impl Collation {
         };
         // SAFETY: both functions take two texts, and need nothing of an `FmgrInfo`.
         let matches = |subject: *const c_char, pattern: *const c_char| unsafe {
-            raw::DirectFunctionCall2Coll(function, self.0, raw::cstring_to_text(subject), raw::cstring_to_text(pattern)) != 0
+            raw::DirectFunctionCall2Coll(
+                function,
+                self.0,
+                raw::cstring_to_text(subject),
+                raw::cstring_to_text(pattern),
+            ) != 0
         };
         matches(LOWER.as_ptr(), UPPER.as_ptr()) && matches(UPPER.as_ptr(), LOWER.as_ptr())
     }

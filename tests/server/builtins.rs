@@ -6,7 +6,9 @@ use jit_program::builtins::{self, Builtin, Needs};
 use postgres::Client;
 use xtask::sql::{self, identifier, literal};
 
-use crate::support::{Mode, check_no_fallbacks, connect, installation, same_as_interpreter, test_in_modes};
+use crate::support::{
+    Mode, check_no_fallbacks, connect, installation, same_as_interpreter, test_in_modes,
+};
 
 test_in_modes!(every_row_matches_the_interpreter {
     called: Mode::Eager,
@@ -19,11 +21,17 @@ const NEWER: [&str; 2] = ["hashdate", "timestamptz_hash"];
 fn every_row_matches_the_interpreter(mode: Mode) -> Result<()> {
     let mut cluster = mode.cluster().start()?;
     let mut client = connect(&cluster)?;
-    sql::with_jit(&mut client, false, |client| Ok(client.batch_execute(include_str!("edges.sql"))?))?;
+    sql::with_jit(&mut client, false, |client| {
+        Ok(client.batch_execute(include_str!("edges.sql"))?)
+    })?;
     for row in builtins::all() {
         match sql::with_jit(&mut client, false, |client| sql_function(client, row))? {
             Some((name, types)) => check(&mut client, row, &name, &types)?,
-            None => ensure!(installation().major < 18 && NEWER.contains(&row.name), "{} is unknown", row.name),
+            None => ensure!(
+                installation().major < 18 && NEWER.contains(&row.name),
+                "{} is unknown",
+                row.name
+            ),
         }
     }
     check_no_fallbacks(&mut client)?;
@@ -36,7 +44,11 @@ fn is_transition(row: &Builtin) -> bool {
 
 /// The name and argument types of a function, or of an aggregate, that a row is the code of.
 fn sql_function(client: &mut Client, row: &Builtin) -> Result<Option<(String, Vec<String>)>> {
-    let code = if is_transition(row) { "(SELECT aggtransfn FROM pg_aggregate WHERE aggfnoid = p.oid)" } else { "p.oid" };
+    let code = if is_transition(row) {
+        "(SELECT aggtransfn FROM pg_aggregate WHERE aggfnoid = p.oid)"
+    } else {
+        "p.oid"
+    };
     let query = format!(
         "SELECT p.proname::text, ARRAY(SELECT CASE typname WHEN 'any' THEN 'numeric' ELSE typname::text END
                                          FROM unnest(p.proargtypes) WITH ORDINALITY a(oid, n) JOIN pg_type USING (oid) ORDER BY n)
@@ -48,25 +60,47 @@ fn sql_function(client: &mut Client, row: &Builtin) -> Result<Option<(String, Ve
 }
 
 fn check(client: &mut Client, row: &Builtin, name: &str, types: &[String]) -> Result<()> {
-    let collate = |ty: &str| if ["text", "bpchar", "name"].contains(&ty) { " COLLATE \"C\"" } else { "" };
-    let mut args = types.iter().zip(["a", "b"]).map(|(ty, table)| format!("{table}.v{}", collate(ty)));
+    let collate =
+        |ty: &str| if ["text", "bpchar", "name"].contains(&ty) { " COLLATE \"C\"" } else { "" };
+    let mut args =
+        types.iter().zip(["a", "b"]).map(|(ty, table)| format!("{table}.v{}", collate(ty)));
     let takes_unit = ["extract", "date_trunc"].contains(&name);
     let first = if takes_unit { "unit" } else { &types[0] };
     let (call, second) = if is_transition(row) {
         let inputs = "unnest(ARRAY[a.v, b.v, a.v, NULL, b.v]) t(x)";
         (format!("(SELECT pg_catalog.{}(x) FROM {inputs})", identifier(name)), first)
     } else {
-        (format!("pg_catalog.{}({})", identifier(name), args.join(", ")), types.get(1).map_or("bool", |ty| ty))
+        (
+            format!("pg_catalog.{}({})", identifier(name), args.join(", ")),
+            types.get(1).map_or("bool", |ty| ty),
+        )
     };
-    let (first, second) = (format!("edge.{}", identifier(first)), format!("edge.{}", identifier(second)));
-    let query = format!("SELECT concat_ws(' ', a.id, b.id, pg_column_size({call}), left({call}::text, 999)) FROM {first} a, {second} b WHERE %s");
+    let (first, second) =
+        (format!("edge.{}", identifier(first)), format!("edge.{}", identifier(second)));
+    let query = format!(
+        "SELECT concat_ws(' ', a.id, b.id, pg_column_size({call}), left({call}::text, 999)) FROM {first} a, {second} b WHERE %s"
+    );
 
-    let shown = format!("SELECT string_agg(program, '') FROM jit_provider.explain({})", literal(&query.replace("%s", "true")));
-    ensure!(sql::value(client, &shown)?.contains(&format!("native {}(", row.name)), "{} is not lowered", row.name);
-    let all = format!("SELECT edge.outcomes({}, (SELECT count(*) FROM {first})::int, (SELECT count(*) FROM {second})::int)", literal(&query));
+    let shown = format!(
+        "SELECT string_agg(program, '') FROM jit_provider.explain({})",
+        literal(&query.replace("%s", "true"))
+    );
+    ensure!(
+        sql::value(client, &shown)?.contains(&format!("native {}(", row.name)),
+        "{} is not lowered",
+        row.name
+    );
+    let all = format!(
+        "SELECT edge.outcomes({}, (SELECT count(*) FROM {first})::int, (SELECT count(*) FROM {second})::int)",
+        literal(&query)
+    );
     let outcomes = same_as_interpreter(client, &all)?.unwrap();
     let raised = outcomes.iter().flatten().flatten().find(|outcome| outcome.starts_with("error"));
     // The final function of an aggregate has errors of its own.
-    ensure!(row.raises || is_transition(row) || raised.is_none(), "{} is not marked as raising: {raised:?}", row.name);
+    ensure!(
+        row.raises || is_transition(row) || raised.is_none(),
+        "{} is not marked as raising: {raised:?}",
+        row.name
+    );
     Ok(())
 }

@@ -4,7 +4,9 @@ use anyhow::Result;
 use postgres::Client;
 use xtask::sql::{self, literal};
 
-use crate::support::{Mode, PARALLEL, check_no_fallbacks, connect, same_as_interpreter, test_in_modes};
+use crate::support::{
+    Mode, PARALLEL, check_no_fallbacks, connect, same_as_interpreter, test_in_modes,
+};
 
 /// Random strings over a few characters, so that patterns often match.
 const WORDS: &str = "
@@ -27,7 +29,11 @@ test_in_modes!(strings_match_the_interpreter {
 
 fn strings_match_the_interpreter(mode: Mode) -> Result<()> {
     // In EUC_JP, the bytes of the third character occur across the first two.
-    for (encoding, locale, others) in [("UTF8", "C.UTF-8", "'é', 'İ', 'K'"), ("LATIN1", "C", "'é', 'É', '²'"), ("EUC_JP", "C", "'あ', 'い', '■'")] {
+    for (encoding, locale, others) in [
+        ("UTF8", "C.UTF-8", "'é', 'İ', 'K'"),
+        ("LATIN1", "C", "'é', 'É', '²'"),
+        ("EUC_JP", "C", "'あ', 'い', '■'"),
+    ] {
         let mut cluster = mode.cluster().encoding(encoding).locale(locale).start()?;
         let mut client = connect(&cluster)?;
         client.batch_execute(&format!(
@@ -57,11 +63,24 @@ fn check_strings(client: &mut Client, s: &str) -> Result<()> {
         }
     }
     let tests = [
-        "_ LIKE '%a%b%'", r"_ LIKE 'a\'", "_ ILIKE '%i'", "_ ~ '('", "_ ~* '^[a-i]+$'", "_ = 'a'", "_ < 'b'", "(_)::char(6) >= 'a '", "length(_)",
-        "_ IN ('a', 'b ', '', 'A')", "_ NOT IN ('a', 'b', 'ab', 'aa', 'ba', 'i', 'I', '1', ' ', NULL)", "(_)::char(6) = ANY ('{a, \"b \"}')",
+        "_ LIKE '%a%b%'",
+        r"_ LIKE 'a\'",
+        "_ ILIKE '%i'",
+        "_ ~ '('",
+        "_ ~* '^[a-i]+$'",
+        "_ = 'a'",
+        "_ < 'b'",
+        "(_)::char(6) >= 'a '",
+        "length(_)",
+        "_ IN ('a', 'b ', '', 'A')",
+        "_ NOT IN ('a', 'b', 'ab', 'aa', 'ba', 'i', 'I', '1', ' ', NULL)",
+        "(_)::char(6) = ANY ('{a, \"b \"}')",
         "CASE _ WHEN 'a' THEN 1 WHEN 'b' THEN 2 WHEN '' THEN NULL WHEN 'a' THEN 4 WHEN 'B' THEN 5 WHEN 'aa' THEN 6 WHEN 'i' THEN 7 ELSE id END",
     ];
-    tests.iter().try_for_each(|test| same_as_interpreter(client, &format!("SELECT {} FROM subject", test.replace('_', s))).map(drop))
+    tests.iter().try_for_each(|test| {
+        same_as_interpreter(client, &format!("SELECT {} FROM subject", test.replace('_', s)))
+            .map(drop)
+    })
 }
 
 test_in_modes!(lists_and_numerics_match_the_interpreter {
@@ -85,10 +104,19 @@ fn lists_and_numerics_match_the_interpreter(mode: Mode) -> Result<()> {
          SET plan_cache_mode = force_generic_plan;
          PREPARE listed(int8[]) AS SELECT small = ANY ($1), small <> ALL ($1), small = ALL ($1) FROM t",
     )?;
-    for array in ["{}", "{NULL}", "{1, -20, NULL}", "{{1, 2}, {NULL, 4}}", "[5:6]={7, 65543}", "{0, 9223372036854775807}"] {
+    for array in [
+        "{}",
+        "{NULL}",
+        "{1, -20, NULL}",
+        "{{1, 2}, {NULL, 4}}",
+        "[5:6]={7, 65543}",
+        "{0, 9223372036854775807}",
+    ] {
         same_as_interpreter(&mut client, &format!("EXECUTE listed({})", literal(array)))?.unwrap();
     }
-    let arms = |result: fn(i32) -> String| (-9..9).map(|n| format!("WHEN {} THEN {} ", n * n % 17 - 5, result(n))).collect::<String>();
+    let arms = |result: fn(i32) -> String| {
+        (-9..9).map(|n| format!("WHEN {} THEN {} ", n * n % 17 - 5, result(n))).collect::<String>()
+    };
     let expressions = [
         "small IN (1, 2, 3, 5, 8, 13, -1, -2, -3, -5), small NOT IN (1, 2, 3, 5, 8, 13, -1, -2, -3, -5), id = ANY (NULL::int[])".into(),
         "day IN ('2000-01-02', '2000-01-30'), o IN (4294967295, 4294967290, 1), id = ANY (ARRAY[small, id - id % 3])".into(),
@@ -106,10 +134,16 @@ fn lists_and_numerics_match_the_interpreter(mode: Mode) -> Result<()> {
     assert!(same_as_interpreter(&mut client, "SELECT odd_average(id) FROM t")?.is_err());
     let sums = "SELECT small, sum(x), avg(x), sum(x * y), avg(y), own_average(price), min(x), max(y), stddev(price), count(x * y)
                   FROM t GROUP BY ROLLUP (small) ORDER BY 1, 2";
-    for settings in ["", "SET enable_hashagg = off", "RESET enable_hashagg; SET work_mem = 64", PARALLEL] {
+    for settings in
+        ["", "SET enable_hashagg = off", "RESET enable_hashagg; SET work_mem = 64", PARALLEL]
+    {
         client.batch_execute(settings)?;
         same_as_interpreter(&mut client, sums)?.unwrap();
-        same_as_interpreter(&mut client, "SELECT id % 900, sum(x), avg(x * y) FROM t GROUP BY 1 ORDER BY 1")?.unwrap();
+        same_as_interpreter(
+            &mut client,
+            "SELECT id % 900, sum(x), avg(x * y) FROM t GROUP BY 1 ORDER BY 1",
+        )?
+        .unwrap();
     }
     assert_eq!(sql::fallbacks(&mut client)?, [""; 0]);
     cluster.stop()

@@ -36,9 +36,12 @@ impl Like {
     /// `None` for a pattern with `_`, which has to know what a character is.
     pub fn new(tokens: &[Token]) -> Option<Self> {
         let bytes = |part: &[Token]| -> Option<Vec<u8>> {
-            part.iter().map(|token| if let Token::Byte(byte) = token { Some(*byte) } else { None }).collect()
+            part.iter()
+                .map(|token| if let Token::Byte(byte) = token { Some(*byte) } else { None })
+                .collect()
         };
-        let parts: Vec<Vec<u8>> = tokens.split(|&token| token == Token::Anything).map(bytes).collect::<Option<_>>()?;
+        let parts: Vec<Vec<u8>> =
+            tokens.split(|&token| token == Token::Anything).map(bytes).collect::<Option<_>>()?;
         Some(match &parts[..] {
             [prefix, middle @ .., suffix] => Self::Parts {
                 prefix: prefix.clone(),
@@ -56,11 +59,23 @@ impl Like {
             Self::Exact(bytes) => subject == bytes,
             Self::Parts { prefix, middle, suffix } => {
                 // Comparing nothing would still be a call.
-                let rest = if prefix.is_empty() { Some(subject) } else { subject.strip_prefix(&prefix[..]) };
-                let rest = if suffix.is_empty() { rest } else { rest.and_then(|rest| rest.strip_suffix(&suffix[..])) };
+                let rest = if prefix.is_empty() {
+                    Some(subject)
+                } else {
+                    subject.strip_prefix(&prefix[..])
+                };
+                let rest = if suffix.is_empty() {
+                    rest
+                } else {
+                    rest.and_then(|rest| rest.strip_suffix(&suffix[..]))
+                };
                 let mut parts = middle.iter();
-                rest.and_then(|rest| parts.try_fold(rest, |rest, part| Some(&rest[part.find(rest)? + part.needle().len()..])))
-                    .is_some()
+                rest.and_then(|rest| {
+                    parts.try_fold(rest, |rest, part| {
+                        Some(&rest[part.find(rest)? + part.needle().len()..])
+                    })
+                })
+                .is_some()
             }
         }
     }

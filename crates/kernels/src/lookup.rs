@@ -49,13 +49,23 @@ pub struct Lookup {
 impl Lookup {
     /// The keys must suit `element`.
     pub fn new(element: Element, keys: &[Key<'_>]) -> Self {
-        let mut lookup = Self { element, table: Vec::new(), lowest: 0, words: FxHashMap::default(), strings: FxHashMap::default() };
-        let integers = || keys.iter().filter_map(|key| if let Key::Integer(value) = key { Some(*value) } else { None });
+        let mut lookup = Self {
+            element,
+            table: Vec::new(),
+            lowest: 0,
+            words: FxHashMap::default(),
+            strings: FxHashMap::default(),
+        };
+        let integers = || {
+            keys.iter()
+                .filter_map(|key| if let Key::Integer(value) = key { Some(*value) } else { None })
+        };
         if let Some((lowest, highest)) = integers().min().zip(integers().max())
             && highest.abs_diff(lowest) < WIDEST_TABLE
         {
             // One entry more, for everything out of range.
-            (lookup.table, lookup.lowest) = (vec![ABSENT; highest.abs_diff(lowest) as usize + 2], lowest);
+            (lookup.table, lookup.lowest) =
+                (vec![ABSENT; highest.abs_diff(lowest) as usize + 2], lowest);
         }
         for (position, &key) in keys.iter().enumerate().rev() {
             match lookup.place(key) {
@@ -87,7 +97,9 @@ impl Lookup {
     fn place<'a>(&self, key: Key<'a>) -> Place<'a> {
         match key {
             Key::Integer(value) if self.table.is_empty() => Place::Word(value as u128),
-            Key::Integer(value) => Place::Table((value.wrapping_sub(self.lowest) as usize).min(self.table.len() - 1)),
+            Key::Integer(value) => {
+                Place::Table((value.wrapping_sub(self.lowest) as usize).min(self.table.len() - 1))
+            }
             Key::Bytes(mut bytes) => {
                 while let (Element::Padded, [unpadded @ .., b' ']) = (self.element, bytes) {
                     bytes = unpadded;
@@ -112,7 +124,8 @@ fn packed(bytes: &[u8]) -> Option<u128> {
     let pieces = match length {
         0 => [0; 3],
         1..4 => [0, length / 2, length - 1].map(|at| bytes[at].into()),
-        4..=12 => [0, length / 2 - 2, length - 4].map(|at| bytes[at..].first_chunk().map_or(0, |piece| u32::from_le_bytes(*piece))),
+        4..=12 => [0, length / 2 - 2, length - 4]
+            .map(|at| bytes[at..].first_chunk().map_or(0, |piece| u32::from_le_bytes(*piece))),
         _ => return None,
     };
     Some(pieces.into_iter().fold(length as u128, |word, piece| word << 32 | u128::from(piece)))
@@ -135,7 +148,11 @@ impl List {
             has_null |= key.is_none();
             keys.extend(key);
         })?;
-        Some(Self { lookup: Lookup::new(element, &keys), has_null, is_empty: keys.is_empty() && !has_null })
+        Some(Self {
+            lookup: Lookup::new(element, &keys),
+            has_null,
+            is_empty: keys.is_empty() && !has_null,
+        })
     }
 
     /// SQL's `key = ANY (array)`, in which `None` is NULL.
@@ -170,7 +187,10 @@ mod tests {
     fn the_first_of_equal_integers_is_found_in_a_narrow_and_a_wide_range() {
         for far in [9, i64::MAX] {
             let lookup = Lookup::new(Element::Int8, &[-3, far, -3].map(Key::Integer));
-            assert_eq!([-3, far, -4, 0, 10, i64::MIN].map(|value| lookup.find(Key::Integer(value))), [0, 1, -1, -1, -1, -1]);
+            assert_eq!(
+                [-3, far, -4, 0, 10, i64::MIN].map(|value| lookup.find(Key::Integer(value))),
+                [0, 1, -1, -1, -1, -1]
+            );
         }
     }
 }

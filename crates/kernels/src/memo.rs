@@ -40,7 +40,12 @@ impl<T> Memo<T> {
     }
 
     /// `build` runs once the operand has been seen `repeats` times in a row, and at least once.
-    pub fn get(&mut self, operand: &[u8], repeats: usize, build: impl FnOnce() -> Option<T>) -> Option<&mut T> {
+    pub fn get(
+        &mut self,
+        operand: &[u8],
+        repeats: usize,
+        build: impl FnOnce() -> Option<T>,
+    ) -> Option<&mut T> {
         if let Some(known) = &mut self.operand {
             self.calls += 1;
             let restless = self.changes > CHANGES_TOLERATED && self.changes * 8 > self.calls;
@@ -77,7 +82,8 @@ mod tests {
     #[test]
     fn what_is_built_follows_the_operand() {
         let mut memo = Memo::new(false);
-        let seen: Vec<_> = b"aaabba".iter().map(|&byte| memo.get(&[byte], 1, || Some(byte)).copied()).collect();
+        let seen: Vec<_> =
+            b"aaabba".iter().map(|&byte| memo.get(&[byte], 1, || Some(byte)).copied()).collect();
         assert_eq!(seen, [None, Some(b'a'), Some(b'a'), None, Some(b'b'), None]);
     }
 }

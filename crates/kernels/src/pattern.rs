@@ -56,11 +56,23 @@ impl Pattern {
         let is_unicode = pattern.is_ascii() || encoding == Encoding::Utf8;
         let translation = match syntax {
             Syntax::Like => {
-                let tokens = like::tokens(&if folds { pattern.to_ascii_lowercase() } else { pattern.into() })?;
+                let tokens = like::tokens(&if folds {
+                    pattern.to_ascii_lowercase()
+                } else {
+                    pattern.into()
+                })?;
                 match Like::new(&tokens) {
-                    Some(like) if folds => return Some(Self { matcher: Matcher::FoldedLike(like, Vec::new()), subjects: Subjects::Ascii }),
+                    Some(like) if folds => {
+                        return Some(Self {
+                            matcher: Matcher::FoldedLike(like, Vec::new()),
+                            subjects: Subjects::Ascii,
+                        });
+                    }
                     Some(like) if is_unicode || encoding == Encoding::SingleByte => {
-                        return Some(Self { matcher: Matcher::Like(like), subjects: Subjects::Any });
+                        return Some(Self {
+                            matcher: Matcher::Like(like),
+                            subjects: Subjects::Any,
+                        });
                     }
                     _ => Translation::of_like(&tokens, case),
                 }
@@ -73,7 +85,9 @@ impl Pattern {
             (false, false, Encoding::Utf8) => Subjects::Any,
             _ => Subjects::Ascii,
         };
-        let config = meta::Config::new().nfa_size_limit(Some(LARGEST_AUTOMATON)).hybrid_cache_capacity(LARGEST_AUTOMATON);
+        let config = meta::Config::new()
+            .nfa_size_limit(Some(LARGEST_AUTOMATON))
+            .hybrid_cache_capacity(LARGEST_AUTOMATON);
         let regex = Regex::builder().configure(config).build(&translation.text).ok()?;
         let cache = Box::new(regex.create_cache());
         Some(Self { matcher: Matcher::Regex(regex, cache), subjects })
@@ -91,7 +105,9 @@ impl Pattern {
             _ if subject.len() > LONGEST_SUBJECT => false,
             Subjects::Any => true,
             Subjects::Ascii => subject.is_ascii(),
-            Subjects::PlainAscii => subject.iter().fold(true, |all, byte| all & !matches!(byte, 0x1c..=0x1f | 0x80..)),
+            Subjects::PlainAscii => {
+                subject.iter().fold(true, |all, byte| all & !matches!(byte, 0x1c..=0x1f | 0x80..))
+            }
         };
         covered.then(|| match &mut self.matcher {
             Matcher::Like(like) => like.matches(subject),
@@ -100,7 +116,9 @@ impl Pattern {
                 folded.extend(subject.iter().map(u8::to_ascii_lowercase));
                 like.matches(folded)
             }
-            Matcher::Regex(regex, cache) => regex.search_half_with(cache, &Input::new(subject).earliest(true)).is_some(),
+            Matcher::Regex(regex, cache) => {
+                regex.search_half_with(cache, &Input::new(subject).earliest(true)).is_some()
+            }
         })
     }
 }

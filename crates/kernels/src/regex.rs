@@ -35,11 +35,16 @@ impl Translation {
         let mut translation = Self::new(case);
         translation.text.push_str(r"\A");
         for run in tokens.chunk_by(|a, b| matches!((a, b), (Token::Byte(_), Token::Byte(_)))) {
-            let bytes: Vec<u8> = run.iter().filter_map(|token| if let Token::Byte(byte) = token { Some(*byte) } else { None }).collect();
+            let bytes: Vec<u8> = run
+                .iter()
+                .filter_map(|token| if let Token::Byte(byte) = token { Some(*byte) } else { None })
+                .collect();
             match run[0] {
                 Token::Character => translation.text.push('.'),
                 Token::Anything => translation.text.push_str(".*"),
-                Token::Byte(_) => str::from_utf8(&bytes).ok()?.chars().for_each(|each| translation.literal(each)),
+                Token::Byte(_) => {
+                    str::from_utf8(&bytes).ok()?.chars().for_each(|each| translation.literal(each))
+                }
             }
         }
         translation.text.push_str(r"\z");
@@ -84,7 +89,9 @@ impl Translation {
         self.text.push(first);
         if first == '{' {
             source.peek().filter(|next| next.is_ascii_digit())?;
-            self.text.extend(std::iter::from_fn(|| source.next_if(|next| next.is_ascii_digit() || *next == ',')));
+            self.text.extend(std::iter::from_fn(|| {
+                source.next_if(|next| next.is_ascii_digit() || *next == ',')
+            }));
             self.text.push(source.next_if_eq(&'}')?);
         }
         source.next_if_eq(&'?');
@@ -99,7 +106,11 @@ impl Translation {
                 ']' if !ranges.is_empty() => break,
                 '[' | ']' => return None,
                 // Only at either end is a hyphen sure to be itself.
-                '-' if source.peek() == Some(&']') || (ranges.is_empty() && source.peek() != Some(&'-')) => '-',
+                '-' if source.peek() == Some(&']')
+                    || (ranges.is_empty() && source.peek() != Some(&'-')) =>
+                {
+                    '-'
+                }
                 '-' => return None,
                 '\\' if source.peek()?.is_ascii_punctuation() => source.next()?,
                 '\\' => {
@@ -138,13 +149,20 @@ impl Translation {
     fn set(&mut self, mut ranges: Ranges, negated: bool) {
         if self.case == Case::Insensitive {
             let has = |letter: char| ranges.iter().any(|range| range.contains(&letter));
-            let letters: Vec<char> = ('a'..='z').filter(|&lower| has(lower) || has(lower.to_ascii_uppercase())).collect();
+            let letters: Vec<char> = ('a'..='z')
+                .filter(|&lower| has(lower) || has(lower.to_ascii_uppercase()))
+                .collect();
             let both = letters.into_iter().flat_map(|lower| [lower, lower.to_ascii_uppercase()]);
             ranges.extend(both.map(|letter| letter..=letter));
         }
         self.text.push_str(if negated { "[^" } else { "[" });
         for range in ranges {
-            let _ = write!(self.text, r"\x{{{:x}}}-\x{{{:x}}}", u32::from(*range.start()), u32::from(*range.end()));
+            let _ = write!(
+                self.text,
+                r"\x{{{:x}}}-\x{{{:x}}}",
+                u32::from(*range.start()),
+                u32::from(*range.end())
+            );
         }
         self.text.push(']');
     }
@@ -156,7 +174,22 @@ mod tests {
 
     #[test]
     fn what_may_differ_between_the_engines_is_refused() {
-        let refused = [r"(a)\1", "(?=a)", "(?i)a", "***=a", r"\ma", r"\b", "[[:alpha:]]", "[]a]", "a{,2}", "a{x", "a**", "^*", r"[\D]", "[a-c-e]"];
+        let refused = [
+            r"(a)\1",
+            "(?=a)",
+            "(?i)a",
+            "***=a",
+            r"\ma",
+            r"\b",
+            "[[:alpha:]]",
+            "[]a]",
+            "a{,2}",
+            "a{x",
+            "a**",
+            "^*",
+            r"[\D]",
+            "[a-c-e]",
+        ];
         for pattern in refused {
             assert!(Translation::of_regex(pattern, Case::Sensitive).is_none(), "{pattern}");
         }

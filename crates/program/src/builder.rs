@@ -109,7 +109,8 @@ impl Builder {
         let from = if to == Type::Word { value } else { self.datum(value) };
         let converted = match (from, to) {
             (Value::Bound(index), Type::Decimal) => {
-                let words = (self.open_literal)(self.bindings[index as usize]).map(|word| self.bind(word));
+                let words =
+                    (self.open_literal)(self.bindings[index as usize]).map(|word| self.bind(word));
                 self.compute(to, Op::Decimal(words))
             }
             (_, Type::Decimal) => self.helper(Helper::DecimalOpen, &[from, null]),

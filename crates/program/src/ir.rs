@@ -266,7 +266,9 @@ impl Program {
         let weight = |op: &Op| match op {
             Op::Fetch(fetch) => 8 + 4 * fetch.columns.len(),
             Op::Helper(helper, _) if helper.is_inlined() => 8,
-            Op::Native(builtin, _) if builtin.lowering.helper().is_some_and(Helper::is_inlined) => 8,
+            Op::Native(builtin, _) if builtin.lowering.helper().is_some_and(Helper::is_inlined) => {
+                8
+            }
             _ => 1,
         };
         self.blocks.len() + self.ops().map(weight).sum::<usize>()

@@ -7,10 +7,14 @@ fn the_manual_lists_every_row() {
     const HEADING: &str = "| Functions | Lowered |";
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/operators.md");
     let page = fs::read_to_string(path).unwrap();
-    let expected = [&page[..page.find(HEADING).unwrap()], &jit_program::builtins::manual()].concat();
+    let expected =
+        [&page[..page.find(HEADING).unwrap()], &jit_program::builtins::manual()].concat();
     if env::var_os("BLESS").is_some() {
         fs::write(path, expected).unwrap();
     } else {
-        assert!(page == expected, "docs/operators.md is out of date: run `make test ONLY=unit BLESS=1`");
+        assert!(
+            page == expected,
+            "docs/operators.md is out of date: run `make test ONLY=unit BLESS=1`"
+        );
     }
 }

@@ -122,7 +122,9 @@ impl<'ctx> Ir<'_, 'ctx> {
     }
 
     pub fn words(&self, decimal: Int<'ctx>) -> [Int<'ctx>; 3] {
-        [0, 64, 128].map(|shift| self.unsigned(self.lshr(decimal, like(decimal, shift)), self.ty(Type::Word)))
+        [0, 64, 128].map(|shift| {
+            self.unsigned(self.lshr(decimal, like(decimal, shift)), self.ty(Type::Word))
+        })
     }
 
     /// Between a Datum and a native value, as PostgreSQL's `DatumGet…` and `…GetDatum` do.
@@ -298,16 +300,23 @@ impl<'ctx> Ir<'_, 'ctx> {
                 _ => passed.push(self.convert(arg, Type::Word).into()),
             }
         }
-        let out = (helper.result() == Type::Decimal).then(|| self.local(self.ty(Type::Word).array_type(DECIMAL_WORDS)));
+        let out = (helper.result() == Type::Decimal)
+            .then(|| self.local(self.ty(Type::Word).array_type(DECIMAL_WORDS)));
         passed.extend(out.map(BasicValueEnum::from));
         let function = self.module.get_function(helper.symbol()).unwrap_or_else(|| {
             let params: Vec<_> = passed.iter().map(|arg| arg.get_type().into()).collect();
-            self.module.add_function(helper.symbol(), self.signature(&params, out.is_none().then(|| self.ty(Type::Word))), None)
+            self.module.add_function(
+                helper.symbol(),
+                self.signature(&params, out.is_none().then(|| self.ty(Type::Word))),
+                None,
+            )
         });
         let passed: Vec<_> = passed.into_iter().map(Into::into).collect();
         let call = built(self.builder.build_call(function, &passed, ""));
         match out {
-            Some(out) => self.decimal([0, 8, 16].map(|at| self.read(self.offset(out, self.word(at)), 8))),
+            Some(out) => {
+                self.decimal([0, 8, 16].map(|at| self.read(self.offset(out, self.word(at)), 8)))
+            }
             None => call.try_as_basic_value().unwrap_basic().into_int_value(),
         }
     }
@@ -342,7 +351,11 @@ impl<'ctx> Ir<'_, 'ctx> {
         self.call(function, &args.into_iter().map(Into::into).collect::<Vec<_>>())
     }
 
-    fn signature(&self, params: &[BasicMetadataTypeEnum<'ctx>], result: Option<IntType<'ctx>>) -> FunctionType<'ctx> {
+    fn signature(
+        &self,
+        params: &[BasicMetadataTypeEnum<'ctx>],
+        result: Option<IntType<'ctx>>,
+    ) -> FunctionType<'ctx> {
         match result {
             Some(ty) => ty.fn_type(params, false),
             None => self.context.void_type().fn_type(params, false),

@@ -99,7 +99,9 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 self.registers[register.id as usize].expect("verified to be defined")
             }
             // The only constant decimal is what a NULL holds: a box without a numeric.
-            Value::Constant(Type::Decimal, _) => self.ir.decimal([0, usize::MAX, 0].map(|word| self.ir.word(word))),
+            Value::Constant(Type::Decimal, _) => {
+                self.ir.decimal([0, usize::MAX, 0].map(|word| self.ir.word(word)))
+            }
             Value::Constant(ty, bits) => self.ir.ty(ty).const_int(bits as u64, true),
             // Loaded at each use, so that a rare path's bindings cost the common path nothing.
             Value::Bound(index) => {

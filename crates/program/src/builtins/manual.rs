@@ -6,12 +6,15 @@ use super::{Builtin, Needs, table};
 
 /// A Markdown table, with one line for each run of rows that have the same properties.
 pub fn manual() -> String {
-    let lines = table::GROUPS.iter().flat_map(|group| group.chunk_by(|a, b| properties(a) == properties(b)));
+    let lines = table::GROUPS
+        .iter()
+        .flat_map(|group| group.chunk_by(|a, b| properties(a) == properties(b)));
     let lines = lines.map(|rows| {
         let names = rows.iter().format_with(" ", |row, show| show(&format_args!("`{}`", row.name)));
         format!("| {names} | {} |\n", properties(&rows[0]).join(" | "))
     });
-    let heading = "| Functions | Lowered | Cold call | Can raise | Allocates |\n|---|---|---|---|---|\n";
+    let heading =
+        "| Functions | Lowered | Cold call | Can raise | Allocates |\n|---|---|---|---|---|\n";
     std::iter::once(heading.to_owned()).chain(lines).collect()
 }
 

@@ -139,7 +139,10 @@ impl Lowering {
     /// The helper that does the work, if one does.
     pub const fn helper(self) -> Option<Helper> {
         match self {
-            Self::Helper(helper) | Self::Optional(helper) | Self::Test(helper, _) | Self::InPlace(helper) => Some(helper),
+            Self::Helper(helper)
+            | Self::Optional(helper)
+            | Self::Test(helper, _)
+            | Self::InPlace(helper) => Some(helper),
             _ => None,
         }
     }
@@ -149,7 +152,10 @@ impl Lowering {
         use Lowering::*;
         match self.helper() {
             Some(helper) => helper.is_partial(),
-            None => matches!(self, Integer(_) | Float(_) | NegateInteger | AbsInteger | Narrow | Increment),
+            None => matches!(
+                self,
+                Integer(_) | Float(_) | NegateInteger | AbsInteger | Narrow | Increment
+            ),
         }
     }
 

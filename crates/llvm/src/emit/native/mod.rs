@@ -26,7 +26,8 @@ impl<'ctx> Fast<'_, 'ctx> {
     fn helper(&self, helper: Helper, args: &[Int<'ctx>]) -> Int<'ctx> {
         let result = self.ir.helper(helper, args);
         if helper.is_partial() {
-            let mark = if helper.result() == Type::Decimal { self.ir.words(result)[1] } else { result };
+            let mark =
+                if helper.result() == Type::Decimal { self.ir.words(result)[1] } else { result };
             self.require(self.ir.is(mark, IntPredicate::NE, UNCOVERED));
         }
         result
@@ -54,8 +55,12 @@ pub(super) fn lower<'ctx>(
         Lowering::Widen => fast.widen(args[0], builtin.args[0], builtin.result),
         Lowering::Narrow => fast.narrow(args[0], builtin.args[0], builtin.result),
         Lowering::Increment => fast.integer(Arithmetic::Add, args[0], ir.word(1)),
-        Lowering::PickInteger(how) => ir.select(fast.compare_integers(signed(how), args[0], args[1]), args[0], args[1]),
-        Lowering::PickFloat(how) => ir.select(fast.compare_floats(how, args[0], args[1]), args[0], args[1]),
+        Lowering::PickInteger(how) => {
+            ir.select(fast.compare_integers(signed(how), args[0], args[1]), args[0], args[1])
+        }
+        Lowering::PickFloat(how) => {
+            ir.select(fast.compare_floats(how, args[0], args[1]), args[0], args[1])
+        }
         Lowering::Helper(helper) | Lowering::Optional(helper) | Lowering::InPlace(helper) => {
             ir.convert(fast.helper(helper, args), builtin.result)
         }
