@@ -36,6 +36,7 @@ CREATE FUNCTION stats_row(
     OUT misses bigint,
     OUT evictions bigint,
     OUT tier_changes bigint,
+    OUT compiled_scans bigint,
     OUT fallbacks jsonb)
 RETURNS SETOF record ROWS 1
 LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'stats_row_wrapper';

@@ -6,6 +6,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use jit_kernels::groups::Groups;
 use jit_kernels::{Element, Key, List, Lookup, Memo, Pattern};
 use jit_program::UNCOVERED;
 use jit_program::builtins::{Case, Syntax};
@@ -128,4 +129,15 @@ impl ListKernel {
 unsafe extern "C-unwind" fn jit_find_arm(kernel: &ArmKernel, value: usize) -> i64 {
     // SAFETY: the decoder takes the element from the function that compares this value.
     kernel.lookup.find(unsafe { key(kernel.lookup.element(), value) }).into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn jit_find_group(groups: &mut Groups, hash: usize) -> usize {
+    groups.find(hash)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn jit_intern_key(groups: &mut Groups, start: *const u8, size: usize) -> i64 {
+    // SAFETY: generated code passes the bytes of a value.
+    groups.intern(unsafe { std::slice::from_raw_parts(start, size) })
 }

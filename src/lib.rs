@@ -7,6 +7,7 @@ mod pg;
 mod provider;
 mod release;
 mod run;
+mod scan;
 mod settings;
 mod sql;
 mod stats;

@@ -11,6 +11,7 @@ use jit_program::Program;
 use crate::cache::{self, linked};
 use crate::decode::Bound;
 use crate::pg::server;
+use crate::scan::Scans;
 use crate::stats::{Counter, Fallback};
 use crate::worker::{self, Job, Urgency};
 
@@ -42,6 +43,7 @@ pub struct Run {
     /// Eager mode's Programs that nothing has been done about yet.
     batch: Vec<Key>,
     pins: Vec<linked::Pin>,
+    pub scans: Scans,
     /// Time spent that EXPLAIN has not been told of.
     pub spent: Timings,
 }
@@ -70,7 +72,20 @@ enum Found {
 }
 
 impl Run {
+    /// Takes in what `decode` gives, and counts its time.
     pub fn add(
+        &mut self,
+        options: Options,
+        decode: impl FnOnce() -> Result<(Program, Bound), Fallback>,
+    ) -> Result<Decoded, Fallback> {
+        let started = Instant::now();
+        let decoded =
+            decode().and_then(|(program, bindings)| self.insert(program, bindings, options));
+        self.spent.generation += started.elapsed();
+        decoded
+    }
+
+    fn insert(
         &mut self,
         program: Program,
         bindings: Bound,
@@ -202,7 +217,7 @@ impl Run {
         Counter::Hits.add(1);
         self.link(key, code.id, || match found {
             Found::Linked(pin) => Ok(pin),
-            Found::Stored(object) => linked::link(code.id, &object),
+            Found::Stored(object) => linked::link(code.id, &object, false),
         });
     }
 
@@ -244,7 +259,7 @@ impl Run {
                     self.spent += object.timings;
                 }
                 cache::with(Duration::ZERO, |store| store.count_use(key));
-                self.link(key, job.id, || linked::link(job.id, &object.bytes));
+                self.link(key, job.id, || linked::link(job.id, &object.bytes, waited));
             }
             Some(Err((reason, detail))) => self.fail(key, *reason, detail),
         }

@@ -15,6 +15,7 @@ pub enum Mode {
 
 static MODE: GucSetting<Mode> = GucSetting::<Mode>::new(Mode::Adaptive);
 static CACHE_KILOBYTES: GucSetting<i32> = GucSetting::<i32>::new(8 * 1024);
+static COMPILE_SCANS: GucSetting<bool> = GucSetting::<bool>::new(true);
 static SWITCH_AFTER: GucSetting<i32> = GucSetting::<i32>::new(-1);
 
 pub fn define(preloading: bool) {
@@ -23,6 +24,14 @@ pub fn define(preloading: bool) {
         c"Sets when expressions are compiled.",
         c"adaptive compiles what is hot, in the background; eager compiles before the first call.",
         &MODE,
+        GucContext::Userset,
+        GucFlags::default(),
+    );
+    GucRegistry::define_bool_guc(
+        c"jit_provider.compile_scans",
+        c"Compiles quals, projections and aggregates into the loop of a sequential scan.",
+        c"If off, PostgreSQL runs the loop and calls each compiled expression.",
+        &COMPILE_SCANS,
         GucContext::Userset,
         GucFlags::default(),
     );
@@ -52,6 +61,10 @@ pub fn define(preloading: bool) {
 
 pub fn mode() -> Mode {
     MODE.get()
+}
+
+pub fn compile_scans() -> bool {
+    COMPILE_SCANS.get()
 }
 
 /// In bytes.

@@ -18,8 +18,10 @@ pub enum Counter {
     Hits,
     /// Expressions that looked and found none.
     Misses,
-    /// Expressions that began to run compiled code.
+    /// Expressions and scans that began to run compiled code.
     TierChanges,
+    /// Those of them that are scans.
+    CompiledScans,
 }
 
 /// Why an expression stayed in the interpreter.

@@ -3,15 +3,30 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use jit_llvm::{Error, Linked, Linker};
+use jit_llvm::{Error, Linked, Linker, Mapped};
 
 use crate::pg::{helpers, server};
 
 /// How many objects stay linked while no query uses them. Each takes a few pages.
 const KEPT: usize = 64;
 
+/// An object in this backend's memory.
+pub enum Loaded {
+    Linked(Linked),
+    Mapped(Mapped),
+}
+
+impl Loaded {
+    pub fn address(&self, name: &str) -> Result<usize, Error> {
+        match self {
+            Self::Linked(object) => object.address(name),
+            Self::Mapped(object) => object.address(name),
+        }
+    }
+}
+
 /// Holding one keeps the code in memory, whatever the cache evicts.
-pub type Pin = Rc<Linked>;
+pub type Pin = Rc<Loaded>;
 
 #[derive(Default)]
 struct Objects {
@@ -35,20 +50,27 @@ pub fn find(id: u64) -> Option<Pin> {
     })
 }
 
-/// Links an object, unless it already is. The first call initialises LLVM.
-pub fn link(id: u64, object: &[u8]) -> Result<Pin, Error> {
+/// Links an object, unless it already is. Starting ORC takes milliseconds, which is little only
+/// to a query that has `waited` for LLVM. For the others it is the last resort.
+pub fn link(id: u64, object: &[u8], waited: bool) -> Result<Pin, Error> {
     if let Some(pin) = find(id) {
         return Ok(pin);
     }
+    let (symbols, listeners) = (helpers::compiled(), server::listeners());
+    let needs_orc = waited || listeners.debugger || listeners.profiler;
     let pin = OBJECTS.with(|objects| {
         let objects = &mut *objects.borrow_mut();
-        let pin = Rc::new(
-            objects
-                .linker
-                .get_or_insert_with(|| Linker::new(&helpers::compiled(), server::listeners()))
-                .clone()?
-                .add(object)?,
-        );
+        let loaded = match (!needs_orc).then(|| Mapped::new(object, &symbols)).flatten() {
+            Some(mapped) => Loaded::Mapped(mapped),
+            None => Loaded::Linked(
+                objects
+                    .linker
+                    .get_or_insert_with(|| Linker::new(&symbols, listeners))
+                    .clone()?
+                    .add(object)?,
+            ),
+        };
+        let pin = Rc::new(loaded);
         objects.linked.push((id, Rc::clone(&pin)));
         Ok(pin)
     });

@@ -32,7 +32,7 @@ impl Decoder<'_> {
             self.leave(function.args[0].null, skip);
         }
         if self.b.is_reachable() {
-            let state = in_row_memory(&mut self.b, self.node, |b| function.invoke(b));
+            let state = in_row_memory(&mut self.b, self.node, None, |b| function.invoke(b));
             self.write(cell, state);
         }
     }
@@ -69,8 +69,13 @@ impl Decoder<'_> {
 
     pub(super) fn transition(&mut self, step: Transition) {
         let states = self.states(step.groups);
-        let mut advance =
-            Advance { step, node: self.node, states, function: self.callee(step.call, 1) };
+        let mut advance = Advance {
+            step,
+            node: self.node,
+            states,
+            loop_context: self.row.as_ref().map(|_| self.context),
+            function: self.callee(step.call, 1),
+        };
         advance.function.native = lowering(&step, advance.function.native);
         let state = self.load(advance.place(Field::GroupValue), advance.place(Field::GroupNull));
         advance.function.replace(0, state);
@@ -89,6 +94,9 @@ impl Decoder<'_> {
     }
 
     fn states(&mut self, groups: usize) -> Value {
+        if let Some(row) = &self.row {
+            return row.states;
+        }
         let all = self.b.load(Place::of(self.node, Field::AggGroups));
         self.b.load(Place::at(all, Field::Word, groups))
     }
@@ -99,6 +107,7 @@ struct Advance {
     step: Transition,
     node: Value,
     states: Value,
+    loop_context: Option<Value>,
     function: Callee,
 }
 
@@ -161,7 +170,7 @@ impl Advance {
             Value::Constant(Type::I32, self.step.set as i64),
         );
         b.store(Place::of(self.node, Field::AggCurrentTransition), per_transition);
-        let state = in_row_memory(b, self.node, |b| {
+        let state = in_row_memory(b, self.node, self.loop_context, |b| {
             let new = self.function.invoke_plainly(b);
             if self.step.by_value { new } else { self.keep(b, per_transition, new) }
         });
@@ -200,14 +209,16 @@ fn lowering(step: &Transition, ordinary: Option<&'static Builtin>) -> Option<&'s
         .filter(|builtin| step.by_value && !matches!(builtin.lowering, Lowering::Optional(_))))
 }
 
+/// A scan's loop resets only its own context between rows, so there that one serves.
 fn in_row_memory(
     b: &mut Builder,
     node: Value,
+    loop_context: Option<Value>,
     body: impl FnOnce(&mut Builder) -> Nullable,
 ) -> Nullable {
     let current = Place::of(b.bind(server::current_memory()), Field::Word);
     let outer = b.load(current);
-    let row_context = b.load(Place::of(node, Field::AggRowContext));
+    let row_context = loop_context.unwrap_or_else(|| b.load(Place::of(node, Field::AggRowContext)));
     let row_memory = b.load(Place::of(row_context, Field::TupleMemory));
     b.store(current, row_memory);
     let result = body(b);

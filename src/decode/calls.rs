@@ -191,7 +191,7 @@ impl Decoder<'_> {
         let function = self.callee(call, 0);
         let mut absent = function.args[0].null;
         if let Some(done) = null {
-            self.leave_with(absent, done, self.expression.result, Nullable::NULL);
+            self.leave_with(absent, done, self.current().result, Nullable::NULL);
             absent = Value::FALSE;
         }
         if self.b.is_reachable() {

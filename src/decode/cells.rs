@@ -14,6 +14,7 @@ use crate::pg::step::{Cell, Kind, Steps, Target};
 /// as the expression is deep.
 pub type Live = Vec<(usize, Nullable)>;
 
+#[derive(Default)]
 pub struct Cells {
     /// For each cell in a register, the last step that reads it.
     registers: FxHashMap<usize, Target>,

@@ -6,7 +6,7 @@ use super::Decoder;
 use crate::pg::step::{Kind, Slot, Stored};
 
 /// Past this, compiling the deformer takes longer than most queries would gain from it.
-const MOST_COMPILED_COLUMNS: usize = 400;
+pub const MOST_COMPILED_COLUMNS: usize = 400;
 
 pub struct SlotState {
     pub pointer: Value,
@@ -25,7 +25,7 @@ impl SlotState {
 impl Decoder<'_> {
     pub(super) fn fetch(&mut self, step: usize, slot: Slot, count: usize, stored: Option<&Stored>) {
         let pointer = self.slots[slot].pointer;
-        let earlier = &self.expression.steps[..step];
+        let earlier = &self.current().steps[..step];
         let at_start = earlier.iter().all(|step| matches!(step.kind, Kind::Fetch { .. }));
         match stored.filter(|_| self.features.deform && at_start && count <= MOST_COMPILED_COLUMNS)
         {
@@ -42,7 +42,7 @@ impl Decoder<'_> {
     /// A snapshot from before SET NOT NULL still sees the old NULLs. Nothing has happened yet when
     /// the deformer meets one, so the interpreter can take the whole row.
     fn deform(&mut self, slot: Slot, stored: &Stored) {
-        let mut trusted: Vec<usize> = (self.expression.steps.iter())
+        let mut trusted: Vec<usize> = (self.current().steps.iter())
             .filter_map(|step| match step.kind {
                 Kind::Column { slot: read, index } if read == slot => Some(index),
                 _ => None,
@@ -59,12 +59,15 @@ impl Decoder<'_> {
             trusted: trusted.clone(),
         };
         self.slots[slot].trusted = trusted;
-        let interpreter = self.expression.interpreter;
+        let interpreter = self.current().interpreter;
         let failed = self.b.attempt(Inst { result: None, op: Op::Fetch(Box::new(fetch)) });
         self.b.end(failed, |b| Exit::Interpret(b.bind(interpreter)));
     }
 
     pub(super) fn column(&mut self, slot: Slot, index: usize) -> Nullable {
+        if self.row.is_some() {
+            return self.row_column(index);
+        }
         let SlotState { pointer, arrays, .. } = self.slots[slot];
         let (values, nulls) = arrays.unwrap_or_else(|| self.arrays(pointer));
         let value = self.b.load(Place::at(values, Field::Word, index));
@@ -75,6 +78,10 @@ impl Decoder<'_> {
     }
 
     pub(super) fn assign(&mut self, output: usize, contents: Nullable) {
+        if let Some(outputs) = self.row.as_mut().and_then(|row| row.outputs.as_mut()) {
+            assert_eq!(output, outputs.len(), "a projection fills its columns in order");
+            return outputs.push(contents);
+        }
         let slot = self.b.load(Place::of(self.state, Field::ResultSlot));
         let (values, nulls) = self.arrays(slot);
         self.b.store(Place::at(values, Field::Word, output), contents.value);

@@ -78,7 +78,7 @@ impl Decoder<'_> {
     /// If the steps from `first` on test one value against many literals, jumps straight to the
     /// arm that matches. The tests are then never reached, and so never decoded.
     pub(super) fn choose_arm(&mut self, first: Target) -> Option<()> {
-        let steps = &self.expression.steps;
+        let steps = &self.current().steps;
         let (call, _) = self.arm(first, first)?;
         let arms =
             std::iter::successors(self.arm(first, first), |(_, arm)| self.arm(first, arm.next));
@@ -146,7 +146,7 @@ impl Decoder<'_> {
 
     /// The arm at `at`, if it tests the same source as the one at `first`.
     fn arm(&self, first: Target, at: Target) -> Option<(Call, Arm)> {
-        let steps = &self.expression.steps;
+        let steps = &self.current().steps;
         let [source, test, skip] = steps.get(at..)?.first_chunk()?;
         let (&Kind::Call(call), &Kind::Jump { condition: Condition::NotTrue, to: next }) =
             (&test.kind, &skip.kind)

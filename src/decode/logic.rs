@@ -55,7 +55,7 @@ impl Decoder<'_> {
         Nullable::some(if negate { self.b.not(holds) } else { holds })
     }
 
-    fn is_not_true(&mut self, cell: Cell) -> Value {
+    pub(super) fn is_not_true(&mut self, cell: Cell) -> Value {
         let input = self.take(cell);
         let is_true = self.b.is(input, true);
         self.b.not(is_true)

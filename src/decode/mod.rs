@@ -9,6 +9,7 @@ mod cells;
 mod columns;
 mod lists;
 mod logic;
+pub mod scan;
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -20,7 +21,9 @@ use jit_program::{
 };
 
 use self::cells::{Cells, Live};
+pub use self::columns::MOST_COMPILED_COLUMNS;
 use self::columns::SlotState;
+use self::scan::Row;
 use crate::pg::helpers;
 use crate::pg::step::{Kind, Slot, Step, Steps, Target, server};
 
@@ -41,40 +44,18 @@ pub struct Features {
 }
 
 pub fn decode(expression: &Steps, features: Features) -> (Program, Bound) {
-    let mut b = Builder::new(helpers::open_decimal);
-    let (state, context) = (Value::Input(Input::State), Value::Input(Input::Context));
-    // The interpreter, too, reads the slots on entry. Unused ones are simplified away.
-    let slots =
-        EnumMap::from_fn(|slot: Slot| SlotState::new(b.load(Place::of(context, slot.field()))));
-    let node = b.bind(expression.node);
-    let cells = Cells::new(expression);
-    let mut decoder = Decoder {
-        b,
-        expression,
-        features,
-        cells,
-        slots,
-        state,
-        context,
-        node,
-        arrivals: BTreeMap::new(),
-        kernels: Vec::new(),
-    };
-    for (index, step) in expression.steps.iter().enumerate() {
-        decoder.arrive(index);
-        if decoder.b.is_reachable() && decoder.choose_arm(index).is_none() {
-            decoder.step(index, step);
-        }
-    }
-    assert!(decoder.arrivals.is_empty() && !decoder.b.is_reachable(), "control leaves the steps");
-    let (program, words) = decoder.b.finish();
-    (program, Bound { words, _kernels: decoder.kernels })
+    let mut decoder = Decoder::new(features);
+    decoder.expression(expression);
+    decoder.finish()
 }
 
 struct Decoder<'a> {
     b: Builder,
-    expression: &'a Steps,
     features: Features,
+    /// Present while the expressions are those of a scan's loop.
+    row: Option<Row<'a>>,
+    /// The expression at hand.
+    current: Option<&'a Steps>,
     cells: Cells,
     slots: EnumMap<Slot, SlotState>,
     /// The `ExprState`, its `ExprContext` and its plan node's state.
@@ -86,12 +67,63 @@ struct Decoder<'a> {
     kernels: Vec<Box<dyn Any>>,
 }
 
-impl Decoder<'_> {
+impl<'a> Decoder<'a> {
+    fn new(features: Features) -> Self {
+        let mut b = Builder::new(helpers::open_decimal);
+        let (state, context) = (Value::Input(Input::State), Value::Input(Input::Context));
+        // The interpreter, too, reads the slots on entry. Unused ones are simplified away.
+        let slots =
+            EnumMap::from_fn(|slot: Slot| SlotState::new(b.load(Place::of(context, slot.field()))));
+        let (cells, arrivals, kernels) = Default::default();
+        Self {
+            b,
+            features,
+            row: None,
+            current: None,
+            cells,
+            slots,
+            state,
+            context,
+            node: Value::ZERO,
+            arrivals,
+            kernels,
+        }
+    }
+
+    fn finish(self) -> (Program, Bound) {
+        assert!(!self.b.is_reachable(), "control leaves the steps");
+        let (program, words) = self.b.finish();
+        (program, Bound { words, _kernels: self.kernels })
+    }
+
+    fn expression(&mut self, expression: &'a Steps) {
+        (self.current, self.cells) = (Some(expression), Cells::new(expression));
+        self.node = self.b.bind(expression.node);
+        for (index, step) in expression.steps.iter().enumerate() {
+            self.arrive(index);
+            if self.b.is_reachable() && self.choose_arm(index).is_none() {
+                self.step(index, step);
+            }
+        }
+        assert!(self.arrivals.is_empty(), "a step jumps backward");
+    }
+
+    fn current(&self) -> &'a Steps {
+        self.current.expect("an expression is being decoded")
+    }
+
     fn step(&mut self, index: usize, step: &Step) {
         let cell = step.result;
         let result = match step.kind {
+            // In a loop, the next stage follows, and columns come straight from the tuple.
+            Kind::Return | Kind::Finish | Kind::Fetch { .. } if self.row.is_some() => return,
+            Kind::Qual { .. } if self.row.is_some() => {
+                let fails = self.is_not_true(cell);
+                return self.filter(fails, &self.current().steps[index + 1..]);
+            }
+
             Kind::Return => {
-                let result = self.read(self.expression.result);
+                let result = self.read(self.current().result);
                 let value = self.b.datum(result.value);
                 return self.b.exit(Exit::Return(Nullable { value, ..result }));
             }
@@ -102,6 +134,7 @@ impl Decoder<'_> {
             }
             Kind::Column { slot, index } => self.column(slot, index),
             Kind::SystemColumn { slot } => {
+                self.fill_slot();
                 self.helper(step, server::system_column(), &[self.slots[slot].pointer], None);
                 return;
             }
@@ -110,7 +143,7 @@ impl Decoder<'_> {
                 return self.assign(output, value);
             }
             Kind::AssignResult { output, read_only } => {
-                let value = self.take(self.expression.result);
+                let value = self.take(self.current().result);
                 let value = if read_only { self.read_only(value) } else { value };
                 return self.assign(output, value);
             }
@@ -165,6 +198,11 @@ impl Decoder<'_> {
                 return self.leave_with(is_absent, done, cell, Nullable::NULL);
             }
 
+            Kind::SlotHelper(function) => {
+                self.fill_slot();
+                self.helper(step, function, &[], None);
+                return;
+            }
             Kind::Helper(function) => {
                 self.helper(step, function, &[], None);
                 return;

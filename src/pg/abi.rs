@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use enum_map::EnumMap;
-use jit_program::{Abi, Field, Position};
+use jit_program::{Abi, Cursor, Field, Position};
 use pgrx::pg_sys::{self, *};
 
 /// A member of a struct, or of each element of an array of them.
@@ -36,6 +36,7 @@ pub fn abi() -> Abi {
         has_nulls_flag: pg_sys::HEAP_HASNULL as u16,
         column_count_mask: pg_sys::HEAP_NATTS_MASK as u16,
         slow_slot_flag: pg_sys::TTS_FLAG_SLOW as u16,
+        page_size: pg_sys::BLCKSZ as usize,
     }
 }
 
@@ -79,6 +80,15 @@ pub fn position(field: Field) -> Position {
         Field::HeaderInfomask2 => member!(HeapTupleHeaderData, t_infomask2),
         Field::HeaderSize => member!(HeapTupleHeaderData, t_hoff),
         Field::HeaderBitmap => member!(HeapTupleHeaderData, t_bits),
+        Field::PageItem => {
+            Position { offset: offset_of!(PageHeaderData, pd_linp), ..element::<ItemIdData>() }
+        }
+        Field::VisibleOffset => element::<OffsetNumber>(),
+        Field::CursorPage => member!(Cursor, page),
+        Field::CursorOffsets => member!(Cursor, offsets),
+        Field::CursorRow => member!(Cursor, row),
+        Field::CursorEnd => member!(Cursor, end),
+        Field::CursorAbsorbed => member!(Cursor, absorbed),
         Field::ArgValue => argument(member!(NullableDatum, value)),
         Field::ArgNull => argument(member!(NullableDatum, isnull)),
         Field::ResultNull => member!(FunctionCallInfoBaseData, isnull),

@@ -4,6 +4,8 @@ use std::ffi::c_void;
 
 use pgrx::pg_sys::{self, Datum, EState, ExprContext, ExprState};
 
+use super::agg_node::Agg;
+use super::scan::SeqScan;
 use super::step::{Cell, Kind, Steps};
 use super::{raw, read_step};
 
@@ -11,11 +13,21 @@ use super::{raw, read_step};
 pub type Evaluate =
     unsafe extern "C-unwind" fn(*mut ExprState, *mut ExprContext, *mut bool) -> Datum;
 
+/// An `evalfunc`, and what it expects in `evalfunc_private`.
+pub type Route = (Evaluate, *mut c_void);
+
 /// An expression that is set up for the interpreter, and so can always go back to it.
 #[derive(Clone, Copy, Debug)]
 pub struct Expr {
     state: *mut ExprState,
-    pub interpreter: Evaluate,
+    /// Known only for one that we saw being readied.
+    interpreter: Option<Evaluate>,
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        self.state == other.state
+    }
 }
 
 impl Expr {
@@ -27,8 +39,34 @@ impl Expr {
             raw::ExecReadyInterpretedExpr(state);
             let interpreter =
                 std::mem::transmute::<*mut c_void, Evaluate>((*state).evalfunc_private);
-            Self { state, interpreter }
+            Self { state, interpreter: Some(interpreter) }
         }
+    }
+
+    /// An expression of a plan node, to be read but not run.
+    ///
+    /// # Safety
+    /// `state` is null, or as for [`Self::ready`] and already readied.
+    pub(super) unsafe fn of_node(state: *mut ExprState) -> Option<Self> {
+        (!state.is_null()).then_some(Self { state, interpreter: None })
+    }
+
+    pub fn interpreter(&self) -> Evaluate {
+        self.interpreter.expect("the expression was offered to us")
+    }
+
+    /// Its node, if that is a scan that can be compiled. The node must be initialised.
+    pub fn scan(&self) -> Option<SeqScan> {
+        // SAFETY: an expression's parent outlives it.
+        unsafe { SeqScan::new(self.state().parent) }
+    }
+
+    /// Its node, if these are the transitions of an aggregation that a scan can take over.
+    pub fn aggregation(&self) -> Option<Agg> {
+        let state = self.state();
+        // SAFETY: only transitions have their Agg node in the place of an expression tree, and
+        // the node builds them last.
+        (state.expr.cast() == state.parent).then(|| unsafe { Agg::new(state.parent.cast()) })?
     }
 
     fn state(&self) -> &ExprState {
@@ -89,20 +127,21 @@ impl Expr {
                 steps: steps.collect::<Option<_>>()?,
                 result: Cell::new(&raw mut (*state).resvalue, &raw mut (*state).resnull),
                 node: (*state).parent as usize,
-                interpreter: self.interpreter as usize,
+                state: state as usize,
+                interpreter: self.interpreter.map_or(0, |function| function as usize),
             })
         }
     }
 
-    /// From the next call on, `function` evaluates the expression.
+    /// Has the next calls go another way, and gives the way that they went.
     ///
     /// # Safety
-    /// `function` expects `private` in `evalfunc_private`, and both last as long as the executor.
-    pub unsafe fn route(&self, function: Evaluate, private: *mut c_void) {
-        // SAFETY: the executor reads these fields afresh for each call.
+    /// The route lasts as long as the executor.
+    pub unsafe fn route(&self, (function, private): Route) -> Route {
+        // SAFETY: a ready expression has a function, which the executor reads afresh for each call.
         unsafe {
-            (*self.state).evalfunc = Some(function);
-            (*self.state).evalfunc_private = private;
+            let before = (*self.state).evalfunc.replace(function).unwrap_unchecked();
+            (before, std::mem::replace(&mut (*self.state).evalfunc_private, private))
         }
     }
 }

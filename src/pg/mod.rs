@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 pub mod abi;
+pub mod agg_node;
 pub mod aggregate;
 pub mod context;
 pub mod expr;
@@ -13,8 +14,9 @@ pub mod helpers;
 pub mod planning;
 pub mod raw;
 mod read_step;
+pub mod scan;
 pub mod server;
 pub mod shmem;
 pub mod step;
 pub mod text;
-mod tupdesc;
+pub mod tupdesc;

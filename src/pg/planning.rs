@@ -7,8 +7,8 @@ use pgrx::pg_sys::{self, NodeTag};
 use pgrx::{PgList, PgSqlErrorCode, ereport};
 
 /// Checks the caller's privileges and offers every expression to the provider, whatever the
-/// statement's cost, but runs nothing.
-pub fn start_and_end(text: &CStr) {
+/// statement's cost, but runs nothing. `started` is called while each executor is up.
+pub fn start_and_end(text: &CStr, started: impl Fn()) {
     // SAFETY: the server's own sequence for EXPLAIN, in the calling function's memory context and
     // under its snapshot.
     unsafe {
@@ -39,6 +39,7 @@ pub fn start_and_end(text: &CStr) {
                 0,
             );
             pg_sys::ExecutorStart(description, pg_sys::EXEC_FLAG_EXPLAIN_ONLY as i32);
+            started();
             pg_sys::ExecutorEnd(description);
             pg_sys::FreeQueryDesc(description);
         }

@@ -4,7 +4,8 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use pgrx::pg_sys::{
-    Datum, ExprContext, ExprEvalOp, ExprEvalStep, ExprState, MemoryContext, Oid, ResourceOwner,
+    self, Datum, ExprContext, ExprEvalOp, ExprEvalStep, ExprState, MemoryContext, Oid,
+    ResourceOwner, TupleTableSlot,
 };
 
 /// An entry of `fmgr_builtins`, which pgrx leaves out.
@@ -29,6 +30,27 @@ unsafe extern "C-unwind" {
     pub fn ProcessInterrupts();
     pub fn palloc(size: usize) -> *mut c_void;
     pub fn MemoryContextAllocZero(context: MemoryContext, size: usize) -> *mut c_void;
+
+    pub fn MemoryContextReset(context: MemoryContext);
+    pub fn MemoryContextRegisterResetCallback(
+        context: MemoryContext,
+        callback: *mut pg_sys::MemoryContextCallback,
+    );
+
+    pub fn ExecSetExecProcNode(node: *mut pg_sys::PlanState, function: super::scan::Produce);
+    pub fn ExecStoreBufferHeapTuple(
+        tuple: pg_sys::HeapTuple,
+        slot: *mut TupleTableSlot,
+        buffer: pg_sys::Buffer,
+    ) -> *mut TupleTableSlot;
+    pub fn GetHeapamTableAmRoutine() -> *const pg_sys::TableAmRoutine;
+    pub fn heap_getnextslot(
+        scan: pg_sys::TableScanDesc,
+        direction: pg_sys::ScanDirection::Type,
+        slot: *mut TupleTableSlot,
+    ) -> bool;
+    pub fn getmissingattr(descriptor: pg_sys::TupleDesc, number: c_int, null: &mut bool) -> usize;
+    pub fn contain_volatile_functions(tree: *mut pg_sys::Node) -> bool;
 
     pub fn pg_detoast_datum_packed(varlena: usize) -> usize;
     pub fn cstring_to_text(string: *const c_char) -> usize;
@@ -64,17 +86,17 @@ pub struct Locale {
 #[cfg(feature = "pg18")]
 unsafe extern "C-unwind" {
     pub fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
-    pub fn jit_release_context(context: *mut pgrx::pg_sys::JitContext);
+    pub fn jit_release_context(context: *mut pg_sys::JitContext);
     pub fn ResourceOwnerEnlarge(owner: ResourceOwner);
     pub fn ResourceOwnerRemember(
         owner: ResourceOwner,
         value: Datum,
-        kind: *const pgrx::pg_sys::ResourceOwnerDesc,
+        kind: *const pg_sys::ResourceOwnerDesc,
     );
     pub fn ResourceOwnerForget(
         owner: ResourceOwner,
         value: Datum,
-        kind: *const pgrx::pg_sys::ResourceOwnerDesc,
+        kind: *const pg_sys::ResourceOwnerDesc,
     );
 }
 

@@ -158,6 +158,8 @@ unsafe fn calls(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
                 negated: !d.hashedscalararrayop.inclause,
                 hashed: true,
             }),
+            EEOP_WHOLEROW => Kind::SlotHelper(address!(ExecEvalWholeRowVar)),
+            EEOP_SUBPLAN => Kind::SlotHelper(address!(ExecEvalSubPlan)),
             EEOP_SBSREF_SUBSCRIPTS => Kind::Subscripts {
                 function: d.sbsref_subscript.subscriptfunc? as usize,
                 null: target(d.sbsref_subscript.jumpdone),
@@ -220,6 +222,12 @@ unsafe fn aggregates(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Opti
             })
         };
         Some(match opcode {
+            EEOP_AGG_ORDERED_TRANS_DATUM => {
+                Kind::SlotHelper(address!(ExecEvalAggOrderedTransDatum))
+            }
+            EEOP_AGG_ORDERED_TRANS_TUPLE => {
+                Kind::SlotHelper(address!(ExecEvalAggOrderedTransTuple))
+            }
             EEOP_AGGREF => Kind::AggregateResult(d.aggref.aggno as usize),
             EEOP_WINDOW_FUNC => Kind::WindowResult(d.window_func.wfstate as usize),
             EEOP_AGG_STRICT_DESERIALIZE | EEOP_AGG_DESERIALIZE => Kind::Deserialize {
@@ -269,7 +277,6 @@ unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<usize> {
         EEOP_SBSREF_OLD | EEOP_SBSREF_ASSIGN | EEOP_SBSREF_FETCH => unsafe {
             op.d.sbsref.subscriptfunc? as usize
         },
-        EEOP_WHOLEROW => address!(ExecEvalWholeRowVar),
         EEOP_FUNCEXPR_FUSAGE => address!(ExecEvalFuncExprFusage),
         EEOP_FUNCEXPR_STRICT_FUSAGE => address!(ExecEvalFuncExprStrictFusage),
         EEOP_NULLTEST_ROWISNULL => address!(ExecEvalRowNull),
@@ -289,9 +296,6 @@ unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<usize> {
         EEOP_CONVERT_ROWTYPE => address!(ExecEvalConvertRowtype),
         EEOP_XMLEXPR => address!(ExecEvalXmlExpr),
         EEOP_GROUPING_FUNC => address!(ExecEvalGroupingFunc),
-        EEOP_SUBPLAN => address!(ExecEvalSubPlan),
-        EEOP_AGG_ORDERED_TRANS_DATUM => address!(ExecEvalAggOrderedTransDatum),
-        EEOP_AGG_ORDERED_TRANS_TUPLE => address!(ExecEvalAggOrderedTransTuple),
         _ => return None,
     })
 }

@@ -241,6 +241,8 @@ pub enum Kind {
 
     /// A function of `(state, step, context)` does the work.
     Helper(usize),
+    /// Likewise, and reads or fills slots.
+    SlotHelper(usize),
     /// Likewise, and returns whether to go on with the next step.
     Subscripts {
         function: usize,
@@ -283,7 +285,8 @@ pub struct Steps {
     pub steps: Vec<Step>,
     /// The `ExprState`'s own cell.
     pub result: Cell,
-    /// The `PlanState`.
+    /// The `ExprState` and its `PlanState`.
+    pub state: usize,
     pub node: usize,
     /// The `ExprStateEvalFunc` that interprets it.
     pub interpreter: usize,

@@ -3,15 +3,44 @@
 use jit_program::{Column, Storage};
 use pgrx::pg_sys::{self, TupleDesc};
 
+use super::raw;
+
 /// The first `count` columns, if it has so many.
 ///
 /// # Safety
 /// `descriptor` is live.
-pub unsafe fn columns(descriptor: TupleDesc, count: usize) -> Option<Vec<Column>> {
+pub(super) unsafe fn columns(descriptor: TupleDesc, count: usize) -> Option<Vec<Column>> {
     // SAFETY: a descriptor has `natts` attributes.
     unsafe {
         (count <= (*descriptor).natts as usize)
             .then(|| (0..count).map(|index| column(descriptor, index)).collect())
+    }
+}
+
+/// All the columns of a table.
+pub struct Layout {
+    pub columns: Vec<Column>,
+    /// What each is in the rows that were written before it was added, unless that is NULL.
+    pub defaults: Vec<Option<usize>>,
+}
+
+/// # Safety
+/// `descriptor` is live.
+pub(super) unsafe fn layout(descriptor: TupleDesc) -> Layout {
+    // SAFETY: a descriptor has `natts` attributes, and their defaults outlast it.
+    unsafe {
+        let has_defaults =
+            (*descriptor).constr.as_ref().is_some_and(|rules| !rules.missing.is_null());
+        let described = (0..(*descriptor).natts as usize).map(|index| {
+            let mut null = true;
+            let default =
+                has_defaults.then(|| raw::getmissingattr(descriptor, index as i32 + 1, &mut null));
+            let default = default.filter(|_| !null);
+            let stored = column(descriptor, index);
+            (Column { not_null: stored.not_null && default.is_none(), ..stored }, default)
+        });
+        let (columns, defaults) = described.unzip();
+        Layout { columns, defaults }
     }
 }
 

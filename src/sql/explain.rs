@@ -10,6 +10,7 @@ use super::status;
 use crate::pg::expr::Expr;
 use crate::pg::{planning, server};
 use crate::run::{Decoded, Run};
+use crate::scan::{self, Scans};
 use crate::stats::Fallback;
 use crate::tier;
 use crate::worker::{self, Job, Urgency};
@@ -18,8 +19,40 @@ use crate::worker::{self, Job, Urgency};
 #[derive(Default)]
 struct Capture {
     run: Run,
-    /// Each with its node's number and name.
-    expressions: Vec<(i32, String, Result<Decoded, Fallback>)>,
+    /// The expressions of the executor that is starting.
+    offered: Vec<Expr>,
+    parts: Vec<Part>,
+}
+
+/// An expression, or a scan's loop.
+struct Part {
+    node_id: i32,
+    node: String,
+    decoded: Option<Result<Decoded, Fallback>>,
+    note: Option<String>,
+}
+
+impl Capture {
+    fn add_scans(&mut self) {
+        let offered = std::mem::take(&mut self.offered)
+            .into_iter()
+            .filter(|&expr| tier::scans::is_wanted(expr));
+        for scan in offered.flat_map(tier::scans::served_by) {
+            let Some(driver) = self.run.scans.adopt(scan) else { continue };
+            #[allow(unsafe_code)]
+            // SAFETY: the driver is new, and its scan never runs.
+            let (plan, decoded) =
+                scan::add(&mut self.run, unsafe { &mut *driver }, server::allowed_options());
+            let note = Some(plan.describe(scan));
+            self.parts.push(Part {
+                node_id: scan.number() as i32,
+                node: "SeqScan loop".into(),
+                decoded,
+                note,
+            });
+        }
+        self.run.scans = Scans::default();
+    }
 }
 
 thread_local! {
@@ -37,8 +70,11 @@ pub fn capture(expr: Expr) -> bool {
     let add = || tier::add(&mut capture.run, expr, server::allowed_options());
     let decoded =
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(add)).unwrap_or(Err(Fallback::Panic));
-    let (number, tag) = expr.node();
-    capture.expressions.push((number, format!("{tag:?}").trim_start_matches("T_").into(), decoded));
+    let (node_id, tag) = expr.node();
+    let node = format!("{tag:?}").trim_start_matches("T_").into();
+    capture.parts.push(Part { node_id, node, decoded: Some(decoded), note: None });
+    capture.offered.push(expr);
+    tier::note_aggregation(expr, || &mut capture.run);
     CAPTURE.set(Some(capture));
     true
 }
@@ -71,19 +107,20 @@ fn explain(
     if let Some(obstacle) = status::obstacle() {
         ereport!(ERROR, PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, obstacle);
     }
-    let Capture { run, expressions } = start(&CString::new(query).expect("text has no zero byte"));
-    let rows = expressions.into_iter().map(|(node_id, node, decoded)| match decoded {
-        Ok(decoded) => {
+    let Capture { run, parts, .. } = start(&CString::new(query).expect("text has no zero byte"));
+    let rows = parts.into_iter().map(|Part { node_id, node, decoded, note }| match decoded {
+        Some(Ok(decoded)) => {
             let (key, program, options) = run.program(decoded);
             let job = Job::start(vec![(key, Arc::clone(program))], options, Urgency::Awaited, true);
             let (listing, note) = match await_outcome(&job) {
-                Ok(object) => (object.listing.clone(), None),
+                Ok(object) => (object.listing.clone(), note),
                 Err((_, detail)) => (None, Some(detail.clone())),
             };
             let (ir, assembly) = listing.map(|listing| (listing.ir, listing.assembly)).unzip();
             (node_id, node, Some(program.to_string()), ir, assembly, note)
         }
-        Err(reason) => (node_id, node, None, None, None, Some(<&str>::from(reason).into())),
+        Some(Err(reason)) => (node_id, node, None, None, None, Some(<&str>::from(reason).into())),
+        None => (node_id, node, None, None, None, note),
     });
     TableIterator::new(rows.collect::<Vec<_>>())
 }
@@ -91,7 +128,12 @@ fn explain(
 fn start(query: &CStr) -> Capture {
     let _capturing = Capturing;
     CAPTURE.set(Some(Box::default()));
-    server::with_setting(c"jit", c"on", || planning::start_and_end(query));
+    let add_scans = || {
+        let mut capture = CAPTURE.take();
+        capture.iter_mut().for_each(|capture| capture.add_scans());
+        CAPTURE.set(capture);
+    };
+    server::with_setting(c"jit", c"on", || planning::start_and_end(query, add_scans));
     *CAPTURE.take().unwrap_or_default()
 }
 

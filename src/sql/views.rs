@@ -36,6 +36,7 @@ fn stats_row() -> TableIterator<
         name!(misses, i64),
         name!(evictions, i64),
         name!(tier_changes, i64),
+        name!(compiled_scans, i64),
         name!(fallbacks, JsonB),
     ),
 > {
@@ -51,6 +52,7 @@ fn stats_row() -> TableIterator<
         count(Counter::Misses),
         with_store(|store| store.evictions()) as i64,
         count(Counter::TierChanges),
+        count(Counter::CompiledScans),
         JsonB(fallbacks.map(|reason| (<&str>::from(reason), reason.get())).collect()),
     ))
 }

@@ -1,52 +1,56 @@
 //! Moves an expression from the interpreter to compiled code, between two of its calls.
 //!
 //! The functions here stand in for its `evalfunc`. An ERROR in the expression jumps over them, so
-//! they own nothing, and all that does is kept inside [`Expression::advance`].
+//! they own nothing, and all that does is kept inside [`guarded`].
 #![allow(unsafe_code)]
 
+mod countdown;
 mod policy;
+pub mod scans;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
-use std::time::Instant;
 
 use jit_llvm::Options;
-use pgrx::pg_sys::{Datum, ExprContext, ExprState};
+use pgrx::pg_sys::{Datum, EState, ExprContext, ExprState};
 
+pub use self::countdown::Countdown;
 pub use self::policy::Policy;
 use crate::decode::{Features, decode};
 use crate::pg::context::Context;
 use crate::pg::expr::{Evaluate, Expr};
 use crate::pg::{raw, server};
-use crate::run::{Decoded, Progress, Run};
-use crate::stats::{Counter, Fallback};
+use crate::run::{Decoded, Run};
+use crate::scan::{self, Driver};
+use crate::stats::Fallback;
 use crate::worker;
 
-/// Decoding takes about as long as interpreting a hundred calls, so it is not even begun for an
-/// expression that is sure to be too large.
+/// Decoding is not even begun for an expression that is sure to be too large.
 const MOST_STEPS: usize = 40_000;
-
-/// Counts down the interpreted calls of all expressions. Only this thread uses it.
-static UNTIL_SAMPLE: AtomicI32 = AtomicI32::new(policy::SAMPLE_PERIOD);
 
 /// What `evalfunc_private` points to while we count an expression's calls.
 struct Expression {
     expr: Expr,
-    /// The calls left before the next checkpoint.
-    countdown: i32,
-    /// What `countdown` started from.
-    period: i32,
-    policy: Policy,
-    decoded: Option<Decoded>,
+    interpreter: Evaluate,
+    countdown: Countdown,
+    role: Role,
+}
+
+enum Role {
+    /// It has had no checkpoint yet.
+    Unknown,
+    /// It is a scan's qual, and its calls go to the scan's loop. Its own countdown waits here.
+    Qual(*mut Driver, Countdown),
+    Alone,
 }
 
 enum Next {
-    /// Interpret this call and so many more.
-    Count(i32),
+    /// Interpret this call, and go on counting.
+    Count,
     /// Ask again once the compiler has moved on.
     Wait,
     Compiled(usize, *const usize),
-    Interpret(Fallback),
+    /// For good, with the reason if that is a fallback.
+    Interpret(Option<Fallback>),
 }
 
 /// Starts counting an expression's calls. Can raise an ERROR.
@@ -54,33 +58,39 @@ enum Next {
 /// # Safety
 /// The current memory context is the expression's own.
 pub unsafe fn watch(expr: Expr, policy: Policy) {
-    let period = policy.first_checkpoint();
     // SAFETY: the expression's executor is starting or running. The Expression owns nothing, and
     // goes with the memory of its ExprState.
     unsafe {
-        Context::<Run>::of(expr.executor());
+        let mut context = Context::<Run>::of(expr.executor());
+        note_aggregation(expr, || context.payload());
         let expression = raw::palloc(size_of::<Expression>()).cast::<Expression>();
-        expression.write(Expression { expr, countdown: period, period, policy, decoded: None });
+        let (interpreter, countdown) = (expr.interpreter(), Countdown::new(policy));
+        expression.write(Expression { expr, interpreter, countdown, role: Role::Unknown });
         // In a batch, an ExprState may be gone by the time that another is first called.
         if policy == Policy::Eager
-            && let Err(reason) = (*expression).guarded(Expression::join_batch)
+            && let Err(reason) =
+                guarded(expr.executor(), |context| (*expression).join_batch(context))
         {
             return reason.count();
         }
-        expr.route(first_call, expression.cast());
+        expr.route((first_call, expression.cast()));
+    }
+}
+
+/// Lets scans find the Agg node, if this expression is the first form of its transitions.
+pub fn note_aggregation<'a>(expr: Expr, run: impl FnOnce() -> &'a mut Run) {
+    if let Some(node) =
+        expr.aggregation().filter(|node| node.transitions().is_none() && scans::is_wanted(expr))
+    {
+        run().scans.note(node);
     }
 }
 
 /// Decodes an expression into its run.
 pub fn add(run: &mut Run, expr: Expr, options: Options) -> Result<Decoded, Fallback> {
     (expr.step_count() <= MOST_STEPS).then_some(()).ok_or(Fallback::TooLarge)?;
-    let started = Instant::now();
-    let steps = expr.steps().ok_or(Fallback::UnknownStep)?;
-    let (program, bindings) =
-        decode(&steps, Features { deform: expr.may_deform(), symbols: options.inline });
-    let decoded = run.add(program, bindings, options);
-    run.spent.generation += started.elapsed();
-    decoded
+    let features = Features { deform: expr.may_deform(), symbols: options.inline };
+    run.add(options, || Ok(decode(&expr.steps().ok_or(Fallback::UnknownStep)?, features)))
 }
 
 unsafe extern "C-unwind" fn first_call(
@@ -105,78 +115,90 @@ unsafe extern "C-unwind" fn counted_call(
     // SAFETY: as in `first_call`.
     unsafe {
         let expression = (*state).evalfunc_private.cast::<Expression>();
-        let until_sample = UNTIL_SAMPLE.load(Relaxed) - 1;
-        UNTIL_SAMPLE.store(until_sample, Relaxed);
-        (*expression).countdown -= 1;
-        if ((*expression).countdown | until_sample) < 0 {
-            return checkpoint(state, context, null);
-        }
-        ((*expression).expr.interpreter)(state, context, null)
-    }
-}
-
-#[cold]
-#[inline(never)]
-unsafe extern "C-unwind" fn checkpoint(
-    state: *mut ExprState,
-    context: *mut ExprContext,
-    null: *mut bool,
-) -> Datum {
-    // SAFETY: as in `first_call`. Compiled code takes its bindings from `evalfunc_private`, and
-    // the run keeps both for as long as the executor lasts.
-    unsafe {
-        let expression = (*state).evalfunc_private.cast::<Expression>();
-        let expr = (*expression).expr;
-        let function = loop {
-            match (*expression).guarded(Expression::advance).unwrap_or_else(Next::Interpret) {
-                Next::Wait => {
-                    worker::wait();
-                    server::check_for_interrupts();
-                }
-                Next::Count(calls) => {
-                    ((*expression).countdown, (*expression).period) = (calls, calls);
-                    break expr.interpreter;
-                }
-                Next::Compiled(address, bindings) => {
-                    let function = std::mem::transmute::<usize, Evaluate>(address);
-                    expr.route(function, bindings.cast_mut().cast());
-                    break function;
-                }
-                Next::Interpret(reason) => {
-                    reason.count();
-                    expr.route(expr.interpreter, expr.interpreter as *mut _);
-                    break expr.interpreter;
-                }
-            }
+        let function = if (*expression).countdown.tick() {
+            checkpoint(expression)
+        } else {
+            (*expression).interpreter
         };
         function(state, context, null)
     }
 }
 
-impl Expression {
-    /// Runs `work` so that a panic costs no more than this expression's code.
-    fn guarded<T>(
-        &mut self,
-        work: fn(&mut Self, &mut Context<Run>) -> Result<T, Fallback>,
-    ) -> Result<T, Fallback> {
-        // SAFETY: the expression's executor is live, and `watch` has made its context.
-        let mut context = unsafe { Context::<Run>::of(self.expr.executor()) };
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(self, &mut context)));
-        let spent = std::mem::take(&mut context.payload().spent);
-        context.count_time(spent);
-        outcome.unwrap_or(Err(Fallback::Panic))
+/// Gives the function that is to evaluate this call.
+#[cold]
+#[inline(never)]
+unsafe fn checkpoint(expression: *mut Expression) -> Evaluate {
+    // SAFETY: as in `first_call`. Compiled code takes its bindings from `evalfunc_private`, and
+    // the run keeps both for as long as the executor lasts.
+    unsafe {
+        let Expression { expr, interpreter, .. } = *expression;
+        let next = settle(expr.executor(), |context| (*expression).advance(context));
+        if let Role::Qual(driver, own) = (*expression).role {
+            if !matches!(next, Next::Count) {
+                ((*expression).role, (*expression).countdown) = (Role::Alone, own);
+            }
+            let Next::Compiled(address, bindings) = next else { return interpreter };
+            (*driver).start(address, bindings, Some(expr));
+            return scan::bridge;
+        }
+        let route = match next {
+            Next::Compiled(address, bindings) => {
+                (std::mem::transmute::<usize, Evaluate>(address), bindings.cast_mut().cast())
+            }
+            Next::Interpret(_) => (interpreter, interpreter as *mut _),
+            _ => return interpreter,
+        };
+        expr.route(route);
+        route.0
     }
+}
 
+/// Repeats `step` for as long as it says to wait, which a cancel can end with an ERROR.
+unsafe fn settle(
+    executor: *mut EState,
+    mut step: impl FnMut(&mut Context<Run>) -> Result<Next, Fallback>,
+) -> Next {
+    loop {
+        // SAFETY: our callers own nothing, and run within this executor.
+        unsafe {
+            match guarded(executor, &mut step)
+                .unwrap_or_else(|reason| Next::Interpret(Some(reason)))
+            {
+                Next::Wait => {
+                    worker::wait();
+                    server::check_for_interrupts();
+                }
+                next => {
+                    if let Next::Interpret(Some(reason)) = next {
+                        reason.count();
+                    }
+                    return next;
+                }
+            }
+        }
+    }
+}
+
+/// Runs `work` so that a panic costs no more than some code, and tells EXPLAIN the time.
+unsafe fn guarded<T>(
+    executor: *mut EState,
+    work: impl FnOnce(&mut Context<Run>) -> Result<T, Fallback>,
+) -> Result<T, Fallback> {
+    // SAFETY: the executor is live, and `watch` has made its context.
+    let mut context = unsafe { Context::<Run>::of(executor) };
+    let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut context)));
+    let spent = std::mem::take(&mut context.payload().spent);
+    context.count_time(spent);
+    outcome.unwrap_or(Err(Fallback::Panic))
+}
+
+impl Expression {
     fn decode(&mut self, context: &mut Context<Run>) -> Result<Decoded, Fallback> {
-        if let Some(decoded) = self.decoded {
+        if let Some(decoded) = self.countdown.decoded {
             return Ok(decoded);
         }
-        let options = if self.policy == Policy::Eager {
-            context.planned_options()
-        } else {
-            server::allowed_options()
-        };
-        Ok(*self.decoded.insert(add(context.payload(), self.expr, options)?))
+        let options = self.countdown.options(context);
+        Ok(*self.countdown.decoded.insert(add(context.payload(), self.expr, options)?))
     }
 
     fn join_batch(&mut self, context: &mut Context<Run>) -> Result<(), Fallback> {
@@ -187,36 +209,22 @@ impl Expression {
     }
 
     fn advance(&mut self, context: &mut Context<Run>) -> Result<Next, Fallback> {
-        let sampled = UNTIL_SAMPLE.load(Relaxed) < 0;
-        if sampled {
-            UNTIL_SAMPLE.store(policy::SAMPLE_PERIOD, Relaxed);
-        }
-        let waits = self.policy != Policy::Adaptive;
-        if waits && self.countdown >= 0 {
-            return Ok(Next::Count(self.countdown));
-        }
-        // A sample stands for all the calls of short-lived expressions since the last.
-        let stands_in = sampled && self.decoded.is_none();
-        let calls = if stands_in { policy::SAMPLE_PERIOD } else { self.period - self.countdown };
-        let decoded = self.decode(context)?;
-        let run = context.payload();
-        let progress = if waits {
-            run.demand(decoded)
-        } else {
-            run.heat(decoded, calls as u64, policy::is_hot)
-        };
-        match progress {
-            Progress::Pending if waits => Ok(Next::Wait),
-            Progress::Pending => Ok(Next::Count(policy::CHECKPOINT_PERIOD)),
-            Progress::Failed(reason) => Err(reason),
-            Progress::Ready(address, bindings) => {
-                let (_, _, options) = run.program(decoded);
-                if self.policy != Policy::Eager {
-                    context.count_function(options);
-                }
-                Counter::TierChanges.add(1);
-                Ok(Next::Compiled(address, bindings))
+        if let Role::Unknown = self.role {
+            self.role = Role::Alone;
+            if let Some(driver) = scans::adopt(context.payload(), self.expr, self.countdown.policy)
+            {
+                self.role = Role::Qual(driver, self.countdown);
+                self.countdown.decoded = None;
             }
         }
+        if let Role::Qual(driver, own) = self.role {
+            // SAFETY: the run keeps its drivers, and this one's scan is not in its loop.
+            match scans::advance(&mut self.countdown, context, unsafe { &mut *driver }) {
+                Some(next) => return next,
+                None => (self.role, self.countdown) = (Role::Alone, own),
+            }
+        }
+        self.decode(context)?;
+        self.countdown.seek(context, 1, self.countdown.policy != Policy::Eager)
     }
 }

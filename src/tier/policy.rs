@@ -6,6 +6,9 @@
 use crate::pg::server;
 use crate::settings::{self, Mode};
 
+/// A backend's first decoding takes a millisecond, in page faults. It has no checkpoint before it
+/// has interpreted so many calls.
+pub const WARM_UP: i32 = 30_000;
 /// An expression is decoded, and looked for in the cache, after so many calls of its own.
 const FIRST_CHECKPOINT: i32 = 1024;
 /// From then on it reports its heat, and looks for code, this often.

@@ -8,8 +8,12 @@ use xtask::sql;
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, compiled, connect, eventually};
 use crate::support::{same_as_interpreter, stat};
 
+/// With each query's qual as its only Program, the counts are exact.
 fn start(builder: xtask::cluster::Builder) -> Result<(Cluster, Client)> {
-    let cluster = builder.set("max_parallel_workers_per_gather", "0").start()?;
+    let cluster = builder
+        .set("max_parallel_workers_per_gather", "0")
+        .set("jit_provider.compile_scans", "off")
+        .start()?;
     let mut client = connect(&cluster)?;
     client.batch_execute(
         "SET jit = off;

@@ -9,5 +9,6 @@ mod memory;
 mod operators;
 mod provider;
 mod regression_suite;
+mod scans;
 mod support;
 mod tpch;

@@ -56,7 +56,9 @@ fn it_needs_neither_preloading_nor_the_extension() -> Result<()> {
 
 #[test]
 fn plain_explain_counts_functions_and_generates_no_code() -> Result<()> {
-    let (mut cluster, mut client) = start(Mode::EagerOptimized.cluster())?;
+    // A scan's loop is decoded only once the scan runs, and would be one function more.
+    let (mut cluster, mut client) =
+        start(Mode::EagerOptimized.cluster().set("jit_provider.compile_scans", "off"))?;
     let before = stat(&mut client, "compilations")?;
     let planned = explain(&mut client, "")?["JIT"]["Functions"].take();
     assert_eq!(stat(&mut client, "compilations")?, before);

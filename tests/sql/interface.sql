@@ -2,6 +2,7 @@
 SELECT active, remedy, preloaded, built_for = server_version AS same_release FROM jit_provider.status();
 SET jit = off;
 SELECT active, remedy FROM jit_provider.status();
+SET jit_provider.compile_scans = off;
 SELECT jit_provider.reset();
 CREATE TABLE secret (n int NOT NULL);
 INSERT INTO secret VALUES (1), (2);

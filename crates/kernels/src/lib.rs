@@ -4,6 +4,7 @@
 //! execution's bindings. Each either answers as PostgreSQL would or says that it cannot.
 
 mod array;
+pub mod groups;
 mod like;
 mod lookup;
 mod memo;

@@ -7,11 +7,13 @@ mod compiler;
 mod contain;
 mod emit;
 mod inline;
+mod mapped;
 mod orc;
 mod target;
 
 pub use compiler::{Calls, Compiler, Function, Listing, Object, Options, Request, Timings};
 pub use inline::Unusable;
+pub use mapped::Mapped;
 pub use orc::{Linked, Linker, Listeners};
 pub use target::version;
 

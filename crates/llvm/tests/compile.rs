@@ -22,6 +22,7 @@ fn compile(program: Program) -> Result<Object, Error> {
         has_nulls_flag: 1,
         column_count_mask: 0x7ff,
         slow_slot_flag: 8,
+        page_size: 8192,
     };
     Compiler::new(abi, None, "/nonexistent".into()).compile(&Request {
         functions: vec![Function { name: "f".into(), program: Arc::new(program) }],
@@ -93,6 +94,26 @@ fn one_object_serves_any_bindings_and_can_be_linked_again_once_dropped() {
         let (bindings, mut null) = (apply("int8div", args).1, false);
         assert_eq!((function(&bindings.as_ptr(), 0, &mut null), null), expected);
     }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn an_object_is_mapped_only_if_its_symbols_are_known() {
+    extern "C" fn length(_: usize) -> usize {
+        42
+    }
+    let mut b = Builder::new(|_| [0; 3]);
+    let result = b.helper(jit_program::Helper::CstringSize, &[Value::ZERO]);
+    b.exit(Exit::Return(Nullable::some(result)));
+    let object = compile(b.finish().0).unwrap();
+    assert!(jit_llvm::Mapped::new(&object.bytes, &[]).is_none());
+    let mapped =
+        jit_llvm::Mapped::new(&object.bytes, &[("jit_cstring_size", length as *const () as usize)])
+            .unwrap();
+    // SAFETY: this is the signature of generated code, and the Program reads nothing.
+    let function: extern "C" fn(&usize, usize, &mut bool) -> i64 =
+        unsafe { std::mem::transmute(mapped.address("f").unwrap()) };
+    assert_eq!(function(&0, 0, &mut true), 42);
 }
 
 #[test]

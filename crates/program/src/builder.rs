@@ -42,6 +42,7 @@ impl Builder {
             blocks: self.blocks,
             registers: self.sources.len() as u32,
             bindings: self.bindings.len() as u32,
+            page: None,
         };
         program.simplify();
         (program, self.bindings.into())

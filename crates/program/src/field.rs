@@ -45,6 +45,15 @@ pub enum Field {
     HeaderInfomask2,
     HeaderSize,
     HeaderBitmap,
+    // A page's line pointers, and a scan's array of those that are visible
+    PageItem,
+    VisibleOffset,
+    // Our own Cursor
+    CursorPage,
+    CursorOffsets,
+    CursorRow,
+    CursorEnd,
+    CursorAbsorbed,
     // FunctionCallInfoBaseData
     ArgValue,
     ArgNull,
@@ -68,7 +77,7 @@ pub enum Field {
 }
 
 impl Field {
-    /// The type that a load gives and a store takes. A byte is widened to a word.
+    /// The type that a load gives and a store takes. A narrower member is extended with zeros.
     pub fn ty(self) -> Type {
         use Field::*;
         match self {
@@ -112,4 +121,6 @@ pub struct Abi {
     pub column_count_mask: u16,
     /// `TTS_FLAG_SLOW`.
     pub slow_slot_flag: u16,
+    /// `BLCKSZ`.
+    pub page_size: usize,
 }

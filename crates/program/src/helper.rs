@@ -155,6 +155,24 @@ helpers! {
     /// Covers the inputs that are above the state.
     StayBelow(Word, Decimal) -> Word: INLINE | PARTIAL;
 
+    // scan.c
+    /// `(context)`: frees the last row's memory, and checks for interrupts.
+    BeginRow(Word) -> Word: INLINE | EFFECTS;
+    /// `(tuple, room, columns)`: a null bitmap for more columns than the tuple has.
+    ExtendBitmap(Word, Word, Word) -> Word: EFFECTS;
+    /// `(datum, is_null)`: a grouping key's word for a value that is its own Datum.
+    KeyWord(Word, Word) -> Word: INLINE;
+    /// `(groups, datum, is_null)`: the first of its words for a varlena.
+    KeyHead(Word, Word, Word) -> Word: INLINE | PARTIAL;
+    /// `(datum, is_null)`: the second.
+    KeyTail(Word, Word) -> Word: INLINE;
+    /// Adds a null flag to those before.
+    KeyFlags(Word, Word) -> Word: INLINE;
+    /// Adds a word to the hash of those before.
+    KeyHash(Word, Word) -> Word: INLINE;
+    /// `(groups, hash, words)`: the first entry at which to look for a key.
+    GroupEntry(Word, Word, Word) -> Word: INLINE;
+
     // The kernels, whose first or last argument is their state.
     /// `(string, pattern, kernel)`: whether it matches.
     MatchPattern(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
@@ -162,6 +180,12 @@ helpers! {
     FindInList(Word, Word, Word, Word) -> Word: PARTIAL | EFFECTS;
     /// `(kernel, value)`: the first arm of a CASE with this value, or -1.
     FindArm(Word, Word) -> Word: NONE;
+    /// `(groups, hash)`: the states of the group whose key is in the probe, or zero.
+    FindGroup(Word, Word) -> Word: EFFECTS;
+    /// `(groups, start, size)`: a number that stands for these bytes in a key.
+    InternKey(Word, Word, Word) -> Word: NONE;
+    /// `(driver, row)`: puts the row in the scan's slot.
+    FillSlot(Word, Word) -> Word: EFFECTS;
 }
 
 impl Helper {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use strum::Display;
 
 use crate::builtins::Builtin;
-use crate::{Column, Field, Helper, Nullable, Register, SlotKind, Value};
+use crate::{Column, Field, Helper, Nullable, Outcome, Register, SlotKind, Value};
 
 /// What one expression computes, apart from any execution of it.
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
@@ -16,6 +16,9 @@ pub struct Program {
     pub registers: u32,
     /// How many words its [`Bindings`] hold.
     pub bindings: u32,
+    /// Present if the blocks are the body of a loop over a heap page, whose tuples start with
+    /// these columns. See [`crate::Cursor`].
+    pub page: Option<Vec<Column>>,
 }
 
 /// The addresses and literals of one execution, which [`Value::Bound`] indexes.
@@ -137,6 +140,16 @@ pub enum Op {
     Compare(Comparison, Value, Value),
     /// Deforms a tuple.
     Fetch(Box<Fetch>),
+    /// Passes the row's columns up to this count. It dominates every later one.
+    Walk(usize),
+    /// The Datum of a column that has been passed.
+    Column(usize),
+    /// Whether it is NULL, or absent.
+    ColumnNull(usize),
+    /// Whether it was added to the table after the row was written.
+    ColumnAbsent(usize),
+    /// The row's index among the visible ones of its page.
+    Row,
     /// The fast path of a built-in. Where it fails, it has changed nothing.
     Native(&'static Builtin, Vec<Value>),
     /// Calls a `PGFunction` whose arguments are already in `fcinfo`.
@@ -177,6 +190,13 @@ pub enum Exit {
     Finish,
     /// Has the `ExprStateEvalFunc` at this address evaluate the row from the start.
     Interpret(Value),
+    /// Goes on with the page's next row.
+    NextRow {
+        /// Whether this one went into aggregates. Otherwise it was filtered out.
+        absorbed: bool,
+    },
+    /// Leaves the loop at this row.
+    Yield(Outcome),
 }
 
 impl Op {
@@ -189,6 +209,11 @@ impl Op {
             Self::Convert(value) | Self::Not(value) => all(&[*value]),
             Self::And(a, b) | Self::Or(a, b) | Self::Compare(_, a, b) => all(&[*a, *b]),
             Self::Decimal(words) => all(words),
+            Self::Walk(_)
+            | Self::Column(_)
+            | Self::ColumnNull(_)
+            | Self::ColumnAbsent(_)
+            | Self::Row => {}
             Self::Fetch(fetch) => all(&[fetch.slot, fetch.ops]),
             Self::Native(_, args) | Self::Helper(_, args) => all(args),
             Self::Call { function, fcinfo, .. } => all(&[*function, *fcinfo]),
@@ -202,7 +227,11 @@ impl Op {
     /// Whether it matters even when its result is unused.
     pub fn has_effects(&self) -> bool {
         match self {
-            Self::Store(..) | Self::Fetch(_) | Self::Call { .. } | Self::Invoke(..) => true,
+            Self::Store(..)
+            | Self::Fetch(_)
+            | Self::Walk(_)
+            | Self::Call { .. }
+            | Self::Invoke(..) => true,
             Self::Helper(helper, _) => helper.has_effects(),
             _ => false,
         }
@@ -226,7 +255,7 @@ impl Exit {
             Self::Branch(value, ..) | Self::Interpret(value) => visit(*value),
             Self::Attempt { inst, .. } => inst.op.for_each_operand(visit),
             Self::Return(result) => [result.value, result.null].into_iter().for_each(visit),
-            Self::Finish => {}
+            Self::Finish | Self::NextRow { .. } | Self::Yield(_) => {}
         }
     }
 
@@ -235,7 +264,7 @@ impl Exit {
         match self {
             Self::Jump(to, _) => vec![*to],
             Self::Branch(_, a, b) | Self::Attempt { done: a, failed: b, .. } => vec![*a, *b],
-            Self::Return(_) | Self::Finish | Self::Interpret(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 }
@@ -271,6 +300,8 @@ impl Program {
             }
             _ => 1,
         };
-        self.blocks.len() + self.ops().map(weight).sum::<usize>()
+        self.blocks.len()
+            + 4 * self.page.as_ref().map_or(0, Vec::len)
+            + self.ops().map(weight).sum::<usize>()
     }
 }

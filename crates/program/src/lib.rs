@@ -10,6 +10,7 @@ mod field;
 mod helper;
 mod ir;
 mod layout;
+mod page;
 mod print;
 mod simplify;
 mod value;
@@ -22,5 +23,6 @@ pub use ir::{
     Bindings, Block, BlockId, Comparison, Exit, Fetch, Inst, Library, Op, Place, Program, Symbol,
 };
 pub use layout::{Column, SlotKind, Storage};
+pub use page::{Cursor, Outcome};
 pub use value::{Input, Nullable, Register, Type, Value};
 pub use verify::Invalid;

@@ -8,6 +8,9 @@ use crate::{BlockId, Column, Exit, Inst, Op, Place, Program, Register, Storage, 
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        if let Some(columns) = &self.page {
+            writeln!(f, "for each row [{}]", columns.iter().format(", "))?;
+        }
         for (index, block) in self.blocks.iter().enumerate() {
             write!(f, "{}", BlockId(index))?;
             if !block.params.is_empty() {
@@ -87,6 +90,11 @@ impl Display for Op {
             Self::Store(place, value) => write!(f, "store {place}, {value}"),
             Self::Convert(value) => write!(f, "convert {value}"),
             Self::Decimal(words) => write!(f, "decimal {}", list(words)),
+            Self::Walk(count) => write!(f, "walk {count}"),
+            Self::Column(index) => write!(f, "column {index}"),
+            Self::ColumnNull(index) => write!(f, "column {index} is null"),
+            Self::ColumnAbsent(index) => write!(f, "column {index} is absent"),
+            Self::Row => write!(f, "row"),
             Self::Not(value) => write!(f, "not {value}"),
             Self::And(a, b) => write!(f, "and {a}, {b}"),
             Self::Or(a, b) => write!(f, "or {a}, {b}"),
@@ -120,6 +128,10 @@ impl Display for Exit {
                 write!(f, "try {inst} then {done} else {failed}")
             }
             Self::Return(result) => write!(f, "return {}, null {}", result.value, result.null),
+            Self::NextRow { absorbed } => {
+                write!(f, "next row, {}", if *absorbed { "absorbed" } else { "filtered" })
+            }
+            Self::Yield(outcome) => write!(f, "yield {outcome}"),
             Self::Finish => write!(f, "return"),
             Self::Interpret(function) => write!(f, "interpret {function}"),
         }

@@ -5,6 +5,7 @@
 //!   way has no parameter and no second predecessor.
 //! - A register is defined once, and its definition dominates its uses.
 //! - Operands have the types that their operation takes, and bindings exist.
+//! - A loop over a page ends each row with its own exits, which no other Program has.
 //! - An operation is attempted exactly if it can fail.
 
 use thiserror::Error;
@@ -83,8 +84,11 @@ impl Verifier<'_> {
                 (result.value.ty(), result.null.ty()) == (Type::Word, Type::Bool)
             }
             Exit::Interpret(function) => function.ty() == Type::Word,
-            Exit::Finish => true,
+            Exit::Finish | Exit::NextRow { .. } | Exit::Yield(_) => true,
         };
+        let is_of_loop = matches!(exit, Exit::NextRow { .. } | Exit::Yield(_));
+        let suits = !exit.successors().is_empty() || is_of_loop == self.program.page.is_some();
+        require(suits, "exit of the other kind of Program")?;
         require(well_typed, "operand of the wrong type")
     }
 
@@ -143,6 +147,9 @@ fn is_well_typed(inst: &Inst) -> bool {
         }
         Op::Convert(value) => result.is_some_and(|to| (to == Type::Word) != words(&[*value])),
         Op::Decimal(parts) => words(parts) && result == Some(Type::Decimal),
+        Op::Walk(_) => result.is_none(),
+        Op::Column(_) | Op::Row => result == Some(Type::Word),
+        Op::ColumnNull(_) | Op::ColumnAbsent(_) => result == Some(Type::Bool),
         Op::Not(value) => value.ty() == Type::Bool && result == Some(Type::Bool),
         Op::And(a, b) | Op::Or(a, b) => a.ty() == b.ty() && result == Some(a.ty()),
         Op::Compare(_, a, b) => a.ty() == b.ty() && result == Some(Type::Bool),

@@ -5,7 +5,7 @@ use inkwell::basic_block::BasicBlock;
 use jit_program::{Fetch, Field, Helper, SlotKind, Type};
 
 use super::ir::{Int, Ir, like};
-use super::tuple::Walk;
+use super::tuple::{Short, Walk};
 
 /// Compiled deforming always starts at the first column, which keeps offsets constant. It is
 /// about this many times as fast as PostgreSQL's, which goes on from where the last reader stopped.
@@ -57,7 +57,7 @@ fn fill<'ctx>(ir: &Ir<'_, 'ctx>, fetch: &Fetch, slot: Int<'ctx>, unusual: BasicB
         SlotKind::Minimal => (Field::MinimalSlotTuple, Field::MinimalSlotOffset),
     };
     let header = ir.load(ir.load(slot, tuple), Field::TupleHeader);
-    let mut walk = Walk::start(ir, header, &fetch.columns, unusual);
+    let mut walk = Walk::start(ir, header, &fetch.columns, Short::IsUnusual, unusual);
     let (values, nulls) = (ir.load(slot, Field::SlotValues), ir.load(slot, Field::SlotNulls));
     // Side by side, these stores merge into a few wide ones.
     for index in (0..fetch.columns.len()).filter(|&index| fetch.columns[index].not_null) {

@@ -174,6 +174,15 @@ impl<'ctx> Ir<'_, 'ctx> {
         built(self.builder.build_store(pointer, value));
     }
 
+    /// A hint, for any address at all.
+    pub fn prefetch(&self, address: Int<'ctx>) {
+        let [read, keep, data] =
+            [0, 3, 1].map(|flag| self.ty(Type::I32).const_int(flag, false).into());
+        let pointer = self.pointer(address);
+        let function = self.declare_intrinsic("llvm.prefetch", pointer.get_type().into());
+        built(self.builder.build_call(function, &[pointer.into(), read, keep, data], ""));
+    }
+
     pub fn load_at(&self, base: Int<'ctx>, field: Field, index: Int<'ctx>) -> Int<'ctx> {
         let stored = self.read(self.member(base, field, index), self.abi.fields[field].size);
         if field.is_stable() {
@@ -344,11 +353,15 @@ impl<'ctx> Ir<'_, 'ctx> {
     /// Calls an intrinsic that is overloaded on the type of its first argument.
     pub fn intrinsic<V: BasicValue<'ctx>>(&self, name: &str, args: &[V]) -> BasicValueEnum<'ctx> {
         let args: Vec<BasicValueEnum<'ctx>> = args.iter().map(V::as_basic_value_enum).collect();
-        let overload: BasicTypeEnum<'ctx> = args[0].get_type().as_basic_type_enum();
-        let function = Intrinsic::find(name)
-            .and_then(|intrinsic| intrinsic.get_declaration(self.module, &[overload]))
-            .expect("the intrinsic exists");
+        let function = self.declare_intrinsic(name, args[0].get_type());
         self.call(function, &args.into_iter().map(Into::into).collect::<Vec<_>>())
+    }
+
+    fn declare_intrinsic(&self, name: &str, overload: BasicTypeEnum<'ctx>) -> FunctionValue<'ctx> {
+        let intrinsic = Intrinsic::find(name);
+        intrinsic
+            .and_then(|known| known.get_declaration(self.module, &[overload]))
+            .expect("the intrinsic exists")
     }
 
     fn signature(

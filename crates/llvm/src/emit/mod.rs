@@ -1,10 +1,12 @@
-//! A Program as an LLVM function with the signature of an `ExprStateEvalFunc`.
+//! A Program as an LLVM function: an `ExprStateEvalFunc`, or a loop over a page.
 
 mod deform;
 mod ir;
 mod native;
+mod page;
 mod tuple;
 
+use inkwell::IntPredicate::ULE;
 use inkwell::attributes::AttributeLoc;
 use inkwell::basic_block::BasicBlock;
 use inkwell::context::Context;
@@ -14,6 +16,7 @@ use jit_program::{Abi, Block, Exit, Field, Input, Inst, Op, Type, Value};
 
 pub(crate) use self::ir::set_attribute;
 use self::ir::{Int, Ir, built};
+use self::page::Rows;
 use crate::Function;
 use crate::inline::Inlined;
 
@@ -33,8 +36,14 @@ pub(crate) fn function<'ctx>(
     function.add_attribute(AttributeLoc::Function, frame_pointer);
 
     let ir = Ir { context, module, builder: context.create_builder(), function, abi };
+    let entry = ir.block("entry");
     let blocks: Vec<_> = (0..program.blocks.len()).map(|n| ir.block(&format!("b{n}"))).collect();
-    let [state, expr_context, null_flag] = ["state", "context", "is_null"].map({
+    let names = if program.page.is_some() {
+        ["bindings", "context", "cursor"]
+    } else {
+        ["state", "context", "is_null"]
+    };
+    let [state, expr_context, null_flag] = names.map({
         let mut params = function.get_param_iter();
         move |name| {
             let param = params.next().expect("three parameters");
@@ -42,9 +51,16 @@ pub(crate) fn function<'ctx>(
             param.into_int_value()
         }
     });
-    ir.enter(blocks[0]);
-    let bindings = ir.load(state, Field::Bindings);
-    bindings.set_name("bindings");
+    ir.enter(entry);
+    let (bindings, rows) = match &program.page {
+        Some(columns) => (state, Some(Rows::begin(&ir, null_flag, columns, blocks[0]))),
+        None => {
+            let bindings = ir.load(state, Field::Bindings);
+            bindings.set_name("bindings");
+            ir.jump(blocks[0]);
+            (bindings, None)
+        }
+    };
 
     let mut emitter = Emitter {
         registers: vec![None; program.registers as usize],
@@ -56,6 +72,7 @@ pub(crate) fn function<'ctx>(
         expr_context,
         null_flag,
         bindings,
+        rows,
     };
     program.blocks.iter().enumerate().for_each(|(index, block)| emitter.declare(index, block));
     program.blocks.iter().enumerate().for_each(|(index, block)| emitter.block(index, block));
@@ -72,9 +89,14 @@ struct Emitter<'a, 'ctx> {
     expr_context: Int<'ctx>,
     null_flag: Int<'ctx>,
     bindings: Int<'ctx>,
+    rows: Option<Rows<'a, 'ctx>>,
 }
 
-impl<'ctx> Emitter<'_, 'ctx> {
+impl<'a, 'ctx> Emitter<'a, 'ctx> {
+    fn rows(&self) -> &Rows<'a, 'ctx> {
+        self.rows.as_ref().expect("only a loop over a page has rows")
+    }
+
     fn declare(&mut self, index: usize, block: &Block) {
         self.ir.enter(self.blocks[index]);
         let phis = block.params.iter().map(|param| {
@@ -120,6 +142,9 @@ impl<'ctx> Emitter<'_, 'ctx> {
     }
 
     fn inst(&mut self, inst: &Inst, failed: Option<BasicBlock<'ctx>>) {
+        if let (Op::Walk(count), Some(rows)) = (&inst.op, &mut self.rows) {
+            return rows.walk_to(&self.ir, *count);
+        }
         let value = self.op(&inst.op, inst.result.map(|result| result.ty), failed);
         if let Some(result) = inst.result {
             self.registers[result.id as usize] = value;
@@ -148,6 +173,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 deform::fetch(ir, fetch, get(&fetch.slot), get(&fetch.ops), failed);
                 return None;
             }
+            Op::Walk(_) => unreachable!("only a loop over a page has rows"),
+            Op::Column(index) => self.rows().values[*index].0,
+            Op::ColumnNull(index) => self.rows().values[*index].1,
+            Op::ColumnAbsent(index) => ir.is(self.rows().walk.count, ULE, *index as i64),
+            Op::Row => self.rows().row(),
             Op::Native(builtin, args) => native::lower(ir, builtin, &self.values(args), failed),
             Op::Call { function, fcinfo, symbol } => {
                 match symbol.as_deref().and_then(|symbol| self.inlined.get(symbol)) {
@@ -183,6 +213,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 ir.store(self.null_flag, Field::Flag, self.value(result.null));
                 self.value(result.value)
             }
+            Exit::NextRow { absorbed } => return self.rows().next(ir, *absorbed),
+            Exit::Yield(outcome) => return self.rows().stop(ir, *outcome),
             Exit::Finish => ir.word(0),
             Exit::Interpret(function) => {
                 let args = [self.state, self.expr_context, self.null_flag];

@@ -20,10 +20,20 @@ const EXTERNAL_HEADER: i64 = 0x01;
 #[cfg(target_endian = "big")]
 compile_error!("varlena headers are read in their little-endian form");
 
+/// What to do with a tuple that lacks some columns, because it is older than they are.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(super) enum Short {
+    IsUnusual,
+    /// Take them as NULL.
+    Extend,
+}
+
 /// A position in a tuple, and what is known about it at compile time.
 pub(super) struct Walk<'ctx> {
     data: PointerValue<'ctx>,
     bitmap: PointerValue<'ctx>,
+    /// How many columns the tuple has.
+    pub count: Int<'ctx>,
     /// The end of the last column passed. It stays a constant over fixed-width NOT NULL columns.
     pub offset: Int<'ctx>,
     /// A power of two that is known to divide `offset`.
@@ -33,22 +43,35 @@ pub(super) struct Walk<'ctx> {
 }
 
 impl<'ctx> Walk<'ctx> {
-    /// Goes to `unusual` for a tuple that lacks some of `columns`, because it is older than they
-    /// are, or that has a NULL where they allow none.
+    /// Goes to `unusual` for a tuple that has a NULL where `columns` allow none.
     pub fn start(
         ir: &Ir<'_, 'ctx>,
         header: Int<'ctx>,
         columns: &[Column],
+        short: Short,
         unusual: BasicBlock<'ctx>,
     ) -> Self {
         let counted = ir.load(header, Field::HeaderInfomask2);
         let count = ir.and(counted, like(counted, ir.abi.column_count_mask.into()));
-        ir.guard(ir.is(count, UGE, columns.len() as i64), unusual);
+        let older = if short == Short::Extend { ir.block("short") } else { unusual };
+        ir.guard(ir.is(count, UGE, columns.len() as i64), older);
 
         let flags = ir.load(header, Field::HeaderInfomask);
         let has_nulls = ir.has_bits(flags, ir.abi.has_nulls_flag.into());
         let stored = ir.member(header, Field::HeaderBitmap, ir.word(0));
-        let bitmap = ir.pointer(ir.select(has_nulls, ir.address(stored), all_present(ir)));
+        let mut bitmap = ir.select(has_nulls, ir.address(stored), all_present(ir));
+        if short == Short::Extend {
+            let either = ir.block("");
+            let whole = ir.bring(bitmap, either);
+            ir.continue_in(either);
+            ir.enter(older);
+            let room = ir.address(ir.local(ir.sized(1).array_type(BITMAP_BYTES as u32)));
+            let extended = ir.helper(Helper::ExtendBitmap, &[header, room, ir.word(columns.len())]);
+            let extended = ir.bring(extended, either);
+            ir.enter(either);
+            bitmap = ir.phi(&[whole, extended]);
+        }
+        let bitmap = ir.pointer(bitmap);
         for (index, eight) in columns.chunks(8).enumerate() {
             let mask =
                 eight.iter().rev().fold(0, |mask, column| mask << 1 | i64::from(column.not_null));
@@ -58,7 +81,7 @@ impl<'ctx> Walk<'ctx> {
             }
         }
         let data = ir.offset(ir.pointer(header), ir.load(header, Field::HeaderSize));
-        Self { data, bitmap, offset: ir.word(0), alignment: DATA_ALIGNMENT, index: 0 }
+        Self { data, bitmap, count, offset: ir.word(0), alignment: DATA_ALIGNMENT, index: 0 }
     }
 
     /// Passes the next column. Gives its Datum, which is zero for a NULL, and its null flag.

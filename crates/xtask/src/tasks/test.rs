@@ -12,7 +12,7 @@ use xtask::{conda, debian, files, pg_regress, progress, toolchain, upstream_suit
 #[derive(clap::Args)]
 pub struct Options {
     /// Run only `unit` (the crates' tests), `sql` (tests/sql), or the tests in tests/server whose
-    /// names contain this
+    /// names contain one of these words
     #[arg(long, env = "ONLY")]
     only: Option<String>,
 
@@ -121,7 +121,7 @@ fn server_tests(
     toolchain::cargo(shell, "test", &["jit_tests"])
         // They only wait for servers, and optimising them would slow down every edit.
         .args(["--config", "profile.release.package.jit_tests.opt-level=0", "--"])
-        .args(filter)
+        .args(filter.unwrap_or_default().split_whitespace())
         .env(TESTED_PG_CONFIG, server.program("pg_config"))
         .envs(older.as_ref().map(|older| (OLDER_PG_CONFIG, older.program("pg_config"))))
         .run()?;

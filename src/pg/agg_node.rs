@@ -1,0 +1,149 @@
+//! An Agg node, as the scans below it see it.
+
+use std::ffi::c_void;
+
+use jit_program::Storage;
+use pgrx::pg_sys::AggStrategy::{AGG_HASHED, AGG_PLAIN};
+use pgrx::pg_sys::{self, AggState, AppendState, MemoryContextCallback, NodeTag, PlanState};
+
+use super::expr::Expr;
+use super::scan::SeqScan;
+use super::{raw, tupdesc};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Agg(*mut AggState);
+
+impl Agg {
+    /// The node, if it is a plain or hashed aggregation of one grouping set that reads rows and
+    /// not partial states. Such a node drains its input before it returns anything.
+    ///
+    /// # Safety
+    /// `node` is an `AggState` that has its aggregates, and outlives the result.
+    pub(super) unsafe fn new(node: *mut AggState) -> Option<Self> {
+        // SAFETY: as the caller promises.
+        let (state, plan) = unsafe { (&*node, &*(*node).ss.ps.plan.cast::<pg_sys::Agg>()) };
+        let combines = state.aggsplit & pg_sys::AGGSPLITOP_COMBINE != 0;
+        let is_simple =
+            [AGG_PLAIN, AGG_HASHED].contains(&state.aggstrategy) && plan.groupingSets.is_null();
+        (is_simple && !combines && state.numtrans > 0).then_some(Self(node))
+    }
+
+    fn state(&self) -> &AggState {
+        // SAFETY: as promised to `new`.
+        unsafe { &*self.0 }
+    }
+
+    fn plan(&self) -> &pg_sys::Agg {
+        // SAFETY: a node's state points to its plan.
+        unsafe { &*self.state().ss.ps.plan.cast() }
+    }
+
+    fn is_hashed(self) -> bool {
+        self.state().aggstrategy == AGG_HASHED
+    }
+
+    /// The scans whose rows come to it unchanged, each with the Append nodes on the way.
+    pub fn scans(self) -> Vec<(SeqScan, Vec<*mut PlanState>)> {
+        let (mut scans, mut pending) =
+            (Vec::new(), vec![(self.state().ss.ps.lefttree, Vec::new())]);
+        while let Some((node, mut appends)) = pending.pop() {
+            // SAFETY: a node's children are initialised before it is.
+            unsafe {
+                if let Some(scan) = SeqScan::new(node) {
+                    scans.push((scan, appends));
+                } else if (*node).type_ == NodeTag::T_AppendState {
+                    let append = &*node.cast::<AppendState>();
+                    appends.push(node);
+                    pending.extend(
+                        (0..append.as_nplans as usize)
+                            .map(|index| (*append.appendplans.add(index), appends.clone())),
+                    );
+                }
+            }
+        }
+        scans
+    }
+
+    /// The steps that advance the states of a group that is in memory.
+    pub fn transitions(self) -> Option<Expr> {
+        // SAFETY: the current phase, once there is one, is the only one that reads input.
+        unsafe { Expr::of_node(self.state().phase.as_ref()?.evaltrans_cache[0][0]) }
+    }
+
+    /// The grouping columns of its input.
+    pub fn keys(self) -> Vec<(usize, Storage)> {
+        let plan = self.plan();
+        // SAFETY: the plan has so many columns, and the child has a result type.
+        unsafe {
+            let input = tupdesc::layout((*self.state().ss.ps.lefttree).ps_ResultTupleDesc);
+            let indexes =
+                (0..plan.numCols as usize).map(|key| *plan.grpColIdx.add(key) as usize - 1);
+            indexes.map(|index| (index, input.columns[index].storage)).collect()
+        }
+    }
+
+    /// The bytes that its hash table may take.
+    pub fn memory_limit(self) -> usize {
+        self.state().hash_mem_limit
+    }
+
+    /// The planner's guess at the share of its input rows that start a group.
+    pub fn estimated_novelty(self) -> f64 {
+        // SAFETY: the plan has a child.
+        self.plan().numGroups as f64 / unsafe { (*self.plan().plan.lefttree).plan_rows }.max(1.0)
+    }
+
+    /// The states that the last input row went into. Zero if the row was spilled.
+    pub fn last_states(self) -> usize {
+        let state = self.state();
+        // SAFETY: there is one grouping set, so either array has one element.
+        unsafe { *if self.is_hashed() { state.hash_pergroup } else { state.pergroups } as usize }
+    }
+
+    /// Can raise an ERROR.
+    pub fn watch_states(self) -> StatesWatch {
+        // SAFETY: the query's memory outlasts that of the states, whose reset runs the callback.
+        unsafe {
+            let memory = (*self.state().ss.ps.state).es_query_cxt;
+            StatesWatch {
+                node: self,
+                callback: raw::MemoryContextAllocZero(memory, size_of::<MemoryContextCallback>())
+                    .cast(),
+            }
+        }
+    }
+}
+
+/// Tells when an Agg node has dropped its groups, as it does on a rescan.
+pub struct StatesWatch {
+    node: Agg,
+    /// Its argument is set while it is registered.
+    callback: *mut MemoryContextCallback,
+}
+
+impl StatesWatch {
+    /// Whether the groups have been dropped since the last call. The first call says so too.
+    #[inline]
+    pub fn were_dropped(&mut self) -> bool {
+        unsafe extern "C-unwind" fn disarm(callback: *mut c_void) {
+            // SAFETY: it is its own argument.
+            unsafe { (*callback.cast::<MemoryContextCallback>()).arg = std::ptr::null_mut() };
+        }
+        // SAFETY: a callback is unregistered by being run, and is registered only then.
+        unsafe {
+            let dropped = (*self.callback).arg.is_null();
+            if dropped {
+                let state = self.node.state();
+                let context =
+                    if self.node.is_hashed() { state.hashcontext } else { *state.aggcontexts };
+                (*self.callback).func = Some(disarm);
+                (*self.callback).arg = self.callback.cast();
+                raw::MemoryContextRegisterResetCallback(
+                    (*context).ecxt_per_tuple_memory,
+                    self.callback,
+                );
+            }
+            dropped
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! A Seq Scan node over a heap table, and its position.
+//!
+//! PostgreSQL turns the pages and decides what is visible. The position is kept only in its scan
+//! descriptor, so rescans, backward fetches and parallel scans need nothing of us.
+
+use jit_program::Cursor;
+use pgrx::pg_sys::{
+    self, EState, ExprContext, ExprState, HeapScanDescData, NodeTag, PlanState, ScanState,
+    TupleTableSlot,
+};
+
+use super::expr::Expr;
+use super::{raw, tupdesc};
+
+/// `ExecProcNodeMtd`.
+pub type Produce = unsafe extern "C-unwind" fn(*mut PlanState) -> *mut TupleTableSlot;
+
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct SeqScan(*mut ScanState);
+
+/// The plan.
+impl SeqScan {
+    /// `None` for any other node, and for a table that is not a heap.
+    ///
+    /// # Safety
+    /// `node` is initialised, and outlives the result.
+    pub(super) unsafe fn new(node: *mut PlanState) -> Option<Self> {
+        // SAFETY: the tag says what the node is, and a scan keeps its relation open.
+        unsafe {
+            // Such a server checks the snapshot's age on each fetch.
+            #[cfg(feature = "pg15")]
+            (pg_sys::old_snapshot_threshold < 0).then_some(())?;
+            ((*node).type_ == NodeTag::T_SeqScanState).then_some(())?;
+            let scan = node.cast::<ScanState>();
+            ((*(*scan).ss_currentRelation).rd_tableam == raw::GetHeapamTableAmRoutine())
+                .then_some(Self(scan))
+        }
+    }
+
+    fn state(&self) -> &ScanState {
+        // SAFETY: as promised to `new`.
+        unsafe { &*self.0 }
+    }
+
+    pub fn node(self) -> *mut PlanState {
+        self.0.cast()
+    }
+
+    /// Its `plan_node_id`.
+    pub fn number(self) -> usize {
+        // SAFETY: a node's state points to its plan.
+        unsafe { (*self.state().ps.plan).plan_node_id as usize }
+    }
+
+    pub fn executor(self) -> *mut EState {
+        self.state().ps.state
+    }
+
+    pub fn context(self) -> *mut ExprContext {
+        self.state().ps.ps_ExprContext
+    }
+
+    pub fn qual(self) -> Option<Expr> {
+        // SAFETY: the node's expressions are ready, and last as long as it does.
+        unsafe { Expr::of_node(self.state().ps.qual) }
+    }
+
+    pub fn projection(self) -> Option<Expr> {
+        // SAFETY: likewise.
+        unsafe { Expr::of_node(&raw mut self.state().ps.ps_ProjInfo.as_mut()?.pi_state) }
+    }
+
+    /// Can raise an ERROR.
+    pub fn has_volatile_projection(self) -> bool {
+        // SAFETY: the target list is an expression tree.
+        unsafe { raw::contain_volatile_functions((*self.state().ps.plan).targetlist.cast()) }
+    }
+
+    pub fn layout(self) -> tupdesc::Layout {
+        // SAFETY: the slot has the relation's descriptor, which it keeps alive.
+        unsafe { tupdesc::layout((*self.state().ss_ScanTupleSlot).tts_tupleDescriptor) }
+    }
+
+    /// The share of the rows that the planner expects to pass, where it knows the table's size.
+    pub fn estimated_selectivity(self) -> f64 {
+        // SAFETY: the relation is open.
+        let (all, passing) = unsafe {
+            (
+                (*(*self.state().ss_currentRelation).rd_rel).reltuples,
+                (*self.state().ps.plan).plan_rows,
+            )
+        };
+        if all > 0.0 { passing / f64::from(all) } else { 0.0 }
+    }
+
+    /// Has `function` produce the node's rows from its next call on, and gives the one that did.
+    ///
+    /// # Safety
+    /// `function` does what a Seq Scan does.
+    pub unsafe fn route(self, function: Produce) -> Option<Produce> {
+        let before = self.state().ps.ExecProcNodeReal;
+        // SAFETY: this keeps EXPLAIN's instrumentation in front.
+        unsafe { raw::ExecSetExecProcNode(self.node(), function) };
+        before
+    }
+}
+
+/// The rows. These are the steps of the executor's own loop, and any of them can raise an ERROR.
+///
+/// # Safety
+/// They are called only while the node is being asked for a row.
+impl SeqScan {
+    /// The descriptor, while it is on a page and moving forward a page at a time.
+    #[inline]
+    pub unsafe fn page(self) -> Option<Page> {
+        // SAFETY: a heap's scans have this descriptor.
+        unsafe {
+            let descriptor = self.state().ss_currentScanDesc.cast::<HeapScanDescData>();
+            let scan = descriptor.as_ref()?;
+            let by_page = scan.rs_base.rs_flags & pg_sys::ScanOptions::SO_ALLOW_PAGEMODE != 0;
+            let forward =
+                (*self.executor()).es_direction == pg_sys::ScanDirection::ForwardScanDirection;
+            (scan.rs_inited && by_page && forward)
+                .then_some(Page { descriptor, slot: self.state().ss_ScanTupleSlot })
+        }
+    }
+
+    /// Has PostgreSQL put the next row in the scan's slot. False at the end.
+    #[inline]
+    pub unsafe fn fetch(self) -> bool {
+        let state = self.state();
+        // SAFETY: we take over only scans that have begun, and they keep their descriptor.
+        unsafe {
+            raw::heap_getnextslot(
+                state.ss_currentScanDesc,
+                (*self.executor()).es_direction,
+                state.ss_ScanTupleSlot,
+            )
+        }
+    }
+
+    pub fn has_begun(self) -> bool {
+        !self.state().ss_currentScanDesc.is_null()
+    }
+
+    /// Frees what the last row allocated, and makes the scan's slot the one that is evaluated.
+    #[inline]
+    pub unsafe fn begin_row(self) {
+        // SAFETY: the node owns its context.
+        unsafe {
+            (*self.context()).ecxt_scantuple = self.state().ss_ScanTupleSlot;
+            let memory = (*self.context()).ecxt_per_tuple_memory;
+            if !(*memory).isReset {
+                raw::MemoryContextReset(memory);
+            }
+        }
+    }
+
+    /// Runs `work` in the memory of the current row.
+    #[inline]
+    pub unsafe fn in_row_memory<T>(self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: after an ERROR, the server chooses a context itself.
+        unsafe {
+            let outer = (&raw mut pg_sys::CurrentMemoryContext)
+                .replace((*self.context()).ecxt_per_tuple_memory);
+            let result = work();
+            pg_sys::CurrentMemoryContext = outer;
+            result
+        }
+    }
+
+    /// `ExecQual`.
+    #[inline]
+    pub unsafe fn passes(self) -> bool {
+        let qual = self.state().ps.qual;
+        // SAFETY: the slot holds a row.
+        qual.is_null() || unsafe { self.evaluate(qual) } != 0
+    }
+
+    unsafe fn evaluate(self, expression: *mut ExprState) -> usize {
+        // SAFETY: a ready expression has its function.
+        unsafe {
+            self.in_row_memory(|| {
+                (*expression).evalfunc.unwrap_unchecked()(expression, self.context(), &mut false)
+                    .value()
+            })
+        }
+    }
+
+    /// The slot that the node returns, emptied if it is the projection's.
+    #[inline]
+    pub unsafe fn cleared_result(self) -> *mut TupleTableSlot {
+        // SAFETY: every kind of slot can be cleared.
+        unsafe {
+            let Some(projection) = self.state().ps.ps_ProjInfo.as_ref() else {
+                return self.state().ss_ScanTupleSlot;
+            };
+            let slot = projection.pi_state.resultslot;
+            (*(*slot).tts_ops).clear.unwrap_unchecked()(slot);
+            slot
+        }
+    }
+
+    /// Completes the slot that [`Self::cleared_result`] gave, for the row in the scan's slot.
+    #[inline]
+    pub unsafe fn project(self, slot: *mut TupleTableSlot, is_filled: bool) -> *mut TupleTableSlot {
+        let projection = self.state().ps.ps_ProjInfo;
+        // SAFETY: a projection fills every column of its virtual slot.
+        unsafe {
+            if !projection.is_null() {
+                if !is_filled {
+                    self.evaluate(&raw mut (*projection).pi_state);
+                }
+                (*slot).tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
+                (*slot).tts_nvalid = (*(*slot).tts_tupleDescriptor).natts as i16;
+            }
+        }
+        slot
+    }
+
+    /// Adds to EXPLAIN's "Rows Removed by Filter".
+    #[inline]
+    pub unsafe fn count_filtered(self, rows: isize) {
+        // SAFETY: the instrumentation, if any, is the node's own.
+        if let Some(counts) = unsafe { self.state().ps.instrument.as_mut() } {
+            counts.nfiltered1 += rows as f64;
+        }
+    }
+}
+
+/// Adds to a node's rows in EXPLAIN, for rows that it did not have to return.
+///
+/// # Safety
+/// The node is running.
+pub unsafe fn count_returned(node: *mut PlanState, rows: usize) {
+    // SAFETY: the instrumentation, if any, is the node's own.
+    if let Some(counts) = unsafe { (*node).instrument.as_mut() } {
+        counts.tuplecount += rows as f64;
+    }
+}
+
+/// The page that a scan is on, and has pinned. It is valid until the scan's next fetch.
+#[derive(Clone, Copy)]
+pub struct Page {
+    descriptor: *mut HeapScanDescData,
+    slot: *mut TupleTableSlot,
+}
+
+impl Page {
+    fn scan(&self) -> &HeapScanDescData {
+        // SAFETY: the descriptor lasts as long as the node.
+        unsafe { &*self.descriptor }
+    }
+
+    /// At the row that was last fetched.
+    #[inline]
+    pub fn cursor(self) -> Cursor {
+        let scan = self.scan();
+        let (row, end) = (scan.rs_cindex as usize, scan.rs_ntuples as usize);
+        Cursor {
+            page: self.address(),
+            offsets: scan.rs_vistuples.as_ptr() as usize,
+            row,
+            end,
+            absorbed: 0,
+        }
+    }
+
+    #[inline]
+    fn address(self) -> usize {
+        // SAFETY: a pinned buffer is one of the shared ones, from 1 up, or of ours, from -1 down.
+        unsafe {
+            match self.scan().rs_cbuf {
+                shared @ 1.. => {
+                    pg_sys::BufferBlocks as usize + (shared - 1) as usize * pg_sys::BLCKSZ as usize
+                }
+                local => *pg_sys::LocalBufferBlockPointers.add((-local - 1) as usize) as usize,
+            }
+        }
+    }
+
+    /// Moves on to a later row, and counts the rows up to it as read.
+    #[inline]
+    pub fn skip_to(self, row: usize) {
+        // SAFETY: the fetch that brought the scan here has set up the relation's counters, if it
+        // is to have any.
+        unsafe {
+            let skipped = row as i64 - (*self.descriptor).rs_cindex as i64;
+            (*self.descriptor).rs_cindex = row as _;
+            if let Some(table) = (*self.scan().rs_base.rs_rd).pgstat_info.as_mut() {
+                #[cfg(feature = "pg15")]
+                let read = &mut table.t_counts.t_tuples_returned;
+                #[cfg(feature = "pg18")]
+                let read = &mut table.counts.tuples_returned;
+                *read += skipped;
+            }
+        }
+    }
+
+    /// Puts a row in the scan's slot, as a fetch would have.
+    ///
+    /// # Safety
+    /// `row` is below the cursor's end.
+    #[inline]
+    pub unsafe fn store(self, row: usize) {
+        // SAFETY: a visible tuple has a line pointer in use. The block's number is already set.
+        unsafe {
+            let (page, number) =
+                (self.address() as *mut pg_sys::PageHeaderData, self.scan().rs_vistuples[row]);
+            let item = &*(*page).pd_linp.as_ptr().add(usize::from(number) - 1);
+            let tuple = &raw mut (*self.descriptor).rs_ctup;
+            (*tuple).t_data = page.byte_add(item.lp_off() as usize).cast();
+            (*tuple).t_len = item.lp_len();
+            (*tuple).t_self.ip_posid = number;
+            raw::ExecStoreBufferHeapTuple(tuple, self.slot, self.scan().rs_cbuf);
+        }
+    }
+}

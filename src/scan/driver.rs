@@ -1,0 +1,292 @@
+//! Produces a Seq Scan's rows with its compiled loop.
+//!
+//! An ERROR in an expression jumps over these functions, so they own nothing.
+
+use jit_kernels::groups::Groups;
+use jit_program::{Cursor, Outcome};
+use pgrx::pg_sys::{Datum, ExprContext, ExprState, PlanState, TupleTableSlot};
+
+use super::Consumer;
+use super::plan::pays_to_filter;
+use crate::decode::scan::{Pipeline, key_words};
+use crate::pg::agg_node::{Agg, StatesWatch};
+use crate::pg::context::Context;
+use crate::pg::expr::{Expr, Route};
+use crate::pg::scan::{self, Page, SeqScan};
+use crate::pg::server;
+use crate::run::Run;
+use crate::tier::Countdown;
+
+/// The rows after which a scan that only filters looks at its selectivity again.
+const FILTER_WINDOW: usize = 4096;
+/// Likewise for the share of rows that start a group, which is high at first however few groups
+/// there are. The short one is for aggregations that the planner expects to have little to merge.
+const GROUP_WINDOW: usize = 1 << 17;
+const SHORT_GROUP_WINDOW: usize = 1 << 14;
+/// Beyond this share, looking for a row's group before PostgreSQL does costs more than it saves.
+const MOST_NOVELTY: f64 = 0.7;
+/// More would not stay in the processor's caches, and so not be faster than PostgreSQL's table.
+const MOST_GROUP_BYTES: usize = 16 << 20;
+
+type Loop = unsafe extern "C-unwind" fn(*const usize, *mut ExprContext, *mut Cursor) -> usize;
+
+/// What the scans below one Agg node know of its groups.
+#[repr(C)]
+pub(super) struct Grouping {
+    groups: Groups,
+    node: Agg,
+    watch: StatesWatch,
+    /// Whether the node has just been given a row of an unknown group.
+    is_learning: bool,
+    tally: Tally,
+    pays: bool,
+}
+
+impl Grouping {
+    pub fn new(node: Agg) -> Self {
+        let groups =
+            Groups::new(key_words(&node.keys()), (node.memory_limit() / 4).min(MOST_GROUP_BYTES));
+        let window =
+            if node.estimated_novelty() > MOST_NOVELTY { SHORT_GROUP_WINDOW } else { GROUP_WINDOW };
+        Self {
+            groups,
+            node,
+            watch: node.watch_states(),
+            is_learning: false,
+            tally: Tally::new(window),
+            pays: true,
+        }
+    }
+
+    /// Takes in what the node has done since it was last given a row.
+    #[inline]
+    fn catch_up(&mut self) {
+        if self.watch.were_dropped() {
+            self.groups.clear();
+        }
+        if std::mem::take(&mut self.is_learning) && self.node.last_states() != 0 {
+            self.groups.learn(self.node.last_states());
+        }
+    }
+}
+
+/// The share of some rows that had to be returned.
+struct Tally {
+    window: usize,
+    rows: usize,
+    returned: usize,
+}
+
+impl Tally {
+    fn new(window: usize) -> Self {
+        Self { window, rows: 0, returned: 0 }
+    }
+
+    /// Gives the share at the end of each window.
+    #[inline]
+    fn count(&mut self, kept_back: usize, returned: bool) -> Option<f64> {
+        self.rows += kept_back + usize::from(returned);
+        self.returned += usize::from(returned);
+        (self.rows >= self.window).then(|| {
+            std::mem::take(&mut self.returned) as f64 / std::mem::take(&mut self.rows) as f64
+        })
+    }
+}
+
+pub struct Driver {
+    pub scan: SeqScan,
+    /// For a scan without a qual, whose calls are counted in the place of one.
+    pub countdown: Option<(Countdown, scan::Produce)>,
+    code: Option<(Loop, *const usize)>,
+    /// The qual, and how it was routed before it was made the bridge.
+    bridged: Option<(Expr, Route)>,
+    consumer: Option<Consumer>,
+    /// Present if the loop only filters, and so may not pay.
+    selectivity: Option<Tally>,
+    is_pushing: bool,
+}
+
+impl Driver {
+    pub(super) fn new(scan: SeqScan) -> Self {
+        Self {
+            scan,
+            countdown: None,
+            code: None,
+            bridged: None,
+            consumer: None,
+            selectivity: None,
+            is_pushing: true,
+        }
+    }
+
+    pub(super) fn prepare(&mut self, pipeline: &Pipeline, consumer: Option<Consumer>) {
+        self.consumer = consumer.filter(|_| pipeline.aggregation.is_some());
+        if pipeline.only_filters() {
+            self.selectivity = Some(Tally::new(FILTER_WINDOW));
+            self.is_pushing = pays_to_filter(self.scan.estimated_selectivity());
+        }
+    }
+
+    /// The driver of a node that is routed to us.
+    ///
+    /// # Safety
+    /// The node is a scan that its run has adopted.
+    #[inline]
+    pub unsafe fn of(node: *mut PlanState) -> *mut Self {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let number = (*(*node).plan).plan_node_id as usize;
+            Context::<Run>::of((*node).state).payload().scans.driver(number).unwrap_unchecked()
+        }
+    }
+
+    /// Takes the node over from its next call on. If it is in a call now, that is through `qual`,
+    /// which becomes the [`bridge`].
+    ///
+    /// # Safety
+    /// `address` is the code of this scan's pipeline, and it and `bindings` last as long as the run.
+    pub unsafe fn start(&mut self, address: usize, bindings: *const usize, qual: Option<Expr>) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            self.code = Some((std::mem::transmute::<usize, Loop>(address), bindings));
+            self.bridged = qual.map(|qual| (qual, qual.route((bridge, (&raw mut *self).cast()))));
+            self.scan.route(produce);
+        }
+    }
+
+    /// The page that the loop can run on now.
+    #[inline]
+    unsafe fn page(&self) -> Option<Page> {
+        // SAFETY: the node is being asked for a row.
+        self.is_pushing.then(|| unsafe { self.scan.page() })?
+    }
+
+    /// Runs the loop from `cursor.row`, and leaves the scan on the row at which that stopped.
+    #[inline]
+    unsafe fn run(this: *mut Self, page: Page, mut cursor: Cursor) -> Outcome {
+        // SAFETY: the loop may call back into the driver, so no reference to that is held across
+        // it. The grouping lasts as long as the run.
+        unsafe {
+            let (scan, first) = ((*this).scan, cursor.row);
+            let grouping = (*this).consumer.as_ref().map(|consumer| consumer.grouping);
+            grouping.inspect(|&grouping| (*grouping).catch_up());
+            let (code, bindings) = (*this).code.unwrap_unchecked();
+            let outcome = scan.in_row_memory(|| code(bindings, scan.context(), &mut cursor));
+            let outcome = Outcome::from_repr(outcome).unwrap_or(Outcome::Undecided);
+            let stopped = outcome != Outcome::Exhausted;
+            page.skip_to(cursor.row - usize::from(!stopped));
+            if stopped {
+                page.store(cursor.row);
+            }
+            let filtered = cursor.row - first - cursor.absorbed;
+            scan.count_filtered(filtered as isize);
+            (*this).observe(filtered, outcome == Outcome::Passed);
+            if let Some(consumer) = &(*this).consumer {
+                consumer
+                    .appends
+                    .iter()
+                    .chain([&scan.node()])
+                    .for_each(|&node| scan::count_returned(node, cursor.absorbed));
+                let grouping = &mut *consumer.grouping;
+                grouping.is_learning = outcome == Outcome::Ungrouped;
+                grouping.pays &= grouping
+                    .tally
+                    .count(cursor.absorbed, stopped)
+                    .is_none_or(|share| share < MOST_NOVELTY);
+                if !grouping.pays {
+                    (grouping.is_learning, (*this).is_pushing) = (false, false);
+                }
+            }
+            outcome
+        }
+    }
+
+    #[inline]
+    fn observe(&mut self, filtered: usize, passed: bool) {
+        if let Some(share) =
+            self.selectivity.as_mut().and_then(|tally| tally.count(filtered, passed))
+        {
+            self.is_pushing = pays_to_filter(share);
+        }
+    }
+}
+
+/// The node's `ExecProcNode`.
+unsafe extern "C-unwind" fn produce(node: *mut PlanState) -> *mut TupleTableSlot {
+    // SAFETY: `start` has routed the node here, and it is being asked for a row.
+    unsafe {
+        let driver = Driver::of(node);
+        if let Some((qual, route)) = (*driver).bridged.take() {
+            qual.route(route);
+        }
+        let scan = (*driver).scan;
+        let result = scan.cleared_result();
+        loop {
+            server::check_for_interrupts();
+            scan.begin_row();
+            let rest = (*driver)
+                .page()
+                .map(|page| (page, page.cursor()))
+                .filter(|(_, cursor)| cursor.row + 1 < cursor.end);
+            let outcome = match rest {
+                Some((page, cursor)) => {
+                    Driver::run(driver, page, Cursor { row: cursor.row + 1, ..cursor })
+                }
+                None if !scan.fetch() => return result,
+                None => (*driver)
+                    .page()
+                    .map_or(Outcome::Undecided, |page| Driver::run(driver, page, page.cursor())),
+            };
+            if outcome == Outcome::Undecided {
+                let passes = scan.passes();
+                (*driver).observe(usize::from(!passes), passes);
+                if !passes {
+                    scan.count_filtered(1);
+                    continue;
+                }
+            }
+            if outcome != Outcome::Exhausted {
+                return scan.project(result, outcome == Outcome::Projected);
+            }
+        }
+    }
+}
+
+/// Stands in for the qual during the one call that PostgreSQL's own loop was in when the code
+/// became ready. A selective scan may never make another. It moves the scan on within the page,
+/// and answers for the row that it stops at.
+pub unsafe extern "C-unwind" fn bridge(
+    qual: *mut ExprState,
+    context: *mut ExprContext,
+    null: *mut bool,
+) -> Datum {
+    // SAFETY: `start` has routed the qual here, and PostgreSQL has just fetched a row.
+    unsafe {
+        let driver = (*qual).evalfunc_private.cast::<Driver>();
+        *null = false;
+        match (*driver)
+            .page()
+            .map_or(Outcome::Undecided, |page| Driver::run(driver, page, page.cursor()))
+        {
+            Outcome::Undecided => {
+                let passes =
+                    ((*driver).bridged.unwrap_unchecked().0.interpreter())(qual, context, null);
+                (*driver).observe(usize::from(passes.is_null()), !passes.is_null());
+                passes
+            }
+            Outcome::Exhausted => {
+                // Our caller is about to count one row as filtered, and the loop has counted all.
+                (*driver).scan.count_filtered(-1);
+                false.into()
+            }
+            _ => true.into(),
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn jit_fill_slot(driver: *const Driver, row: usize) -> usize {
+    // SAFETY: only the driver's loop calls this, for a row of the page that it is on.
+    unsafe { (*driver).scan.page().inspect(|page| page.store(row)) };
+    0
+}
