@@ -20,7 +20,7 @@ jit_sum_decimal_wide(Datum state, DECIMAL_PARAMS(input))
         __builtin_add_overflow(sum.value, input.value, &sum.value) ||
         sum.value > LARGEST_SUBTOTAL || sum.value < -LARGEST_SUBTOTAL)
         return UNCOVERED;
-    *subtotal = (Subtotal){sum.value, sum.scale, subtotal->count + 1};
+    *subtotal = (Subtotal) {sum.value, sum.scale, subtotal->count + 1};
     return 0;
 }
 
@@ -33,8 +33,8 @@ advance(PGFunction transition, Datum state, Datum input)
 
     LOCAL_FCINFO(call, 2);
     InitFunctionCallInfoData(*call, NULL, 2, InvalidOid, (Node *) &node, NULL);
-    call->args[0] = (NullableDatum){.value = state, .isnull = state == 0};
-    call->args[1] = (NullableDatum){.value = input};
+    call->args[0] = (NullableDatum) {.value = state, .isnull = state == 0};
+    call->args[1] = (NullableDatum) {.value = input};
     return transition(call);
 }
 
@@ -48,8 +48,8 @@ settled(FunctionCallInfo fcinfo)
     {
         Subtotal subtotal = state->subtotal;
 
-        state->subtotal = (Subtotal){0};
-        advance(numeric_avg_accum, (Datum) state, pack_wide((Wide){subtotal.sum, subtotal.scale}));
+        state->subtotal = (Subtotal) {0};
+        advance(numeric_avg_accum, (Datum) state, pack_wide((Wide) {subtotal.sum, subtotal.scale}));
         state->count += subtotal.count - 1;
     }
     return fcinfo;

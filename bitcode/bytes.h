@@ -17,12 +17,12 @@ in_place(Datum datum, Bytes *bytes)
 
     if (likely(VARATT_IS_1B(varlena) && !VARATT_IS_1B_E(varlena)))
     {
-        *bytes = (Bytes){varlena + VARHDRSZ_SHORT, VARSIZE_1B(varlena) - VARHDRSZ_SHORT};
+        *bytes = (Bytes) {varlena + VARHDRSZ_SHORT, VARSIZE_1B(varlena) - VARHDRSZ_SHORT};
         return true;
     }
     if (!VARATT_IS_4B_U(varlena))
         return false;
-    *bytes = (Bytes){varlena + VARHDRSZ, VARSIZE_4B(varlena) - VARHDRSZ};
+    *bytes = (Bytes) {varlena + VARHDRSZ, VARSIZE_4B(varlena) - VARHDRSZ};
     return true;
 }
 

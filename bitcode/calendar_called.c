@@ -28,9 +28,9 @@ typedef enum Unit
 static Unit
 unit_of(Datum text)
 {
-    static const char names[UNIT_OTHER][sizeof(uint64)] = {
-        "year", "month", "day", "quarter", "week", "dow",
-        "isodow", "doy", "epoch", "hour", "minute", "second"};
+    static const char names[UNIT_OTHER][sizeof(uint64)] = {"year",  "month", "day",    "quarter",
+                                                           "week",  "dow",   "isodow", "doy",
+                                                           "epoch", "hour",  "minute", "second"};
     Bytes name;
 
     if (!in_place(text, &name) || name.size == 0 || name.size >= sizeof(uint64))
@@ -56,7 +56,7 @@ moment_of(int64 timestamp)
 {
     int64 time = timestamp % USECS_PER_DAY;
 
-    return (Moment){timestamp / USECS_PER_DAY - (time < 0), time + (time < 0) * USECS_PER_DAY};
+    return (Moment) {timestamp / USECS_PER_DAY - (time < 0), time + (time < 0) * USECS_PER_DAY};
 }
 
 static bool
@@ -152,7 +152,7 @@ date_field(Unit unit, int64 day)
 static Decimal
 whole(int64 value)
 {
-    return (Decimal){value, value == UNCOVERED ? UNCOVERED : 0, 0};
+    return (Decimal) {value, value == UNCOVERED ? UNCOVERED : 0, 0};
 }
 
 void
@@ -171,10 +171,10 @@ timestamp_field(Unit unit, Moment moment)
     case UNIT_MINUTE:
         return whole(moment.time / USECS_PER_MINUTE % MINS_PER_HOUR);
     case UNIT_SECOND:
-        return (Decimal){moment.time % USECS_PER_MINUTE, MICROSECOND_PLACES, 0};
+        return (Decimal) {moment.time % USECS_PER_MINUTE, MICROSECOND_PLACES, 0};
     case UNIT_EPOCH:
-        return (Decimal){date_field(unit, moment.day) * USECS_PER_SEC + moment.time,
-                         MICROSECOND_PLACES, 0};
+        return (Decimal) {date_field(unit, moment.day) * USECS_PER_SEC + moment.time,
+                          MICROSECOND_PLACES, 0};
     default:
         return whole(date_field(unit, moment.day));
     }

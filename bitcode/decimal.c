@@ -6,19 +6,19 @@ static const Decimal zero = {0, 0, 0};
 void
 jit_decimal_open(Datum datum, Datum is_null, Decimal *out)
 {
-    *out = is_null ? (Decimal){0, BOXED, 0} : open_decimal(datum);
+    *out = is_null ? (Decimal) {0, BOXED, 0} : open_decimal(datum);
 }
 
 void
 jit_decimal_wrap(Datum datum, Decimal *out)
 {
-    *out = (Decimal){0, BOXED, datum};
+    *out = (Decimal) {0, BOXED, datum};
 }
 
 void
 jit_decimal_of_integer(int64 value, Decimal *out)
 {
-    *out = (Decimal){value, 0, 0};
+    *out = (Decimal) {value, 0, 0};
 }
 
 int64
@@ -35,7 +35,7 @@ add(Operation operation, Decimal a, Decimal b)
     if (align_scales(a, b, &left, &right) &&
         likely(operation == ADD ? !__builtin_add_overflow(left, right, &result)
                                 : !__builtin_sub_overflow(left, right, &result)))
-        return (Decimal){result, Max(a.scale, b.scale), 0};
+        return (Decimal) {result, Max(a.scale, b.scale), 0};
     return in_128_bits(operation, a, b);
 }
 
@@ -58,7 +58,7 @@ jit_decimal_multiply(DECIMAL_PARAMS(a), DECIMAL_PARAMS(b), Decimal *out)
 
     if (likely((a_scale | b_scale) >= 0 && a_scale + b_scale <= NARROW_DIGITS &&
                !__builtin_mul_overflow(a_low, b_low, &product)))
-        *out = (Decimal){product, a_scale + b_scale, 0};
+        *out = (Decimal) {product, a_scale + b_scale, 0};
     else
         *out = in_128_bits(MULTIPLY, DECIMAL(a), DECIMAL(b));
 }
@@ -73,7 +73,7 @@ void
 jit_decimal_abs(DECIMAL_PARAMS(a), Decimal *out)
 {
     if (likely(a_scale >= 0 && a_low != PG_INT64_MIN))
-        *out = (Decimal){a_low < 0 ? -a_low : a_low, a_scale, 0};
+        *out = (Decimal) {a_low < 0 ? -a_low : a_low, a_scale, 0};
     else
         *out = in_128_bits(MAGNITUDE, DECIMAL(a), zero);
 }

@@ -23,7 +23,7 @@ typedef struct Decimal
 #define NARROW_DIGITS 18
 
 #define DECIMAL_PARAMS(name) int64 name##_low, int64 name##_scale, Datum name##_rest
-#define DECIMAL(name) ((Decimal){name##_low, name##_scale, name##_rest})
+#define DECIMAL(name) ((Decimal) {name##_low, name##_scale, name##_rest})
 #define DECIMAL_ARGS(value) (value).low, (value).scale, (value).rest
 
 /*
@@ -64,11 +64,28 @@ short_weight(uint16 header)
 }
 
 /* From 10^-3. A negative power is the inverse of that of five, modulo 2^64: see open_decimal. */
-static const uint64 powers_of_ten[] = {
-    0x1cac083126e978d5, 0x8f5c28f5c28f5c29, 0xcccccccccccccccd, 1, 10, 100, 1000, 10000, 100000,
-    1000000, 10000000, 100000000, 1000000000, 10000000000, 100000000000, 1000000000000,
-    10000000000000, 100000000000000, 1000000000000000, 10000000000000000, 100000000000000000,
-    1000000000000000000};
+static const uint64 powers_of_ten[] = {0x1cac083126e978d5,
+                                       0x8f5c28f5c28f5c29,
+                                       0xcccccccccccccccd,
+                                       1,
+                                       10,
+                                       100,
+                                       1000,
+                                       10000,
+                                       100000,
+                                       1000000,
+                                       10000000,
+                                       100000000,
+                                       1000000000,
+                                       10000000000,
+                                       100000000000,
+                                       1000000000000,
+                                       10000000000000,
+                                       100000000000000,
+                                       1000000000000000,
+                                       10000000000000000,
+                                       100000000000000000,
+                                       1000000000000000000};
 
 INLINE int64
 power_of_ten(int64 exponent)
@@ -84,7 +101,7 @@ open_decimal(Datum datum)
     Bytes bytes;
 
     if (unlikely(!in_place(datum, &bytes)))
-        return (Decimal){0, BOXED, datum};
+        return (Decimal) {0, BOXED, datum};
 
     uint16 header = half_word(bytes.start);
     size_t count = bytes.size / 2 - 1;
@@ -94,7 +111,7 @@ open_decimal(Datum datum)
 
     if (unlikely(((header & FORM_MASK) != FORM_SHORT) | (count > 4) | (scale > NARROW_DIGITS) |
                  (places > NARROW_DIGITS) | (exponent <= -DIGIT_PLACES)))
-        return (Decimal){0, BOXED, datum};
+        return (Decimal) {0, BOXED, datum};
 
     uint64 digits = last_bytes(bytes.start + bytes.size, 2 * count);
     uint64 pairs = (digits & alternate) * DIGIT_BASE + (digits >> 16 & alternate);
@@ -102,7 +119,7 @@ open_decimal(Datum datum)
 
     /* The last digit may have zeros beyond the scale. An exact division is a multiplication. */
     value = (value >> Max(-exponent, 0)) * (uint64) power_of_ten(exponent);
-    return (Decimal){(int64) (header & SHORT_NEGATIVE ? -value : value), scale, datum};
+    return (Decimal) {(int64) (header & SHORT_NEGATIVE ? -value : value), scale, datum};
 }
 
 /* Gives both the larger scale, if they are narrow and stay so. */

@@ -46,8 +46,8 @@ read_wide(Datum datum, Wide *wide)
     }
     if (scale > SHORT_SCALE_MAX || !shift_left(&value, places))
         return false;
-    *wide = (Wide){(is_short ? header & SHORT_NEGATIVE : form == FORM_NEGATIVE) ? -value : value,
-                   scale};
+    *wide = (Wide) {(is_short ? header & SHORT_NEGATIVE : form == FORM_NEGATIVE) ? -value : value,
+                    scale};
     return true;
 }
 
@@ -57,10 +57,10 @@ widen_decimal(Decimal decimal, Wide *wide)
     if (decimal.scale == BOXED)
         return read_wide(decimal.rest, wide);
     if (decimal.scale >= 0)
-        *wide = (Wide){decimal.low, decimal.scale};
+        *wide = (Wide) {decimal.low, decimal.scale};
     else
-        *wide = (Wide){(int128) ((uint128) decimal.rest << 64 | (uint64) decimal.low),
-                       WIDE - decimal.scale};
+        *wide = (Wide) {(int128) ((uint128) decimal.rest << 64 | (uint64) decimal.low),
+                        WIDE - decimal.scale};
     return true;
 }
 
@@ -95,7 +95,7 @@ calculate(Operation operation, Wide a, Wide b, Wide *result)
     case MAGNITUDE:
         return a.value >= 0 || !__builtin_sub_overflow((int128) 0, a.value, &result->value);
     default:
-        *result = (Wide){ORDER(a.value, b.value), 0};
+        *result = (Wide) {ORDER(a.value, b.value), 0};
         return true;
     }
 }
@@ -107,11 +107,11 @@ jit_decimal_wide(int64 operation, DECIMAL_PARAMS(a), DECIMAL_PARAMS(b), Decimal 
 
     if (!widen_decimal(DECIMAL(a), &a) || !widen_decimal(DECIMAL(b), &b) ||
         !calculate((Operation) operation, a, b, &result))
-        *out = (Decimal){0, UNCOVERED, 0};
+        *out = (Decimal) {0, UNCOVERED, 0};
     else if (result.scale <= NARROW_DIGITS && result.value == (int64) result.value)
-        *out = (Decimal){(int64) result.value, result.scale, 0};
+        *out = (Decimal) {(int64) result.value, result.scale, 0};
     else
-        *out = (Decimal){(int64) result.value, WIDE - result.scale, (Datum) (result.value >> 64)};
+        *out = (Decimal) {(int64) result.value, WIDE - result.scale, (Datum) (result.value >> 64)};
 }
 
 /* Takes the lowest places off. Most values are spared a division of 128 bits. */

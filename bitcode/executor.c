@@ -10,7 +10,7 @@ jit_call1(Datum call, Datum a)
 {
     FunctionCallInfo fcinfo = (FunctionCallInfo) call;
 
-    fcinfo->args[0] = (NullableDatum){.value = a};
+    fcinfo->args[0] = (NullableDatum) {.value = a};
     fcinfo->isnull = false;
     return FunctionCallInvoke(fcinfo);
 }
@@ -18,7 +18,7 @@ jit_call1(Datum call, Datum a)
 Datum
 jit_call2(Datum call, Datum a, Datum b)
 {
-    ((FunctionCallInfo) call)->args[1] = (NullableDatum){.value = b};
+    ((FunctionCallInfo) call)->args[1] = (NullableDatum) {.value = b};
     return jit_call1(call, a);
 }
 

@@ -10,8 +10,8 @@ same_bytes(Bytes a, Bytes b)
 {
     size_t size = Min(a.size, b.size);
     size_t tail = Min(size, sizeof(uint64));
-    bool same = (a.size == b.size) &
-                (last_bytes(a.start + size, tail) == last_bytes(b.start + size, tail));
+    bool same =
+        (a.size == b.size) & (last_bytes(a.start + size, tail) == last_bytes(b.start + size, tail));
 
     return (same & (size > tail)) ? memcmp(a.start, b.start, size - tail) == 0 : same;
 }
@@ -44,8 +44,8 @@ jit_padded_differ(Datum left, Datum right)
     size_t common = Min(a.size, b.size);
     Bytes longer = a.size > b.size ? a : b;
 
-    return !same_bytes((Bytes){a.start, common}, (Bytes){b.start, common}) ||
-           without_padding((Bytes){longer.start + common, longer.size - common}).size > 0;
+    return !same_bytes((Bytes) {a.start, common}, (Bytes) {b.start, common}) ||
+           without_padding((Bytes) {longer.start + common, longer.size - common}).size > 0;
 }
 
 int64

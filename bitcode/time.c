@@ -33,7 +33,7 @@ jit_timestamp_difference(int64 a, int64 b)
 
     Interval *interval = palloc(sizeof *interval);
 
-    *interval = (Interval){.time = span % USECS_PER_DAY, .day = (int32) (span / USECS_PER_DAY)};
+    *interval = (Interval) {.time = span % USECS_PER_DAY, .day = (int32) (span / USECS_PER_DAY)};
     return (int64) interval;
 }
 

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::{CStr, OsStr};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -85,9 +86,17 @@ impl Call {
         }
         match self.builtin_name() {
             Some(name) => Some(Symbol { library: None, name: name.into() }),
-            None => KNOWN.with_borrow_mut(|known| {
-                known.entry(self.function).or_insert_with(|| exported_symbol(self.function)).clone()
-            }),
+            None => KNOWN
+                .with_borrow_mut(|known| {
+                    known
+                        .entry(self.function)
+                        .or_insert_with(|| exported_symbol(self.function))
+                        .clone()
+                })
+                // The bitcode of a library that has been replaced is not that of the code we run.
+                .filter(|symbol| {
+                    symbol.library.iter().all(|library| stamp(&library.name) == Some(library.stamp))
+                }),
         }
     }
 }
@@ -109,10 +118,14 @@ fn exported_symbol(address: usize) -> Option<Symbol> {
         return Some(Symbol { library: None, name });
     }
     let path = Path::new(OsStr::from_bytes(file.to_bytes()));
-    let file = path.metadata().ok()?;
-    let library = Library {
-        name: path.strip_prefix(server::library_directory()).ok()?.with_extension(""),
-        stamp: [file.ino(), file.mtime() as u64, file.mtime_nsec() as u64],
-    };
-    Some(Symbol { library: Some(library), name })
+    let replaced = format!("{} (deleted)", path.canonicalize().ok()?.display());
+    (!fs::read_to_string("/proc/self/maps").ok()?.contains(&replaced)).then_some(())?;
+    let library = path.strip_prefix(server::library_directory()).ok()?.with_extension("");
+    Some(Symbol { library: Some(Library { stamp: stamp(&library)?, name: library }), name })
+}
+
+fn stamp(library: &Path) -> Option<[u64; 3]> {
+    let file =
+        server::library_directory().join(library).with_added_extension("so").metadata().ok()?;
+    Some([file.ino(), file.mtime() as u64, file.mtime_nsec() as u64])
 }

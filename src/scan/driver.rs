@@ -154,6 +154,14 @@ impl Driver {
         }
     }
 
+    #[inline]
+    fn catch_up(&mut self) {
+        if let Some(consumer) = &self.consumer {
+            // SAFETY: the run keeps its groupings, and no loop that uses this one is running.
+            unsafe { (*consumer.grouping).catch_up() };
+        }
+    }
+
     /// The page that the loop can run on now.
     #[inline]
     unsafe fn page(&self) -> Option<Page> {
@@ -168,8 +176,6 @@ impl Driver {
         // it. The grouping lasts as long as the run.
         unsafe {
             let (scan, first) = ((*this).scan, cursor.row);
-            let grouping = (*this).consumer.as_ref().map(|consumer| consumer.grouping);
-            grouping.inspect(|&grouping| (*grouping).catch_up());
             let (code, bindings) = (*this).code.unwrap_unchecked();
             let outcome = scan.in_row_memory(|| code(bindings, scan.context(), &mut cursor));
             let outcome = Outcome::from_repr(outcome).unwrap_or(Outcome::Undecided);
@@ -219,6 +225,8 @@ unsafe extern "C-unwind" fn produce(node: *mut PlanState) -> *mut TupleTableSlot
         if let Some((qual, route)) = (*driver).bridged.take() {
             qual.route(route);
         }
+        // Now, because this scan may be at its end, and the node's next row another scan's.
+        (*driver).catch_up();
         let scan = (*driver).scan;
         let result = scan.cleared_result();
         loop {
@@ -264,6 +272,7 @@ pub unsafe extern "C-unwind" fn bridge(
     unsafe {
         let driver = (*qual).evalfunc_private.cast::<Driver>();
         *null = false;
+        (*driver).catch_up();
         match (*driver)
             .page()
             .map_or(Outcome::Undecided, |page| Driver::run(driver, page, page.cursor()))

@@ -131,7 +131,10 @@ fn lists_and_numerics_match_the_interpreter(mode: Mode) -> Result<()> {
     for list in expressions {
         drop(same_as_interpreter(&mut client, &format!("SELECT {list} FROM t"))?);
     }
-    assert!(same_as_interpreter(&mut client, "SELECT odd_average(id) FROM t")?.is_err());
+    assert!(
+        same_as_interpreter(&mut client, "SELECT odd_average(id) FILTER (WHERE id > 5) FROM t")?
+            .is_err()
+    );
     let sums = "SELECT small, sum(x), avg(x), sum(x * y), avg(y), own_average(price), min(x), max(y), stddev(price), count(x * y)
                   FROM t GROUP BY ROLLUP (small) ORDER BY 1, 2";
     for settings in

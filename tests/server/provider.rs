@@ -78,7 +78,8 @@ fn plain_explain_counts_functions_and_generates_no_code() -> Result<()> {
 
 #[test]
 fn explain_includes_the_workers() -> Result<()> {
-    let (mut cluster, mut client) = start(Mode::Eager.cluster())?;
+    let (mut cluster, mut client) =
+        start(Mode::Eager.cluster().set("jit_provider.compile_scans", "off"))?;
     client.batch_execute(PARALLEL)?;
     let leader = explain(&mut client, "")?["JIT"]["Functions"].as_u64().unwrap();
     let plan = explain(&mut client, ", ANALYZE, VERBOSE")?;

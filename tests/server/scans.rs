@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use postgres::Client;
 use postgres::error::SqlState;
+use xtask::Cluster;
 use xtask::sql::{self, Outcome};
-use xtask::{Cluster, work_dir};
 
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, connect, eventually};
 use crate::support::{same_as_interpreter, stat, test_in_modes};
@@ -79,15 +79,15 @@ fn queries_match(mode: Mode) -> Result<()> {
         variance(k), var_pop(n), bool_and(b), bool_or(b), sum(late) FILTER (WHERE b), max(left(s, 3))";
     for table in ["t", "p"] {
         for query in [
-            "SELECT * FROM _ WHERE id = -1".into(),
+            "SELECT * FROM _ WHERE late = -1".into(),
             "SELECT * FROM _ WHERE id > 10 AND id < 6000".into(),
             "SELECT id, late, word, length(s), n * 2 FROM _ WHERE k = 4 AND s LIKE '%a%'".into(),
-            "SELECT ctid, xmin, tableoid, id FROM _ WHERE late = 7 AND ctid < '(9,0)'".into(),
+            "SELECT ctid, xmin, tableoid, id FROM _ WHERE late = 7 AND ctid::text < '(3'".into(),
             "SELECT id FROM _ x WHERE k = 1 AND x::text LIKE '%old%' AND id < (SELECT max(id) FROM t WHERE k = x.id % 50)".into(),
             "SELECT g, (SELECT sum(id) FROM _ WHERE k = g), (SELECT count(*) FROM (SELECT sum(f) FROM _ WHERE id < g * 999 GROUP BY k) x)
                FROM generate_series(1, 4) g".into(),
             format!("SELECT {aggregates} FROM _"),
-            format!("SELECT {aggregates} FROM _ WHERE id < 0"),
+            format!("SELECT {aggregates} FROM _ WHERE k < 0"),
             format!("SELECT k, b, {aggregates} FROM _ WHERE id < 6000 GROUP BY 1, 2"),
             "SELECT md5(s), count(*), sum(n) FROM _ GROUP BY s".into(),
             "SELECT n, u, word, count(*), sum(f) FROM _ GROUP BY 1, 2, 3".into(),
@@ -97,6 +97,9 @@ fn queries_match(mode: Mode) -> Result<()> {
             same_with_counts(&mut client, &query.replace(" _", &format!(" {table}")))?;
         }
     }
+    // The first branch ends on a row of a new group, which comes again after rows of others.
+    let branches = "(SELECT id / 2999 FROM p1 UNION ALL SELECT id % 2 + 5 FROM p2 UNION ALL SELECT id / 2999 FROM p1) x(g)";
+    same_with_counts(&mut client, &format!("SELECT g, count(*) FROM {branches} GROUP BY 1"))?;
     client.batch_execute("SET work_mem = 64; SET enable_sort = off")?;
     same_with_counts(&mut client, "SELECT id % 2000, sum(n), avg(f), count(*) FROM t GROUP BY 1")?;
     client.batch_execute(&format!("RESET ALL; {PARALLEL}"))?;
@@ -207,9 +210,12 @@ fn a_scan_that_never_returns_switches_wraps_around_and_can_be_cancelled() -> Res
     client.batch_execute("SET jit = off; CREATE TABLE big AS SELECT g AS a FROM generate_series(1, 400000) g; RESET jit")?;
     // The pauses give the compiler time however busy the machine is.
     assert!(
-        same(&mut client, "SELECT * FROM big WHERE a % 40000 = 0 AND pg_sleep(0.4) IS NULL")?
-            .unwrap()
-            .is_empty()
+        same(
+            &mut client,
+            "SELECT * FROM big WHERE CASE WHEN a % 40000 = 0 THEN pg_sleep(0.4) IS NULL END"
+        )?
+        .unwrap()
+        .is_empty()
     );
 
     client.batch_execute("SET jit_provider.mode = eager")?;
@@ -228,18 +234,13 @@ fn a_scan_that_never_returns_switches_wraps_around_and_can_be_cancelled() -> Res
 
 #[test]
 fn a_hot_standby_scans_what_it_has_replayed() -> Result<()> {
-    let (mut primary, _) = start(Mode::EagerOptimized)?;
-    primary.stop()?;
-    let copy = work_dir::scratch("standby")?;
-    xtask::files::copy_tree(&primary.data_dir(), copy.path())?;
-    std::fs::write(copy.path().join("standby.signal"), "")?;
-    primary.restart()?;
+    let (mut original, _) = start(Mode::EagerOptimized)?;
+    original.stop()?;
+    let copy = || Mode::EagerOptimized.cluster().copy_of(&original.data_dir());
+    let mut primary = copy().start()?;
+    std::fs::write(original.data_dir().join("standby.signal"), "")?;
     let upstream = format!("host={} user=postgres", primary.socket_dir().display());
-    let mut standby = Mode::EagerOptimized
-        .cluster()
-        .copy_of(copy.path())
-        .set("primary_conninfo", &upstream)
-        .start()?;
+    let mut standby = copy().set("primary_conninfo", &upstream).start()?;
     primary.connect()?.batch_execute("DELETE FROM t WHERE id > 1000")?;
     let mut client = standby.connect()?;
     assert_eq!(sql::value(&mut client, "SELECT pg_is_in_recovery()")?, "t");

@@ -128,7 +128,11 @@ pub fn check_no_fallbacks(client: &mut Client) -> Result<()> {
 /// The oracle: runs `query` with JIT off and then on, and fails unless compiled code gave the
 /// same rows or the same error, which it returns.
 pub fn same_as_interpreter(client: &mut Client, query: &str) -> Result<Outcome> {
-    let run = |client: &mut Client, jit| sql::with_jit(client, jit, |c| sql::outcome(c, query));
+    let run = |client: &mut Client, jit| {
+        // A cached plan remembers whether JIT was on.
+        client.batch_execute("DISCARD PLANS")?;
+        sql::with_jit(client, jit, |c| sql::outcome(c, query))
+    };
     let expected = run(client, false)?;
     let actual = compiled(client, |client| run(client, true)).context(query.to_owned())?;
     ensure!(
