@@ -3,7 +3,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pgrx::pg_guard;
 use pgrx::pg_sys::{Datum, ExprState, JitContext, JitProviderCallbacks};
 
 use crate::pg::context::Context;
@@ -14,8 +13,8 @@ use crate::stats::Fallback;
 use crate::tier::{self, Policy};
 use crate::{cache, release, sql, worker};
 
-/// The server calls this once per backend, when it first has an expression to offer.
-#[pg_guard]
+/// The server calls this once per backend, when it first has an expression to offer. Each page of
+/// ours that it touches is a page fault for every connection, so it does without pgrx's guard.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn _PG_jit_provider_init(callbacks: *mut JitProviderCallbacks) {
     server::before_exit(before_exit);

@@ -167,6 +167,13 @@ impl Run {
         self.progress(expression, false)
     }
 
+    /// Whether a scan's loop is being compiled for this run.
+    pub fn awaits_scan(&self) -> bool {
+        let is_pending =
+            |unit: &Unit| matches!(&unit.code, Source::Job(job) if job.outcome().is_none());
+        self.programs.values().any(|unit| unit.program.page.is_some() && is_pending(unit))
+    }
+
     fn unit(&mut self, key: Key) -> &mut Unit {
         self.programs.get_mut(&key).expect("every expression's Program is known")
     }

@@ -120,7 +120,6 @@ impl Decoder<'_> {
     /// The lowering of an ordinary call, if it has one that is exact here.
     pub(super) fn native(&self, call: Call) -> Option<&'static Builtin> {
         builtins::find(call.builtin_name()?).filter(|builtin| match builtin.needs {
-            // A superuser can declare any function of the server not to be strict.
             _ if !call.strict => false,
             Needs::Nothing => true,
             Needs::Deterministic | Needs::Pattern(..) => call.collation.is_deterministic(),

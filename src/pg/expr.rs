@@ -61,6 +61,11 @@ impl Expr {
         unsafe { SeqScan::new(self.state().parent) }
     }
 
+    /// Whether it is of a kind that a scan's loop can take in.
+    pub fn may_join_scan(&self) -> bool {
+        self.scan().is_some() || self.aggregation().is_some()
+    }
+
     /// Its node, if these are the transitions of an aggregation that a scan can take over.
     pub fn aggregation(&self) -> Option<Agg> {
         let state = self.state();

@@ -28,6 +28,7 @@ unsafe extern "C-unwind" {
     pub fn CheckExprStillValid(state: *mut ExprState, context: *mut ExprContext);
     pub fn ExecEvalStepOp(state: *mut ExprState, step: *mut ExprEvalStep) -> ExprEvalOp::Type;
     pub fn ProcessInterrupts();
+    pub fn before_shmem_exit(callback: unsafe extern "C-unwind" fn(c_int, Datum), argument: usize);
     pub fn palloc(size: usize) -> *mut c_void;
     pub fn MemoryContextAllocZero(context: MemoryContext, size: usize) -> *mut c_void;
 

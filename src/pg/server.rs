@@ -111,10 +111,9 @@ pub fn log(message: &str, hint: Option<&str>) {
 }
 
 /// Has `callback` run when this backend exits, while shared memory is still attached.
-/// Needs pgrx's guard.
 pub fn before_exit(callback: unsafe extern "C-unwind" fn(i32, pg_sys::Datum)) {
     // SAFETY: the callback is static, and ignores its argument.
-    unsafe { pg_sys::before_shmem_exit(Some(callback), pg_sys::Datum::null()) }
+    unsafe { raw::before_shmem_exit(callback, 0) }
 }
 
 /// Makes a misspelt setting with this prefix an error. Needs pgrx's guard.

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pgrx::prelude::*;
 
@@ -60,10 +61,18 @@ thread_local! {
     static CAPTURE: RefCell<Option<Box<Capture>>> = const { RefCell::new(None) };
 }
 
+/// Spares every other query the look at [`CAPTURE`].
+static HAS_EXPLAINED: AtomicBool = AtomicBool::new(false);
+
 /// Takes an expression that the executor offers, if `explain` is what started the executor.
+#[inline]
 pub fn capture(expr: Expr) -> bool {
+    HAS_EXPLAINED.load(Relaxed) && take(expr)
+}
+
+fn take(expr: Expr) -> bool {
     // Starting an executor can run functions, to prune partitions, and those can run queries.
-    if CAPTURE.with_borrow(Option::is_none) || !expr.is_only_explained() {
+    if !expr.is_only_explained() {
         return false;
     }
     let Some(mut capture) = CAPTURE.take() else { return false };
@@ -127,6 +136,7 @@ fn explain(
 
 fn start(query: &CStr) -> Capture {
     let _capturing = Capturing;
+    HAS_EXPLAINED.store(true, Relaxed);
     CAPTURE.set(Some(Box::default()));
     let add_scans = || {
         let mut capture = CAPTURE.take();

@@ -61,6 +61,13 @@ impl Countdown {
         is_adaptive || self.left < 0
     }
 
+    /// Counts on to the next checkpoint.
+    pub(super) fn restart(&mut self) -> Next {
+        (self.left, self.period) = (policy::CHECKPOINT_PERIOD, policy::CHECKPOINT_PERIOD);
+        self.has_reported = true;
+        Next::Count
+    }
+
     pub(super) fn options(&self, context: &Context<Run>) -> Options {
         if self.policy == Policy::Eager {
             context.planned_options()
@@ -82,11 +89,7 @@ impl Countdown {
         let calls = (self.period - self.left) as u64 * weight;
         match if waits { run.demand(decoded) } else { run.heat(decoded, calls, policy::is_hot) } {
             Progress::Pending if waits => Ok(Next::Wait),
-            Progress::Pending => {
-                (self.left, self.period) = (policy::CHECKPOINT_PERIOD, policy::CHECKPOINT_PERIOD);
-                self.has_reported = true;
-                Ok(Next::Count)
-            }
+            Progress::Pending => Ok(self.restart()),
             Progress::Failed(reason) => Err(reason),
             Progress::Ready(address, bindings) => {
                 let (_, _, options) = run.program(decoded);

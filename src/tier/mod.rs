@@ -203,7 +203,10 @@ impl Expression {
 
     fn join_batch(&mut self, context: &mut Context<Run>) -> Result<(), Fallback> {
         let decoded = self.decode(context)?;
-        context.payload().add_to_batch(decoded);
+        // The scan's loop will most likely take its place, and it is then never called.
+        if !(scans::is_wanted(self.expr) && self.expr.scan().is_some()) {
+            context.payload().add_to_batch(decoded);
+        }
         context.count_function(Options::default());
         Ok(())
     }
@@ -223,6 +226,11 @@ impl Expression {
                 Some(next) => return next,
                 None => (self.role, self.countdown) = (Role::Alone, own),
             }
+        }
+        // The loop that is on its way will take this expression's calls.
+        let is_adaptive = self.countdown.policy == Policy::Adaptive;
+        if is_adaptive && self.expr.may_join_scan() && context.payload().awaits_scan() {
+            return Ok(self.countdown.restart());
         }
         self.decode(context)?;
         self.countdown.seek(context, 1, self.countdown.policy != Policy::Eager)

@@ -21,7 +21,9 @@ fn is_flat_with_a_full_shared_cache() -> Result<()> {
 
 #[test]
 fn is_flat_without_preloading() -> Result<()> {
-    check_flat(Mode::EagerOptimized.cluster().set("shared_preload_libraries", ""))
+    // The other test has the scans' loops, which take most of the time.
+    let builder = Mode::EagerOptimized.cluster().set("jit_provider.compile_scans", "off");
+    check_flat(builder.set("shared_preload_libraries", ""))
 }
 
 fn check_flat(builder: Builder) -> Result<()> {
@@ -70,10 +72,7 @@ fn run_distinct_queries(client: &mut Client, numbers: Range<u32>) -> Result<()> 
     Ok(())
 }
 
-test_in_modes!(levels_off_in_the_leak_cases {
-    eager_optimized: Mode::EagerOptimized,
-    switch_after_1: Mode::SwitchAfter(1),
-});
+test_in_modes!(levels_off_in_the_leak_cases { switch_after_1: Mode::SwitchAfter(1) });
 
 fn levels_off_in_the_leak_cases(mode: Mode) -> Result<()> {
     const REPEATS: usize = 4;

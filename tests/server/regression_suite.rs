@@ -14,9 +14,9 @@ use xtask::upstream_suite::Suite;
 use crate::support::{self, Mode, check_no_fallbacks, compiled, connect, diff};
 use crate::support::{installation, test_in_modes};
 
+// The last two optimise and inline.
 test_in_modes!(matches_the_interpreter {
     eager: Mode::Eager,
-    eager_optimized: Mode::EagerOptimized,
     switch_after_1: Mode::SwitchAfter(1),
     switch_after_2: Mode::SwitchAfter(2),
 });

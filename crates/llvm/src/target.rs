@@ -1,6 +1,7 @@
 //! The machine that code is generated for: the one that we run on.
 
-use std::sync::OnceLock;
+use std::ops::Deref;
+use std::sync::{Mutex, OnceLock};
 
 use inkwell::OptimizationLevel;
 use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetMachine};
@@ -19,18 +20,63 @@ pub(crate) fn initialize() -> Result<(), Error> {
     OUTCOME.get_or_init(|| Target::initialize_native(&parts)).clone().map_err(Error::Refused)
 }
 
-pub(crate) fn machine(optimize: bool) -> Result<TargetMachine, Error> {
+/// The extensions that our code gains from. LLVM takes a millisecond over the host's whole list.
+const USEFUL_FEATURES: [&str; 5] = ["+sse4.2", "+popcnt", "+bmi", "+bmi2", "+lzcnt"];
+
+/// A target machine, which goes back to the idle ones when dropped. Setting one up takes as long
+/// as compiling a small Program.
+pub(crate) struct Machine(Option<Idle>);
+
+struct Idle {
+    optimizes: bool,
+    machine: TargetMachine,
+}
+
+#[allow(unsafe_code)]
+// SAFETY: a target machine belongs to no context or thread, and has one user at a time.
+unsafe impl Send for Idle {}
+
+static IDLE: Mutex<Vec<Idle>> = Mutex::new(Vec::new());
+
+impl Deref for Machine {
+    type Target = TargetMachine;
+
+    fn deref(&self) -> &TargetMachine {
+        &self.0.as_ref().expect("it has not been dropped").machine
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        IDLE.lock().into_iter().for_each(|mut idle| idle.extend(self.0.take()));
+    }
+}
+
+pub(crate) fn machine(optimizes: bool) -> Result<Machine, Error> {
+    let reused = IDLE
+        .lock()
+        .ok()
+        .and_then(|mut idle| idle.extract_if(.., |each| each.optimizes == optimizes).next());
+    Ok(Machine(Some(reused.map_or_else(|| create(optimizes), Ok)?)))
+}
+
+fn create(optimizes: bool) -> Result<Idle, Error> {
     initialize()?;
     let triple = TargetMachine::get_default_triple();
+    let host = TargetMachine::get_host_cpu_features().to_string();
+    let features: Vec<&str> =
+        host.split(',').filter(|each| USEFUL_FEATURES.contains(each)).collect();
+    let level = if optimizes { OptimizationLevel::Default } else { OptimizationLevel::None };
     Target::from_triple(&triple)
         .map_err(Error::refused)?
         .create_target_machine(
             &triple,
-            &TargetMachine::get_host_cpu_name().to_string(),
-            &TargetMachine::get_host_cpu_features().to_string(),
-            if optimize { OptimizationLevel::Default } else { OptimizationLevel::None },
+            "generic",
+            &features.join(","),
+            level,
             RelocMode::PIC,
             CodeModel::Small,
         )
+        .map(|machine| Idle { optimizes, machine })
         .ok_or_else(|| Error::refused("LLVM cannot generate code for this machine"))
 }

@@ -1,9 +1,6 @@
 //! A small builder over inkwell's, on which every value is an integer.
 //!
-//! Pointers are words and floats are their bits, as in a Datum, and a decimal is its words side by
-//! side. LLVM folds the casts and shifts away.
-
-use std::num::NonZeroU32;
+//! Pointers are words and floats are their bits, as in a Datum. LLVM folds the casts away.
 
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
@@ -19,7 +16,7 @@ use inkwell::values::{
 use inkwell::{AddressSpace, IntPredicate};
 use jit_program::{Abi, Field, Helper, Type};
 
-const DECIMAL_WORDS: u32 = 3;
+pub(crate) const DECIMAL_WORDS: usize = 3;
 
 pub(crate) type Int<'ctx> = IntValue<'ctx>;
 
@@ -52,19 +49,16 @@ macro_rules! binary_operations {
 impl<'ctx> Ir<'_, 'ctx> {
     binary_operations! {
         add => Add, sdiv => SDiv, srem => SRem, mul => Mul,
-        and => And, or => Or, xor => Xor, lshr => LShr, shl => Shl,
+        and => And, or => Or, xor => Xor, lshr => LShr,
     }
 
+    /// Of a decimal, that of each of its words.
     pub fn ty(&self, ty: Type) -> IntType<'ctx> {
         match ty {
             Type::Bool => self.context.bool_type(),
             Type::I16 => self.context.i16_type(),
             Type::I32 | Type::F32 => self.context.i32_type(),
-            Type::Word | Type::F64 => self.context.i64_type(),
-            Type::Decimal => {
-                let bits = NonZeroU32::new(64 * DECIMAL_WORDS).expect("not zero");
-                self.context.custom_width_int_type(bits).expect("a valid width")
-            }
+            Type::Word | Type::F64 | Type::Decimal => self.context.i64_type(),
         }
     }
 
@@ -112,19 +106,6 @@ impl<'ctx> Ir<'_, 'ctx> {
     /// Truncates, or extends with zeros.
     pub fn unsigned(&self, value: Int<'ctx>, to: IntType<'ctx>) -> Int<'ctx> {
         built(self.builder.build_int_cast_sign_flag(value, to, false, ""))
-    }
-
-    pub fn decimal(&self, words: [Int<'ctx>; 3]) -> Int<'ctx> {
-        let ty = self.ty(Type::Decimal);
-        words.into_iter().rfold(ty.const_zero(), |high, word| {
-            self.or(self.shl(high, like(high, 64)), self.unsigned(word, ty))
-        })
-    }
-
-    pub fn words(&self, decimal: Int<'ctx>) -> [Int<'ctx>; 3] {
-        [0, 64, 128].map(|shift| {
-            self.unsigned(self.lshr(decimal, like(decimal, shift)), self.ty(Type::Word))
-        })
     }
 
     /// Between a Datum and a native value, as PostgreSQL's `DatumGet…` and `…GetDatum` do.
@@ -300,17 +281,17 @@ impl<'ctx> Ir<'_, 'ctx> {
         Some(self.convert(call.try_as_basic_value().basic()?.into_int_value(), result?))
     }
 
-    /// Arguments narrower than a word become Datums.
+    /// Calls a helper that gives a word.
     pub fn helper(&self, helper: Helper, args: &[Int<'ctx>]) -> Int<'ctx> {
-        let mut passed: Vec<BasicValueEnum<'ctx>> = Vec::new();
-        for (&arg, &ty) in args.iter().zip(helper.params()) {
-            match ty {
-                Type::Decimal => passed.extend(self.words(arg).map(BasicValueEnum::from)),
-                _ => passed.push(self.convert(arg, Type::Word).into()),
-            }
-        }
+        self.helper_words(helper, args)[0]
+    }
+
+    /// Arguments narrower than a word become Datums. A decimal comes and goes as its words.
+    pub fn helper_words(&self, helper: Helper, args: &[Int<'ctx>]) -> Vec<Int<'ctx>> {
+        let mut passed: Vec<BasicValueEnum<'ctx>> =
+            args.iter().map(|&arg| self.convert(arg, Type::Word).into()).collect();
         let out = (helper.result() == Type::Decimal)
-            .then(|| self.local(self.ty(Type::Word).array_type(DECIMAL_WORDS)));
+            .then(|| self.local(self.ty(Type::Word).array_type(DECIMAL_WORDS as u32)));
         passed.extend(out.map(BasicValueEnum::from));
         let function = self.module.get_function(helper.symbol()).unwrap_or_else(|| {
             let params: Vec<_> = passed.iter().map(|arg| arg.get_type().into()).collect();
@@ -323,10 +304,10 @@ impl<'ctx> Ir<'_, 'ctx> {
         let passed: Vec<_> = passed.into_iter().map(Into::into).collect();
         let call = built(self.builder.build_call(function, &passed, ""));
         match out {
-            Some(out) => {
-                self.decimal([0, 8, 16].map(|at| self.read(self.offset(out, self.word(at)), 8)))
-            }
-            None => call.try_as_basic_value().unwrap_basic().into_int_value(),
+            Some(out) => (0..DECIMAL_WORDS)
+                .map(|word| self.read(self.offset(out, self.word(8 * word)), 8))
+                .collect(),
+            None => vec![call.try_as_basic_value().unwrap_basic().into_int_value()],
         }
     }
 

@@ -15,7 +15,7 @@ use inkwell::values::PhiValue;
 use jit_program::{Abi, Block, Exit, Field, Input, Inst, Op, Type, Value};
 
 pub(crate) use self::ir::set_attribute;
-use self::ir::{Int, Ir, built};
+use self::ir::{DECIMAL_WORDS, Int, Ir, built};
 use self::page::Rows;
 use crate::Function;
 use crate::inline::Inlined;
@@ -63,7 +63,7 @@ pub(crate) fn function<'ctx>(
     };
 
     let mut emitter = Emitter {
-        registers: vec![None; program.registers as usize],
+        registers: vec![Vec::new(); program.registers as usize],
         phis: Vec::with_capacity(blocks.len()),
         ir,
         inlined,
@@ -82,9 +82,10 @@ struct Emitter<'a, 'ctx> {
     ir: Ir<'a, 'ctx>,
     inlined: &'a Inlined<'ctx>,
     blocks: Vec<BasicBlock<'ctx>>,
-    /// Per block, one per parameter.
+    /// Per block, those of its parameters.
     phis: Vec<Vec<PhiValue<'ctx>>>,
-    registers: Vec<Option<Int<'ctx>>>,
+    /// Each is one integer, or the words of a decimal.
+    registers: Vec<Vec<Int<'ctx>>>,
     state: Int<'ctx>,
     expr_context: Int<'ctx>,
     null_flag: Int<'ctx>,
@@ -99,12 +100,15 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
 
     fn declare(&mut self, index: usize, block: &Block) {
         self.ir.enter(self.blocks[index]);
-        let phis = block.params.iter().map(|param| {
-            let phi = built(self.ir.builder.build_phi(self.ir.ty(param.ty), ""));
-            self.registers[param.id as usize] = Some(phi.as_basic_value().into_int_value());
-            phi
-        });
-        self.phis.push(phis.collect());
+        let mut phis = Vec::new();
+        for param in &block.params {
+            for _ in 0..if param.ty == Type::Decimal { DECIMAL_WORDS } else { 1 } {
+                let phi = built(self.ir.builder.build_phi(self.ir.ty(param.ty), ""));
+                self.registers[param.id as usize].push(phi.as_basic_value().into_int_value());
+                phis.push(phi);
+            }
+        }
+        self.phis.push(phis);
     }
 
     fn block(&mut self, index: usize, block: &Block) {
@@ -117,13 +121,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
 
     fn value(&self, value: Value) -> Int<'ctx> {
         match value {
-            Value::Register(register) => {
-                self.registers[register.id as usize].expect("verified to be defined")
-            }
-            // The only constant decimal is what a NULL holds: a box without a numeric.
-            Value::Constant(Type::Decimal, _) => {
-                self.ir.decimal([0, usize::MAX, 0].map(|word| self.ir.word(word)))
-            }
+            Value::Register(register) => self.registers[register.id as usize][0],
             Value::Constant(ty, bits) => self.ir.ty(ty).const_int(bits as u64, true),
             // Loaded at each use, so that a rare path's bindings cost the common path nothing.
             Value::Bound(index) => {
@@ -137,15 +135,31 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         }
     }
 
+    /// With each decimal as its words.
     fn values(&self, values: &[Value]) -> Vec<Int<'ctx>> {
-        values.iter().map(|&value| self.value(value)).collect()
+        let words = |&value: &Value| match value {
+            Value::Register(register) => self.registers[register.id as usize].clone(),
+            // The only constant decimal is what a NULL holds: a box without a numeric.
+            Value::Constant(Type::Decimal, _) => {
+                [0, usize::MAX, 0].map(|word| self.ir.word(word)).into()
+            }
+            scalar => vec![self.value(scalar)],
+        };
+        values.iter().flat_map(words).collect()
     }
 
     fn inst(&mut self, inst: &Inst, failed: Option<BasicBlock<'ctx>>) {
         if let (Op::Walk(count), Some(rows)) = (&inst.op, &mut self.rows) {
             return rows.walk_to(&self.ir, *count);
         }
-        let value = self.op(&inst.op, inst.result.map(|result| result.ty), failed);
+        let value = match &inst.op {
+            Op::Decimal(words) => self.values(words),
+            Op::Helper(helper, args) => self.ir.helper_words(*helper, &self.values(args)),
+            Op::Native(builtin, args) => {
+                native::lower(&self.ir, builtin, &self.values(args), failed)
+            }
+            scalar => Vec::from_iter(self.op(scalar, inst.result.map(|result| result.ty), failed)),
+        };
         if let Some(result) = inst.result {
             self.registers[result.id as usize] = value;
         }
@@ -164,7 +178,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
                 return None;
             }
             Op::Convert(value) => ir.convert(get(value), ty?),
-            Op::Decimal(words) => ir.decimal(words.each_ref().map(get)),
+
             Op::Not(value) => ir.not(get(value)),
             Op::And(a, b) => ir.and(get(a), get(b)),
             Op::Or(a, b) => ir.or(get(a), get(b)),
@@ -173,12 +187,14 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
                 deform::fetch(ir, fetch, get(&fetch.slot), get(&fetch.ops), failed);
                 return None;
             }
-            Op::Walk(_) => unreachable!("only a loop over a page has rows"),
+            Op::Walk(_) | Op::Decimal(_) | Op::Helper(..) | Op::Native(..) => {
+                unreachable!("`inst` emits these")
+            }
             Op::Column(index) => self.rows().values[*index].0,
             Op::ColumnNull(index) => self.rows().values[*index].1,
             Op::ColumnAbsent(index) => ir.is(self.rows().walk.count, ULE, *index as i64),
             Op::Row => self.rows().row(),
-            Op::Native(builtin, args) => native::lower(ir, builtin, &self.values(args), failed),
+
             Op::Call { function, fcinfo, symbol } => {
                 match symbol.as_deref().and_then(|symbol| self.inlined.get(symbol)) {
                     Some(&body) => {
@@ -188,7 +204,6 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
                 }
             }
             Op::Invoke(function, args) => ir.invoke(get(function), &self.values(args), ty)?,
-            Op::Helper(helper, args) => ir.helper(*helper, &self.values(args)),
         })
     }
 

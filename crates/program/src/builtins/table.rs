@@ -28,6 +28,11 @@ impl Builtin {
         Self { raises: true, ..self }
     }
 
+    /// For a sum that PostgreSQL lets wrap around.
+    const fn wrapping(self) -> Self {
+        Self { raises: false, ..self }
+    }
+
     /// For a helper whose arguments and result are not varlenas.
     const fn fixed_size(self) -> Self {
         Self { allocates: false, ..self }
@@ -253,8 +258,8 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("boolor_statefunc", &[Bool, Bool], Bool, Bits(Or)),
         row("int8inc", &[Word], Word, Increment),
         row("int8inc_any", &[Word, Word], Word, Increment).needing(Aggregate),
-        row("int2_sum", &[Word, I16], Word, Integer(Add)).needing(Aggregate),
-        row("int4_sum", &[Word, I32], Word, Integer(Add)).needing(Aggregate),
+        row("int2_sum", &[Word, I16], Word, Integer(Add)).needing(Aggregate).wrapping(),
+        row("int4_sum", &[Word, I32], Word, Integer(Add)).needing(Aggregate).wrapping(),
         in_place("int2_avg_accum", &[Word, I16], H::AverageInteger).fixed_size(),
         in_place("int4_avg_accum", &[Word, I32], H::AverageInteger).fixed_size(),
         in_place("int8_avg_accum", &[Word, Word], H::SumInteger).fixed_size(),

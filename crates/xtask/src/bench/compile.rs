@@ -1,4 +1,4 @@
-//! The compile suite: what compiling TPC-H costs, and how fast the code is, at equal settings.
+//! The compile and optimize suites: what compiling TPC-H costs, and how fast the code is, at equal settings.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -11,10 +11,17 @@ use super::contender::Provider;
 use super::measure::{explain_analyze, in_turns, min};
 use super::report::{Report, figure};
 
-const LEGEND: &str = "Milliseconds from EXPLAIN ANALYZE, best of the runs, at the default cost \
-    thresholds and with nothing cached. Execution excludes JIT. A ratio is ours over theirs.";
+const LEGEND: &str = "Milliseconds from EXPLAIN ANALYZE, best of the runs, with nothing cached. \
+    Execution excludes JIT. A ratio is ours over theirs.";
 
-pub fn run(bench: &Bench, queries: Vec<Query>) -> Result<()> {
+/// At the default thresholds, no query of scale factor 1 is optimised.
+#[derive(Clone, Copy)]
+pub enum Thresholds {
+    Default,
+    Zero,
+}
+
+pub fn run(bench: &Bench, queries: Vec<Query>, thresholds: Thresholds) -> Result<()> {
     let queries = bench.select(queries, |query| &query.name);
     if queries.is_empty() {
         return Ok(());
@@ -27,16 +34,24 @@ pub fn run(bench: &Bench, queries: Vec<Query>) -> Result<()> {
         .map(|c| c.connect_and_prewarm().map(|client| (c, client)))
         .try_collect()?;
 
+    let title = match thresholds {
+        Thresholds::Default => "compile",
+        Thresholds::Zero => {
+            let force = "SET jit_above_cost = 0; SET jit_inline_above_cost = 0; SET jit_optimize_above_cost = 0";
+            sessions.iter_mut().try_for_each(|(_, client)| client.batch_execute(force))?;
+            "optimize"
+        }
+    };
     let mut header = vec!["query".into(), "JIT".into(), "execution".into()];
     for other in &bench.others {
         header.extend([format!("{other} JIT"), "ratio".into()]);
         header.extend([format!("{other} execution"), "ratio".into()]);
     }
-    let mut report = Report::new("compile", LEGEND, header);
+    let mut report = Report::new(title, LEGEND, header);
     let mut totals = vec![[0.0; 2]; contenders.len()];
 
     for query in &queries {
-        progress(format_args!("compile: {}", query.name));
+        progress(format_args!("{title}: {}", query.name));
         let samples = in_turns(&mut sessions, bench.runs(), |(contender, client)| {
             contender.forget_compiled_code(client)?;
             let explained = explain_analyze(client, &query.sql)?;

@@ -61,6 +61,8 @@ enum Suite {
     Short,
     /// JIT time and execution time over TPC-H, compiling eagerly
     Compile,
+    /// The same with every query inlined and optimised
+    Optimize,
     /// The slow- cases, each on a newly started server
     Slow,
     /// Select-only throughput
@@ -103,7 +105,8 @@ impl Bench<'_> {
             Suite::Scans => on_scans("scans"),
             Suite::Text => on_scans("text"),
             Suite::Short => on_scans("short"),
-            Suite::Compile => compile::run(self, tpch_queries),
+            Suite::Compile => compile::run(self, tpch_queries, compile::Thresholds::Default),
+            Suite::Optimize => compile::run(self, tpch_queries, compile::Thresholds::Zero),
             Suite::Slow => slow::run(self),
             Suite::Pgbench => pgbench::run(self),
             Suite::Cached => cached::run(self),

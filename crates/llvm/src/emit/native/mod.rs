@@ -23,25 +23,25 @@ impl<'ctx> Fast<'_, 'ctx> {
         self.ir.guard(condition, self.failed.expect("the table says that this lowering can fail"));
     }
 
-    fn helper(&self, helper: Helper, args: &[Int<'ctx>]) -> Int<'ctx> {
-        let result = self.ir.helper(helper, args);
+    fn helper(&self, helper: Helper, args: &[Int<'ctx>]) -> Vec<Int<'ctx>> {
+        let result = self.ir.helper_words(helper, args);
         if helper.is_partial() {
-            let mark =
-                if helper.result() == Type::Decimal { self.ir.words(result)[1] } else { result };
+            let mark = result[usize::from(helper.result() == Type::Decimal)];
             self.require(self.ir.is(mark, IntPredicate::NE, UNCOVERED));
         }
         result
     }
 }
 
+/// A decimal, among the arguments or as the result, is its words.
 pub(super) fn lower<'ctx>(
     ir: &Ir<'_, 'ctx>,
     builtin: &Builtin,
     args: &[Int<'ctx>],
     failed: Option<BasicBlock<'ctx>>,
-) -> Int<'ctx> {
+) -> Vec<Int<'ctx>> {
     let fast = Fast { ir, failed };
-    match builtin.lowering {
+    let result = match builtin.lowering {
         Lowering::CompareSigned(how) => fast.compare_integers(signed(how), args[0], args[1]),
         Lowering::CompareUnsigned(how) => fast.compare_integers(unsigned(how), args[0], args[1]),
         Lowering::CompareFloats(how) => fast.compare_floats(how, args[0], args[1]),
@@ -62,10 +62,15 @@ pub(super) fn lower<'ctx>(
             ir.select(fast.compare_floats(how, args[0], args[1]), args[0], args[1])
         }
         Lowering::Helper(helper) | Lowering::Optional(helper) | Lowering::InPlace(helper) => {
-            ir.convert(fast.helper(helper, args), builtin.result)
+            return fast
+                .helper(helper, args)
+                .into_iter()
+                .map(|word| ir.convert(word, builtin.result))
+                .collect();
         }
-        Lowering::Test(helper, how) => ir.is(fast.helper(helper, args), signed(how), 0),
-    }
+        Lowering::Test(helper, how) => ir.is(fast.helper(helper, args)[0], signed(how), 0),
+    };
+    vec![result]
 }
 
 pub(super) fn signed(how: Comparison) -> IntPredicate {
