@@ -67,7 +67,7 @@ pub fn link(id: u64, object: &[u8], waited: bool) -> Result<Pin, Error> {
                     .linker
                     .get_or_insert_with(|| Linker::new(&symbols, listeners))
                     .clone()?
-                    .add(object)?,
+                    .load(object)?,
             ),
         };
         let pin = Rc::new(loaded);

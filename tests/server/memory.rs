@@ -8,8 +8,8 @@ use postgres::error::SqlState;
 use xtask::cluster::Builder;
 use xtask::{cases, files, sql};
 
+use crate::support::stat;
 use crate::support::{Mode, check_no_fallbacks, compiled, connect, installation};
-use crate::support::{stat, test_in_modes};
 
 /// Small enough to be full long before memory is first measured.
 const CACHE_SIZE: &str = "1MB";
@@ -72,13 +72,13 @@ fn run_distinct_queries(client: &mut Client, numbers: Range<u32>) -> Result<()> 
     Ok(())
 }
 
-test_in_modes!(levels_off_in_the_leak_cases { switch_after_1: Mode::SwitchAfter(1) });
-
-fn levels_off_in_the_leak_cases(mode: Mode) -> Result<()> {
+#[test]
+fn levels_off_in_the_leak_cases() -> Result<()> {
     const REPEATS: usize = 4;
     const ALLOWED_GROWTH_KB: i64 = 2 * 1024;
 
-    let mut cluster = mode.cluster().set("jit_provider.cache_size", CACHE_SIZE).start()?;
+    let mut cluster =
+        Mode::SwitchAfter(1).cluster().set("jit_provider.cache_size", CACHE_SIZE).start()?;
     let mut observer = connect(&cluster)?;
     for case in cases::named("leak-")? {
         cluster.create_database(&case.name)?;

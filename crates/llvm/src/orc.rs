@@ -65,7 +65,7 @@ impl Linker {
     }
 
     /// Adds an object. It is relocated when one of its functions is first looked up.
-    pub fn add(self, object: &[u8]) -> Result<Linked, Error> {
+    pub fn load(self, object: &[u8]) -> Result<Linked, Error> {
         // SAFETY: the JIT is live, and takes over the buffer, which holds its own copy.
         contain(|| unsafe {
             let tracker = LLVMOrcJITDylibCreateResourceTracker(self.library());

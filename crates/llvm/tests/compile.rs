@@ -86,7 +86,7 @@ fn one_object_serves_any_bindings_and_can_be_linked_again_once_dropped() {
         ([i64::MIN, -1], (0, true)),
         ([1, 0], (0, true)),
     ] {
-        let linked = linker.add(&object.bytes).unwrap();
+        let linked = linker.load(&object.bytes).unwrap();
         assert!(linked.address("g").is_err());
         // SAFETY: this is the signature of generated code, and the Program reads only bindings.
         let function: extern "C" fn(&*const usize, usize, &mut bool) -> i64 =
@@ -121,5 +121,5 @@ fn an_invalid_program_and_a_damaged_object_are_refused() {
     let mut program = apply("int4pl", [0, 0]).0;
     program.bindings = 0;
     assert!(matches!(compile(program), Err(Error::Refused(_))));
-    assert!(Linker::new(&[], Listeners::default()).unwrap().add(b"no object").is_err());
+    assert!(Linker::new(&[], Listeners::default()).unwrap().load(b"no object").is_err());
 }

@@ -44,7 +44,7 @@ pub fn require(packages: &[&str]) -> Result<()> {
     let install = [&["apt-get", "install", "--yes", "--no-install-recommends"], &*missing].concat();
     let plan = cmd!(shell, "env LC_ALL=C").args(&install).arg("--simulate").read()?;
     ensure!(
-        !plan.lines().any(upgrades_a_server),
+        !plan.lines().any(upgrades_a_server) || !has_running_cluster(&shell)?,
         "that would upgrade PostgreSQL and restart its clusters; when it suits you, run: {}",
         install.join(" ")
     );
@@ -70,6 +70,11 @@ fn upgrades_a_server(action: &str) -> bool {
         .strip_prefix("Inst postgresql-")
         .and_then(|rest| rest.split_once(' '))
         .is_some_and(|(major, versions)| major.parse::<u32>().is_ok() && versions.starts_with('['))
+}
+
+/// Only to be asked where one of Debian's servers is installed.
+fn has_running_cluster(shell: &Shell) -> Result<bool> {
+    Ok(cmd!(shell, "pg_lsclusters --no-header").read()?.contains(" online"))
 }
 
 fn as_root(shell: &Shell) -> Cmd<'_> {

@@ -42,12 +42,14 @@ pub enum Unusable {
 
 /// A file's modification time and size.
 type Stamp = (Option<SystemTime>, u64);
+/// An index file as it was when last read. `None` if it was damaged.
+type Reading = (Stamp, Option<Arc<Index>>);
 
 #[derive(Debug)]
 pub(crate) struct Installed {
     directory: PathBuf,
     /// Reading the server's index takes as long as several compilations.
-    indexes: Mutex<HashMap<PathBuf, (Stamp, Option<Arc<Index>>)>>,
+    indexes: Mutex<HashMap<PathBuf, Reading>>,
 }
 
 impl Installed {
