@@ -20,6 +20,7 @@ CREATE FUNCTION explain(
     OUT node_id integer,
     OUT node text,
     OUT program text,
+    OUT stencils text,
     OUT ir text,
     OUT assembly text,
     OUT note text)
@@ -37,6 +38,9 @@ CREATE FUNCTION stats_row(
     OUT evictions bigint,
     OUT tier_changes bigint,
     OUT compiled_scans bigint,
+    OUT baseline_changes bigint,
+    OUT baseline_compilations bigint,
+    OUT baseline_time double precision,
     OUT fallbacks jsonb)
 RETURNS SETOF record ROWS 1
 LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'stats_row_wrapper';

@@ -37,7 +37,7 @@ unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
     unsafe {
         let expr = Expr::ready(state);
         let policy = Policy::current();
-        if sql::explain::capture(expr) || (policy == Policy::Adaptive && expr.is_trivial()) {
+        if sql::explain::capture(expr) || policy.passes_over(expr) {
             return false;
         }
         tier::watch(expr, policy);

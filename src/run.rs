@@ -8,9 +8,10 @@ use jit_cache::{Code, Key, Store, Verdict};
 use jit_llvm::{Options, Timings};
 use jit_program::Program;
 
+use crate::cache::linked::Id;
 use crate::cache::{self, linked};
 use crate::decode::Bound;
-use crate::pg::server;
+use crate::pg::{embedded, server};
 use crate::scan::Scans;
 use crate::stats::{Counter, Fallback};
 use crate::worker::{self, Job, Urgency};
@@ -26,11 +27,19 @@ const OBJECT_SIZE: usize = 8_000;
 #[derive(Clone, Copy, Debug)]
 pub struct Decoded(usize);
 
+/// A function, and the bindings to call it with. Both last as long as the run.
+#[derive(Clone, Copy)]
+pub struct Compiled {
+    pub address: usize,
+    pub bindings: *const usize,
+    /// Whether it is made of stencils.
+    pub is_baseline: bool,
+}
+
 /// The next step towards compiled code.
 pub enum Progress {
     Pending,
-    /// The function, and the bindings to call it with.
-    Ready(usize, *const usize),
+    Ready(Compiled),
     Failed(Fallback),
 }
 
@@ -52,6 +61,8 @@ struct Unit {
     program: Arc<Program>,
     options: Options,
     code: Source,
+    /// The address of its stencils, once they have been asked for.
+    baseline: Option<Result<usize, Fallback>>,
     /// The calls that this run alone has interpreted.
     calls: u64,
 }
@@ -97,7 +108,13 @@ impl Run {
             options = Options::default();
         }
         let key = cache::region().ok_or(Fallback::LinkError)?.key((&program, options));
-        let unit = || Unit { program: Arc::new(program), options, code: Source::Unknown, calls: 0 };
+        let unit = || Unit {
+            program: Arc::new(program),
+            options,
+            code: Source::Unknown,
+            baseline: None,
+            calls: 0,
+        };
         self.programs.entry(key).or_insert_with(unit);
         self.expressions.push((key, bindings));
         Ok(Decoded(self.expressions.len() - 1))
@@ -167,6 +184,20 @@ impl Run {
         self.progress(expression, false)
     }
 
+    /// Code of the baseline tier, which is made on the spot.
+    pub fn stitch(&mut self, expression: Decoded) -> Result<Compiled, Fallback> {
+        let (key, Bound { words, .. }) = &self.expressions[expression.0];
+        let unit = self.programs.get_mut(key).expect("every expression's Program is known");
+        let address = *unit.baseline.get_or_insert_with(|| {
+            let started = Instant::now();
+            let pin =
+                linked::find(Id::Stencils(*key)).map_or_else(|| stitch(*key, &unit.program), Ok);
+            self.spent.emission += started.elapsed();
+            self.pins.push_mut(pin?).address("").or(Err(Fallback::LinkError))
+        });
+        Ok(Compiled { address: address?, bindings: words.as_ptr(), is_baseline: true })
+    }
+
     /// Whether a scan's loop is being compiled for this run.
     pub fn awaits_scan(&self) -> bool {
         let is_pending =
@@ -224,7 +255,7 @@ impl Run {
         Counter::Hits.add(1);
         self.link(key, code.id, || match found {
             Found::Linked(pin) => Ok(pin),
-            Found::Stored(object) => linked::link(code.id, &object, false),
+            Found::Stored(object) => linked::link(Id::Object(code.id), &object, false),
         });
     }
 
@@ -250,7 +281,8 @@ impl Run {
         }
         match self.programs[&key].code {
             Source::Linked(address) => {
-                Progress::Ready(address, self.expressions[expression.0].1.words.as_ptr())
+                let bindings = self.expressions[expression.0].1.words.as_ptr();
+                Progress::Ready(Compiled { address, bindings, is_baseline: false })
             }
             Source::Failed(reason) => Progress::Failed(reason),
             _ => Progress::Pending,
@@ -262,11 +294,11 @@ impl Run {
         match job.outcome() {
             None => {}
             Some(Ok(object)) => {
-                if waited && linked::find(job.id).is_none() {
+                if waited && linked::find(Id::Object(job.id)).is_none() {
                     self.spent += object.timings;
                 }
                 cache::with(Duration::ZERO, |store| store.count_use(key));
-                self.link(key, job.id, || linked::link(job.id, &object.bytes, waited));
+                self.link(key, job.id, || linked::link(Id::Object(job.id), &object.bytes, waited));
             }
             Some(Err((reason, detail))) => self.fail(key, *reason, detail),
         }
@@ -298,10 +330,19 @@ impl Run {
     }
 }
 
+fn stitch(key: Key, program: &Program) -> Result<linked::Pin, Fallback> {
+    let started = Instant::now();
+    let code = embedded::stitch(&jit_stencil::select(program, &embedded::ABI)?)?;
+    let pin = linked::install(Id::Stencils(key), &code).or(Err(Fallback::LinkError))?;
+    Counter::BaselineCompilations.add(1);
+    Counter::BaselineNanoseconds.add(started.elapsed().as_nanos() as u64);
+    Ok(pin)
+}
+
 /// Must follow the look-up under the same lock, before the ring can move on.
 fn take(store: &mut Store<'_>, key: Key, code: Code) -> Found {
-    let found =
-        linked::find(code.id).map_or_else(|| Found::Stored(store.object(code)), Found::Linked);
+    let found = linked::find(Id::Object(code.id))
+        .map_or_else(|| Found::Stored(store.object(code)), Found::Linked);
     store.count_use(key);
     found
 }

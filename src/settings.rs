@@ -11,6 +11,9 @@ pub enum Mode {
     /// Before their first call.
     #[name = c"eager"]
     Eager,
+    /// Likewise, but from stencils, and never by LLVM.
+    #[name = c"baseline"]
+    Baseline,
 }
 
 static MODE: GucSetting<Mode> = GucSetting::<Mode>::new(Mode::Adaptive);
@@ -22,7 +25,7 @@ pub fn define(preloading: bool) {
     GucRegistry::define_enum_guc(
         c"jit_provider.mode",
         c"Sets when expressions are compiled.",
-        c"adaptive compiles what is hot, in the background; eager compiles before the first call.",
+        c"adaptive compiles what is hot, in the background; eager and baseline compile before the first call, with LLVM and with stencils.",
         &MODE,
         GucContext::Userset,
         GucFlags::default(),
@@ -48,7 +51,7 @@ pub fn define(preloading: bool) {
     );
     GucRegistry::define_int_guc(
         c"jit_provider.switch_after",
-        c"Forces adaptive mode to switch each expression to compiled code after so many calls.",
+        c"Forces adaptive mode to move each expression to its next tier after so many calls.",
         c"For testing the hand-over between tiers. -1 lets heat decide.",
         &SWITCH_AFTER,
         -1,

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use jit_stencil::Refusal;
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 use crate::cache;
 
 #[derive(Clone, Copy, Debug, EnumCount)]
 pub enum Counter {
-    /// Programs compiled.
+    /// Programs compiled by LLVM.
     Compilations,
     CompileMicroseconds,
     NativeCalls,
@@ -22,6 +23,11 @@ pub enum Counter {
     TierChanges,
     /// Those of them that are scans.
     CompiledScans,
+    /// Those of them that went to the baseline tier.
+    BaselineChanges,
+    /// Programs compiled from stencils.
+    BaselineCompilations,
+    BaselineNanoseconds,
 }
 
 /// Why an expression stayed in the interpreter.
@@ -44,6 +50,20 @@ pub enum Fallback {
     LinkError,
     /// We panicked on the query's own thread.
     Panic,
+    /// Stencils would be no faster than the interpreter.
+    NoGain,
+    /// There are none for this processor.
+    NoStencil,
+}
+
+impl From<Refusal> for Fallback {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NoGain => Self::NoGain,
+            Refusal::Frame => Self::TooLarge,
+            Refusal::NoStencil => Self::NoStencil,
+        }
+    }
 }
 
 const _: () = assert!(Counter::COUNT + Fallback::COUNT <= jit_cache::COUNTERS);

@@ -18,7 +18,7 @@ use jit_llvm::{Compiler, Error, Function, Object, Options, Request};
 use jit_program::Program;
 
 use crate::cache;
-use crate::pg::{abi, helpers, server};
+use crate::pg::{embedded, server};
 use crate::stats::{Counter, Fallback};
 
 /// LLVM recurses on the size of its input. Only the pages that it touches cost memory.
@@ -32,7 +32,11 @@ const MOST_ABORTS: u32 = 8;
 
 /// The backend's own thread is the first to use it, and so the one that reads the server's paths.
 pub static COMPILER: LazyLock<Compiler> = LazyLock::new(|| {
-    Compiler::new(abi::abi(), Some(helpers::BITCODE), server::library_directory().join("bitcode"))
+    Compiler::new(
+        embedded::ABI.clone(),
+        Some(embedded::BITCODE),
+        server::library_directory().join("bitcode"),
+    )
 });
 
 static FOREGROUND: Queue = Queue::new();

@@ -3,17 +3,29 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use jit_cache::Key;
 use jit_llvm::{Error, Linked, Linker, Mapped};
+use jit_stencil::Pool;
 
-use crate::pg::{helpers, server};
+use crate::pg::{embedded, server};
 
 /// How many objects stay linked while no query uses them. Each takes a few pages.
 const KEPT: usize = 64;
 
-/// An object in this backend's memory.
+/// Which code.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Id {
+    /// An object of LLVM's.
+    Object(u64),
+    /// A Program's stencils, which are quicker made than shared.
+    Stencils(Key),
+}
+
+/// Code in this backend's memory.
 pub enum Loaded {
     Linked(Linked),
     Mapped(Mapped),
+    Stitched(jit_stencil::Code),
 }
 
 impl Loaded {
@@ -21,6 +33,7 @@ impl Loaded {
         match self {
             Self::Linked(object) => object.address(name),
             Self::Mapped(object) => object.address(name),
+            Self::Stitched(code) => Ok(code.address()),
         }
     }
 }
@@ -31,8 +44,9 @@ pub type Pin = Rc<Loaded>;
 #[derive(Default)]
 struct Objects {
     linker: Option<Result<Linker, Error>>,
+    pool: Pool,
     /// By id, with the most recently used last.
-    linked: Vec<(u64, Pin)>,
+    linked: Vec<(Id, Pin)>,
 }
 
 thread_local! {
@@ -41,7 +55,7 @@ thread_local! {
 }
 
 /// The object with this id, if it is linked.
-pub fn find(id: u64) -> Option<Pin> {
+pub fn find(id: Id) -> Option<Pin> {
     OBJECTS.with(|objects| {
         let linked = &mut objects.borrow_mut().linked;
         let index = linked.iter().rposition(|(other, _)| *other == id)?;
@@ -52,25 +66,30 @@ pub fn find(id: u64) -> Option<Pin> {
 
 /// Links an object, unless it already is. Starting ORC takes milliseconds, which is little only
 /// to a query that has `waited` for LLVM. For the others it is the last resort.
-pub fn link(id: u64, object: &[u8], waited: bool) -> Result<Pin, Error> {
+pub fn link(id: Id, object: &[u8], waited: bool) -> Result<Pin, Error> {
     if let Some(pin) = find(id) {
         return Ok(pin);
     }
-    let (symbols, listeners) = (helpers::compiled(), server::listeners());
+    let (symbols, listeners) = (embedded::helpers(), server::listeners());
     let needs_orc = waited || listeners.debugger || listeners.profiler;
+    keep(id, |objects| match (!needs_orc).then(|| Mapped::new(object, &symbols)).flatten() {
+        Some(mapped) => Ok(Loaded::Mapped(mapped)),
+        None => {
+            let linker = objects.linker.get_or_insert_with(|| Linker::new(&symbols, listeners));
+            linker.clone()?.load(object).map(Loaded::Linked)
+        }
+    })
+}
+
+/// Makes stitched code executable.
+pub fn install(id: Id, code: &[u8]) -> Result<Pin, Error> {
+    keep(id, |objects| objects.pool.install(code).map(Loaded::Stitched).map_err(Error::refused))
+}
+
+fn keep(id: Id, load: impl FnOnce(&mut Objects) -> Result<Loaded, Error>) -> Result<Pin, Error> {
     let pin = OBJECTS.with(|objects| {
         let objects = &mut *objects.borrow_mut();
-        let loaded = match (!needs_orc).then(|| Mapped::new(object, &symbols)).flatten() {
-            Some(mapped) => Loaded::Mapped(mapped),
-            None => Loaded::Linked(
-                objects
-                    .linker
-                    .get_or_insert_with(|| Linker::new(&symbols, listeners))
-                    .clone()?
-                    .load(object)?,
-            ),
-        };
-        let pin = Rc::new(loaded);
+        let pin = Rc::new(load(objects)?);
         objects.linked.push((id, Rc::clone(&pin)));
         Ok(pin)
     });

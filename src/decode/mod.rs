@@ -24,7 +24,7 @@ use self::cells::{Cells, Live};
 pub use self::columns::MOST_COMPILED_COLUMNS;
 use self::columns::SlotState;
 use self::scan::Row;
-use crate::pg::helpers;
+use crate::pg::embedded;
 use crate::pg::step::{Kind, Slot, Step, Steps, Target, server};
 
 /// What a Program needs of one execution.
@@ -69,7 +69,7 @@ struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     fn new(features: Features) -> Self {
-        let mut b = Builder::new(helpers::open_decimal);
+        let mut b = Builder::new(embedded::open_decimal);
         let (state, context) = (Value::Input(Input::State), Value::Input(Input::Context));
         // The interpreter, too, reads the slots on entry. Unused ones are simplified away.
         let slots =

@@ -80,12 +80,12 @@ impl<T: Default> Context<T> {
         }
     }
 
-    /// Has EXPLAIN show one more function, and the options that it was compiled with.
-    pub fn count_function(&mut self, options: Options) {
+    /// Has EXPLAIN show more functions, and that some code was compiled with these options.
+    pub fn count_functions(&mut self, count: usize, options: Options) {
         let flag = |wanted: bool, flag: u32| if wanted { flag as i32 } else { 0 };
         // SAFETY: both are live. Only EXPLAIN and new workers read the executor's flags from here on.
         unsafe {
-            (*self.allocation).base.instr.created_functions += 1;
+            (*self.allocation).base.instr.created_functions += count;
             (*self.executor).es_jit_flags |= flag(options.optimize, pg_sys::PGJIT_OPT3)
                 | flag(options.inline, pg_sys::PGJIT_INLINE);
         }

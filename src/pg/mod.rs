@@ -3,14 +3,17 @@
 //! Code that runs during a query calls the server through [`raw`] and never through `pg_sys`,
 //! whose wrappers turn an ERROR into a panic and lose its fields on the way back.
 #![allow(unsafe_code)]
+#![expect(
+    clashing_extern_declarations,
+    reason = "`address!` declares functions without their types"
+)]
 
-pub mod abi;
 pub mod agg_node;
 pub mod aggregate;
 pub mod context;
+pub mod embedded;
 pub mod expr;
 pub mod function;
-pub mod helpers;
 pub mod planning;
 pub mod raw;
 mod read_step;

@@ -14,8 +14,8 @@ use crate::pg::context::Context;
 use crate::pg::expr::{Expr, Route};
 use crate::pg::scan::{self, Page, SeqScan};
 use crate::pg::server;
-use crate::run::Run;
-use crate::tier::Countdown;
+use crate::run::{Compiled, Run};
+use crate::tier::{self, Countdown};
 
 /// The rows after which a scan that only filters looks at its selectivity again.
 const FILTER_WINDOW: usize = 4096;
@@ -97,6 +97,8 @@ pub struct Driver {
     pub scan: SeqScan,
     /// For a scan without a qual, whose calls are counted in the place of one.
     pub countdown: Option<(Countdown, scan::Produce)>,
+    /// Counts the rows of a loop in the baseline tier.
+    pub climbing: Option<Countdown>,
     code: Option<(Loop, *const usize)>,
     /// The qual, and how it was routed before it was made the bridge.
     bridged: Option<(Expr, Route)>,
@@ -111,6 +113,7 @@ impl Driver {
         Self {
             scan,
             countdown: None,
+            climbing: None,
             code: None,
             bridged: None,
             consumer: None,
@@ -144,14 +147,23 @@ impl Driver {
     /// which becomes the [`bridge`].
     ///
     /// # Safety
-    /// `address` is the code of this scan's pipeline, and it and `bindings` last as long as the run.
-    pub unsafe fn start(&mut self, address: usize, bindings: *const usize, qual: Option<Expr>) {
+    /// As for [`Self::switch_to`].
+    pub unsafe fn start(&mut self, code: Compiled, countdown: Countdown, qual: Option<Expr>) {
         // SAFETY: as the caller promises.
         unsafe {
-            self.code = Some((std::mem::transmute::<usize, Loop>(address), bindings));
+            self.switch_to(code, countdown);
             self.bridged = qual.map(|qual| (qual, qual.route((bridge, (&raw mut *self).cast()))));
             self.scan.route(produce);
         }
+    }
+
+    /// # Safety
+    /// `code` is that of this scan's pipeline.
+    pub unsafe fn switch_to(&mut self, code: Compiled, countdown: Countdown) {
+        // SAFETY: as the caller promises.
+        self.code =
+            Some((unsafe { std::mem::transmute::<usize, Loop>(code.address) }, code.bindings));
+        self.climbing = countdown.outlasts(code).then_some(countdown);
     }
 
     #[inline]
@@ -202,6 +214,11 @@ impl Driver {
                 if !grouping.pays {
                     (grouping.is_learning, (*this).is_pushing) = (false, false);
                 }
+            }
+            if let Some(countdown) = &mut (*this).climbing
+                && countdown.tick_rows(cursor.row - first + usize::from(stopped))
+            {
+                tier::scans::promote(this, *countdown);
             }
             outcome
         }

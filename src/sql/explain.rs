@@ -9,7 +9,7 @@ use pgrx::prelude::*;
 
 use super::status;
 use crate::pg::expr::Expr;
-use crate::pg::{planning, server};
+use crate::pg::{embedded, planning, server};
 use crate::run::{Decoded, Run};
 use crate::scan::{self, Scans};
 use crate::stats::Fallback;
@@ -108,6 +108,7 @@ fn explain(
         name!(node_id, i32),
         name!(node, String),
         name!(program, Option<String>),
+        name!(stencils, Option<String>),
         name!(ir, Option<String>),
         name!(assembly, Option<String>),
         name!(note, Option<String>),
@@ -126,10 +127,15 @@ fn explain(
                 Err((_, detail)) => (None, Some(detail.clone())),
             };
             let (ir, assembly) = listing.map(|listing| (listing.ir, listing.assembly)).unzip();
-            (node_id, node, Some(program.to_string()), ir, assembly, note)
+            let stencils = jit_stencil::select(program, &embedded::ABI)
+                .ok()
+                .map(|sequence| sequence.to_string());
+            (node_id, node, Some(program.to_string()), stencils, ir, assembly, note)
         }
-        Some(Err(reason)) => (node_id, node, None, None, None, Some(<&str>::from(reason).into())),
-        None => (node_id, node, None, None, None, note),
+        Some(Err(reason)) => {
+            (node_id, node, None, None, None, None, Some(<&str>::from(reason).into()))
+        }
+        None => (node_id, node, None, None, None, None, note),
     });
     TableIterator::new(rows.collect::<Vec<_>>())
 }

@@ -37,6 +37,9 @@ fn stats_row() -> TableIterator<
         name!(evictions, i64),
         name!(tier_changes, i64),
         name!(compiled_scans, i64),
+        name!(baseline_changes, i64),
+        name!(baseline_compilations, i64),
+        name!(baseline_time, f64),
         name!(fallbacks, JsonB),
     ),
 > {
@@ -53,6 +56,9 @@ fn stats_row() -> TableIterator<
         with_store(|store| store.evictions()) as i64,
         count(Counter::TierChanges),
         count(Counter::CompiledScans),
+        count(Counter::BaselineChanges),
+        count(Counter::BaselineCompilations),
+        Counter::BaselineNanoseconds.get() as f64 / 1e6,
         JsonB(fallbacks.map(|reason| (<&str>::from(reason), reason.get())).collect()),
     ))
 }
@@ -93,5 +99,6 @@ fn cache_rows() -> TableIterator<
 #[pg_extern]
 fn reset() {
     with_store(|store| store.clear());
+    cache::linked::clear();
     stats::reset();
 }

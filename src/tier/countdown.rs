@@ -7,12 +7,19 @@ use jit_llvm::Options;
 use super::{Next, Policy, policy};
 use crate::pg::context::Context;
 use crate::pg::server;
-use crate::run::{Decoded, Progress, Run};
+use crate::run::{Compiled, Decoded, Progress, Run};
 use crate::stats::{Counter, Fallback};
 
 /// Counts down the calls of all countdowns together. Only this thread uses it.
 static UNTIL_SAMPLE: AtomicI32 = AtomicI32::new(policy::WARM_UP);
 static IS_WARM: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Stencils {
+    Untried,
+    Running,
+    Refused,
+}
 
 #[derive(Clone, Copy)]
 pub struct Countdown {
@@ -22,6 +29,7 @@ pub struct Countdown {
     period: i32,
     /// Whether it has reported any heat.
     has_reported: bool,
+    stencils: Stencils,
     pub(super) policy: Policy,
     pub(super) decoded: Option<Decoded>,
 }
@@ -29,7 +37,14 @@ pub struct Countdown {
 impl Countdown {
     pub(super) fn new(policy: Policy) -> Self {
         let period = policy.first_checkpoint();
-        Self { left: period, period, has_reported: false, policy, decoded: None }
+        Self {
+            left: period,
+            period,
+            has_reported: false,
+            stencils: Stencils::Untried,
+            policy,
+            decoded: None,
+        }
     }
 
     /// Counts a call, and says whether this one is a checkpoint.
@@ -39,6 +54,18 @@ impl Countdown {
         UNTIL_SAMPLE.store(until_sample, Relaxed);
         self.left -= 1;
         (self.left | until_sample) < 0 && self.is_due()
+    }
+
+    /// Likewise for the rows of a loop, whose heat is never sampled.
+    #[inline]
+    pub fn tick_rows(&mut self, rows: usize) -> bool {
+        self.left -= rows as i32;
+        self.left < 0
+    }
+
+    /// Whether it goes on counting once this code runs.
+    pub fn outlasts(&self, code: Compiled) -> bool {
+        code.is_baseline && self.policy.baseline_period().is_some()
     }
 
     #[cold]
@@ -63,16 +90,19 @@ impl Countdown {
 
     /// Counts on to the next checkpoint.
     pub(super) fn restart(&mut self) -> Next {
-        (self.left, self.period) = (policy::CHECKPOINT_PERIOD, policy::CHECKPOINT_PERIOD);
+        let in_baseline =
+            self.policy.baseline_period().filter(|_| self.stencils == Stencils::Running);
+        self.period = in_baseline.unwrap_or(policy::CHECKPOINT_PERIOD);
+        self.left = self.period;
         self.has_reported = true;
         Next::Count
     }
 
     pub(super) fn options(&self, context: &Context<Run>) -> Options {
-        if self.policy == Policy::Eager {
-            context.planned_options()
-        } else {
-            server::allowed_options()
+        match self.policy {
+            Policy::Eager => context.planned_options(),
+            Policy::Baseline => Options::default(),
+            Policy::Adaptive | Policy::Forced(_) => server::allowed_options(),
         }
     }
 
@@ -85,20 +115,45 @@ impl Countdown {
         is_new: bool,
     ) -> Result<Next, Fallback> {
         let decoded = self.decoded.expect("it has been decoded");
-        let (run, waits) = (context.payload(), self.policy != Policy::Adaptive);
+        let (run, is_first) = (context.payload(), self.is_interpreted());
         let calls = (self.period - self.left) as u64 * weight;
-        match if waits { run.demand(decoded) } else { run.heat(decoded, calls, policy::is_hot) } {
-            Progress::Pending if waits => Ok(Next::Wait),
-            Progress::Pending => Ok(self.restart()),
+        let progress = match self.policy {
+            Policy::Baseline => Progress::Ready(run.stitch(decoded)?),
+            Policy::Eager | Policy::Forced(0) => run.demand(decoded),
+            Policy::Forced(_) => {
+                self.try_stencils(run, decoded).unwrap_or_else(|| run.demand(decoded))
+            }
+            Policy::Adaptive => match run.heat(decoded, calls, policy::is_hot) {
+                Progress::Pending => self.try_stencils(run, decoded).unwrap_or(Progress::Pending),
+                progress => progress,
+            },
+        };
+        match progress {
+            Progress::Pending if self.policy == Policy::Adaptive => Ok(self.restart()),
+            Progress::Pending => Ok(Next::Wait),
             Progress::Failed(reason) => Err(reason),
-            Progress::Ready(address, bindings) => {
-                let (_, _, options) = run.program(decoded);
-                if is_new {
-                    context.count_function(options);
-                }
+            Progress::Ready(code) => {
+                let options =
+                    if code.is_baseline { Options::default() } else { run.program(decoded).2 };
+                context.count_functions((is_new && is_first).into(), options);
                 Counter::TierChanges.add(1);
-                Ok(Next::Compiled(address, bindings))
+                Counter::BaselineChanges.add(code.is_baseline.into());
+                self.restart();
+                Ok(Next::Compiled(code))
             }
         }
+    }
+
+    /// Where they are refused, the interpreter goes on until LLVM has done its work.
+    fn try_stencils(&mut self, run: &mut Run, decoded: Decoded) -> Option<Progress> {
+        (self.stencils == Stencils::Untried).then_some(())?;
+        let code = run.stitch(decoded).map_err(Fallback::count).ok();
+        self.stencils = if code.is_some() { Stencils::Running } else { Stencils::Refused };
+        code.map(Progress::Ready)
+    }
+
+    /// Whether it has not reached any compiled code yet.
+    pub(super) fn is_interpreted(&self) -> bool {
+        self.stencils != Stencils::Running
     }
 }

@@ -1,4 +1,4 @@
-//! Moves an expression from the interpreter to compiled code, between two of its calls.
+//! Moves an expression from the interpreter to stencils and on to LLVM's code, between two calls.
 //!
 //! The functions here stand in for its `evalfunc`. An ERROR in the expression jumps over them, so
 //! they own nothing, and all that does is kept inside [`guarded`].
@@ -8,6 +8,7 @@ mod countdown;
 mod policy;
 pub mod scans;
 
+use std::mem::transmute;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jit_llvm::Options;
@@ -17,9 +18,9 @@ pub use self::countdown::Countdown;
 pub use self::policy::Policy;
 use crate::decode::{Features, decode};
 use crate::pg::context::Context;
-use crate::pg::expr::{Evaluate, Expr};
+use crate::pg::expr::{Evaluate, Expr, Route};
 use crate::pg::{raw, server};
-use crate::run::{Decoded, Run};
+use crate::run::{Compiled, Decoded, Run};
 use crate::scan::{self, Driver};
 use crate::stats::Fallback;
 use crate::worker;
@@ -27,10 +28,17 @@ use crate::worker;
 /// Decoding is not even begun for an expression that is sure to be too large.
 const MOST_STEPS: usize = 40_000;
 
-/// What `evalfunc_private` points to while we count an expression's calls.
+/// Code of the baseline tier is handed its bindings, which leaves `evalfunc_private` to us.
+type Stitched =
+    unsafe extern "C-unwind" fn(*mut ExprState, *mut ExprContext, *mut bool, *const usize) -> Datum;
+
+/// What `evalfunc_private` points to until an expression runs LLVM's code.
 struct Expression {
     expr: Expr,
-    interpreter: Evaluate,
+    /// The interpreter, or [`baseline_call`].
+    current: Evaluate,
+    /// The code and the bindings for that.
+    baseline: Option<(Stitched, *const usize)>,
     countdown: Countdown,
     role: Role,
 }
@@ -44,13 +52,13 @@ enum Role {
 }
 
 enum Next {
-    /// Interpret this call, and go on counting.
+    /// Stay in this tier, and go on counting.
     Count,
     /// Ask again once the compiler has moved on.
     Wait,
-    Compiled(usize, *const usize),
-    /// For good, with the reason if that is a fallback.
-    Interpret(Option<Fallback>),
+    Compiled(Compiled),
+    /// Stay for good, with the reason if that is a fallback.
+    Stay(Option<Fallback>),
 }
 
 /// Starts counting an expression's calls. Can raise an ERROR.
@@ -64,8 +72,14 @@ pub unsafe fn watch(expr: Expr, policy: Policy) {
         let mut context = Context::<Run>::of(expr.executor());
         note_aggregation(expr, || context.payload());
         let expression = raw::palloc(size_of::<Expression>()).cast::<Expression>();
-        let (interpreter, countdown) = (expr.interpreter(), Countdown::new(policy));
-        expression.write(Expression { expr, interpreter, countdown, role: Role::Unknown });
+        let (current, countdown) = (expr.interpreter(), Countdown::new(policy));
+        expression.write(Expression {
+            expr,
+            current,
+            baseline: None,
+            countdown,
+            role: Role::Unknown,
+        });
         // In a batch, an ExprState may be gone by the time that another is first called.
         if policy == Policy::Eager
             && let Err(reason) =
@@ -118,9 +132,22 @@ unsafe extern "C-unwind" fn counted_call(
         let function = if (*expression).countdown.tick() {
             checkpoint(expression)
         } else {
-            (*expression).interpreter
+            (*expression).current
         };
         function(state, context, null)
+    }
+}
+
+unsafe extern "C-unwind" fn baseline_call(
+    state: *mut ExprState,
+    context: *mut ExprContext,
+    null: *mut bool,
+) -> Datum {
+    // SAFETY: as in `first_call`. `checkpoint` sets the code before it names this function.
+    unsafe {
+        let (code, bindings) =
+            (*(*state).evalfunc_private.cast::<Expression>()).baseline.unwrap_unchecked();
+        code(state, context, null, bindings)
     }
 }
 
@@ -128,25 +155,35 @@ unsafe extern "C-unwind" fn counted_call(
 #[cold]
 #[inline(never)]
 unsafe fn checkpoint(expression: *mut Expression) -> Evaluate {
-    // SAFETY: as in `first_call`. Compiled code takes its bindings from `evalfunc_private`, and
+    // SAFETY: as in `first_call`. LLVM's code takes its bindings from `evalfunc_private`, and
     // the run keeps both for as long as the executor lasts.
     unsafe {
-        let Expression { expr, interpreter, .. } = *expression;
+        let Expression { expr, current, .. } = *expression;
         let next = settle(expr.executor(), |context| (*expression).advance(context));
+        let countdown = (*expression).countdown;
         if let Role::Qual(driver, own) = (*expression).role {
             if !matches!(next, Next::Count) {
                 ((*expression).role, (*expression).countdown) = (Role::Alone, own);
             }
-            let Next::Compiled(address, bindings) = next else { return interpreter };
-            (*driver).start(address, bindings, Some(expr));
+            let Next::Compiled(code) = next else { return current };
+            (*driver).start(code, countdown, Some(expr));
             return scan::bridge;
         }
-        let route = match next {
-            Next::Compiled(address, bindings) => {
-                (std::mem::transmute::<usize, Evaluate>(address), bindings.cast_mut().cast())
+        let route: Route = match next {
+            Next::Compiled(code @ Compiled { is_baseline: true, address, bindings }) => {
+                (*expression).baseline = Some((transmute::<usize, Stitched>(address), bindings));
+                (*expression).current = baseline_call;
+                if countdown.outlasts(code) {
+                    return baseline_call;
+                }
+                (baseline_call, expression.cast())
             }
-            Next::Interpret(_) => (interpreter, interpreter as *mut _),
-            _ => return interpreter,
+            Next::Compiled(code) => {
+                (transmute::<usize, Evaluate>(code.address), code.bindings.cast_mut().cast())
+            }
+            Next::Stay(_) if countdown.is_interpreted() => (current, current as *mut _),
+            Next::Stay(_) => (current, expression.cast()),
+            Next::Count | Next::Wait => return current,
         };
         expr.route(route);
         route.0
@@ -161,15 +198,13 @@ unsafe fn settle(
     loop {
         // SAFETY: our callers own nothing, and run within this executor.
         unsafe {
-            match guarded(executor, &mut step)
-                .unwrap_or_else(|reason| Next::Interpret(Some(reason)))
-            {
+            match guarded(executor, &mut step).unwrap_or_else(|reason| Next::Stay(Some(reason))) {
                 Next::Wait => {
                     worker::wait();
                     server::check_for_interrupts();
                 }
                 next => {
-                    if let Next::Interpret(Some(reason)) = next {
+                    if let Next::Stay(Some(reason)) = next {
                         reason.count();
                     }
                     return next;
@@ -207,7 +242,7 @@ impl Expression {
         if !(scans::is_wanted(self.expr) && self.expr.scan().is_some()) {
             context.payload().add_to_batch(decoded);
         }
-        context.count_function(Options::default());
+        context.count_functions(1, Options::default());
         Ok(())
     }
 

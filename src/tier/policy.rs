@@ -3,8 +3,10 @@
 //! Heat is counted in calls. Decoding and compiling an expression both cost in proportion to its
 //! steps, and so does what each compiled call saves, so its size cancels out.
 
+use crate::pg::expr::Expr;
 use crate::pg::server;
 use crate::settings::{self, Mode};
+use crate::stats::Fallback;
 
 /// A backend's first decoding takes a millisecond, in page faults. It has no checkpoint before it
 /// has interpreted so many calls.
@@ -25,7 +27,8 @@ const HOT_IN_WORKER: u64 = 5 * HOT;
 pub enum Policy {
     Adaptive,
     Eager,
-    /// Waits for code after so many calls.
+    Baseline,
+    /// Moves to stencils after so many calls, and waits for LLVM after as many more.
     Forced(u32),
 }
 
@@ -33,14 +36,34 @@ impl Policy {
     pub fn current() -> Self {
         match settings::mode() {
             Mode::Eager => Self::Eager,
+            Mode::Baseline => Self::Baseline,
             Mode::Adaptive => settings::switch_after().map_or(Self::Adaptive, Self::Forced),
+        }
+    }
+
+    /// Whether an expression is not even counted. A mode that promises code says why there is none.
+    #[inline]
+    pub fn passes_over(self, expr: Expr) -> bool {
+        let passes = matches!(self, Self::Adaptive | Self::Baseline) && expr.is_trivial();
+        if passes && self == Self::Baseline {
+            Fallback::NoGain.count();
+        }
+        passes
+    }
+
+    /// The calls between two checkpoints in the baseline tier, unless that is the last.
+    pub(super) fn baseline_period(self) -> Option<i32> {
+        match self {
+            Self::Adaptive => Some(4 * CHECKPOINT_PERIOD),
+            Self::Forced(calls) => Some(calls as i32 - 1),
+            Self::Eager | Self::Baseline => None,
         }
     }
 
     pub(super) fn first_checkpoint(self) -> i32 {
         match self {
             Self::Adaptive => FIRST_CHECKPOINT,
-            Self::Eager => 0,
+            Self::Eager | Self::Baseline => 0,
             Self::Forced(calls) => calls as i32,
         }
     }

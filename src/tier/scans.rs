@@ -57,7 +57,7 @@ pub(super) fn advance(
         }
     }
     let next = countdown.seek(context, ROW_WEIGHT, true);
-    Counter::CompiledScans.add(matches!(next, Ok(Next::Compiled(..))).into());
+    Counter::CompiledScans.add(matches!(next, Ok(Next::Compiled(_))).into());
     Some(next)
 }
 
@@ -70,15 +70,31 @@ unsafe extern "C-unwind" fn counted_rows(node: *mut PlanState) -> *mut TupleTabl
         let scan = (*driver).scan;
         if scan.has_begun() && countdown.tick() {
             let step = |context: &mut Context<Run>| {
-                advance(&mut countdown, context, &mut *driver).unwrap_or(Ok(Next::Interpret(None)))
+                advance(&mut countdown, context, &mut *driver).unwrap_or(Ok(Next::Stay(None)))
             };
             match super::settle(scan.executor(), step) {
-                Next::Compiled(address, bindings) => (*driver).start(address, bindings, None),
-                Next::Interpret(_) => _ = scan.route(own),
+                Next::Compiled(code) => (*driver).start(code, countdown, None),
+                Next::Stay(_) => _ = scan.route(own),
                 _ => {}
             }
         }
         (*driver).countdown = Some((countdown, own));
         own(node)
+    }
+}
+
+/// A checkpoint of a loop in the baseline tier. Can raise an ERROR.
+///
+/// # Safety
+/// The scan is being asked for a row, and its loop is not running.
+#[cold]
+pub unsafe fn promote(driver: *mut Driver, mut countdown: Countdown) {
+    // SAFETY: as the caller promises. The code is that of the same Program.
+    unsafe {
+        let step = |context: &mut Context<Run>| countdown.seek(context, ROW_WEIGHT, true);
+        match super::settle((*driver).scan.executor(), step) {
+            Next::Compiled(code) => (*driver).switch_to(code, countdown),
+            next => (*driver).climbing = matches!(next, Next::Count).then_some(countdown),
+        }
     }
 }

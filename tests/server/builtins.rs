@@ -13,6 +13,7 @@ use crate::support::{
 test_in_modes!(every_row_matches_the_interpreter {
     called: Mode::Eager,
     inlined: Mode::EagerOptimized,
+    stitched: Mode::Baseline,
 });
 
 /// These came with 18.

@@ -13,6 +13,7 @@ use crate::support::{same_as_interpreter, test_in_modes};
 test_in_modes!(wrong_cases_match_the_interpreter {
     eager: Mode::Eager,
     eager_optimized: Mode::EagerOptimized,
+    baseline: Mode::Baseline,
     switch_after_1: Mode::SwitchAfter(1),
     switch_after_2: Mode::SwitchAfter(2),
 });

@@ -1,6 +1,7 @@
 //! The tests that need a server. `make test` stages one with the extension in it, and runs them.
 
 mod adaptive;
+mod baseline;
 mod builtins;
 mod cases;
 mod inlining;

@@ -23,6 +23,7 @@ const REGEX: &str = r"'a', 'b', 'I', 'i', '.', '^', '$', '|', '(a|i)', '(?:b|)',
     '[a-i]', '[^a]', '[^B-I]+', '[-%]', '\d', '\w+', '\W', '\s', '[\d\s]', '\\', '\.', '\y', '(a)\1'";
 
 test_in_modes!(strings_match_the_interpreter {
+    stitched: Mode::Baseline,
     called: Mode::Eager,
     inlined: Mode::EagerOptimized,
 });
@@ -84,6 +85,7 @@ fn check_strings(client: &mut Client, s: &str) -> Result<()> {
 }
 
 test_in_modes!(lists_and_numerics_match_the_interpreter {
+    stitched: Mode::Baseline,
     called: Mode::Eager,
     inlined: Mode::EagerOptimized,
     switching: Mode::SwitchAfter(2),

@@ -17,6 +17,7 @@ use crate::support::{installation, test_in_modes};
 // The last two optimise and inline.
 test_in_modes!(matches_the_interpreter {
     eager: Mode::Eager,
+    baseline: Mode::Baseline,
     switch_after_1: Mode::SwitchAfter(1),
     switch_after_2: Mode::SwitchAfter(2),
 });

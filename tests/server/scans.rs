@@ -67,6 +67,7 @@ const EXPLAINED: &str = "CREATE FUNCTION pg_temp.explained(query text) RETURNS S
     BEGIN RETURN QUERY EXECUTE 'EXPLAIN (ANALYZE, COSTS off, TIMING off, SUMMARY off, BUFFERS off) ' || query; END $$";
 
 test_in_modes!(queries_match {
+    stitched: Mode::Baseline,
     unoptimized: Mode::Eager,
     optimized: Mode::EagerOptimized,
     switching_mid_page: Mode::SwitchAfter(37),
@@ -110,6 +111,7 @@ fn queries_match(mode: Mode) -> Result<()> {
 }
 
 test_in_modes!(statements_match {
+    stitched: Mode::Baseline,
     optimized: Mode::EagerOptimized,
     switching_mid_page: Mode::SwitchAfter(2),
 });

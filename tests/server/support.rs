@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use postgres::Client;
 use similar::TextDiff;
 use xtask::cluster::Builder;
-use xtask::settings::{EAGER, JIT_OFF, RECOMMENDED};
+use xtask::settings::{BASELINE, EAGER, JIT_OFF, RECOMMENDED};
 pub use xtask::sql::stat;
 use xtask::sql::{self, Outcome};
 use xtask::{Cluster, Installation, TESTED_PG_CONFIG};
@@ -34,9 +34,11 @@ pub enum Mode {
     Eager,
     /// Before their first call, inlined and optimised.
     EagerOptimized,
+    /// Before their first call, from stencils.
+    Baseline,
     /// When they are hot: the recommended configuration.
     Adaptive,
-    /// After this many calls in the interpreter, which tests the hand-over.
+    /// After this many calls in the interpreter, and again in stencils, which tests the hand-overs.
     SwitchAfter(u32),
 }
 
@@ -58,6 +60,7 @@ impl Mode {
         match self {
             Self::Eager => eager(builder, "-1"),
             Self::EagerOptimized => eager(builder, "0"),
+            Self::Baseline => builder.settings(BASELINE),
             Self::Adaptive => builder,
             Self::SwitchAfter(calls) => {
                 builder.set("jit_provider.switch_after", &calls.to_string())
@@ -117,10 +120,10 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result
     Ok(())
 }
 
-/// Fails if an expression was left to the interpreter for any reason but its size.
+/// Fails if an expression was left to the interpreter for any reason but its size or its simplicity.
 pub fn check_no_fallbacks(client: &mut Client) -> Result<()> {
     let mut reasons = sql::fallbacks(client)?;
-    reasons.retain(|reason| reason != "too_large");
+    reasons.retain(|reason| reason != "too_large" && reason != "no_gain");
     ensure!(reasons.is_empty(), "expressions fell back to the interpreter: {reasons:?}");
     Ok(())
 }

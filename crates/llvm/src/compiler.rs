@@ -16,7 +16,7 @@ use crate::{Error, Unusable, emit, target};
 
 /// The emitter hands over SSA with little to clean up, and code generation dominates the time.
 /// `default<O3>` takes twice as long as this and gives the same code.
-const OPTIMIZE: &str = "always-inline,function(sroa,early-cse<memssa>,\
+pub(crate) const OPTIMIZE: &str = "always-inline,function(sroa,early-cse<memssa>,\
     instcombine<no-verify-fixpoint>,simplifycfg,jump-threading,\
     instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 const INLINE_ONLY: &str = "always-inline,globaldce";
@@ -155,9 +155,7 @@ impl Compiler {
         programs().try_for_each(Program::verify).map_err(Error::refused)?;
         let machine = target::machine(optimize)?;
         let context = quiet_context();
-        let module = context.create_module("jit_provider");
-        module.set_triple(&machine.get_triple());
-        module.set_data_layout(&machine.get_target_data().get_data_layout());
+        let module = target::module(&context, &machine);
         timings.generation += lap();
 
         let mut inlined = Inlined::default();
@@ -199,7 +197,7 @@ fn dump(module: &Module<'_>, request: &Request, suffix: &str) {
     }
 }
 
-fn generate(
+pub(crate) fn generate(
     module: &Module<'_>,
     machine: &TargetMachine,
     kind: FileType,

@@ -9,12 +9,14 @@ mod emit;
 mod inline;
 mod mapped;
 mod orc;
+mod stencils;
 mod target;
 
 pub use compiler::{Calls, Compiler, Function, Listing, Object, Options, Request, Timings};
 pub use inline::Unusable;
 pub use mapped::Mapped;
 pub use orc::{Linked, Linker, Listeners};
+pub use stencils::stencils;
 pub use target::version;
 
 /// Why a compilation or a link gave nothing.
@@ -29,7 +31,8 @@ pub enum Error {
 }
 
 impl Error {
-    fn refused(reason: impl ToString) -> Self {
+    /// An orderly refusal.
+    pub fn refused(reason: impl ToString) -> Self {
         Self::Refused(reason.to_string())
     }
 }

@@ -4,6 +4,8 @@ use std::ops::Deref;
 use std::sync::{Mutex, OnceLock};
 
 use inkwell::OptimizationLevel;
+use inkwell::context::Context;
+use inkwell::module::Module;
 use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetMachine};
 
 use crate::Error;
@@ -61,22 +63,36 @@ pub(crate) fn machine(optimizes: bool) -> Result<Machine, Error> {
 }
 
 fn create(optimizes: bool) -> Result<Idle, Error> {
-    initialize()?;
-    let triple = TargetMachine::get_default_triple();
     let host = TargetMachine::get_host_cpu_features().to_string();
     let features: Vec<&str> =
         host.split(',').filter(|each| USEFUL_FEATURES.contains(each)).collect();
     let level = if optimizes { OptimizationLevel::Default } else { OptimizationLevel::None };
+    Ok(Idle { optimizes, machine: with_features(&features.join(","), level)? })
+}
+
+pub(crate) fn with_features(
+    features: &str,
+    level: OptimizationLevel,
+) -> Result<TargetMachine, Error> {
+    initialize()?;
+    let triple = TargetMachine::get_default_triple();
     Target::from_triple(&triple)
         .map_err(Error::refused)?
         .create_target_machine(
             &triple,
             "generic",
-            &features.join(","),
+            features,
             level,
             RelocMode::PIC,
             CodeModel::Small,
         )
-        .map(|machine| Idle { optimizes, machine })
         .ok_or_else(|| Error::refused("LLVM cannot generate code for this machine"))
+}
+
+/// An empty module for a machine.
+pub(crate) fn module<'ctx>(context: &'ctx Context, machine: &TargetMachine) -> Module<'ctx> {
+    let module = context.create_module("jit_provider");
+    module.set_triple(&machine.get_triple());
+    module.set_data_layout(&machine.get_target_data().get_data_layout());
+    module
 }

@@ -117,6 +117,14 @@ pub struct Fetch {
     pub trusted: Vec<usize>,
 }
 
+impl Fetch {
+    /// With more columns valid than this, PostgreSQL deforms the rest. Compiled deforming always
+    /// starts at the first column, which keeps offsets constant, and is about four times as fast.
+    pub fn restart_limit(&self) -> usize {
+        (self.columns.len() - self.columns.len() / 4).max(8)
+    }
+}
+
 /// An operation.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Op {

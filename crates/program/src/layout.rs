@@ -35,3 +35,34 @@ pub struct Column {
     /// Whether it is declared NOT NULL. An old snapshot can still see a NULL there.
     pub not_null: bool,
 }
+
+impl Column {
+    /// The data of a tuple starts at a multiple of `MAXIMUM_ALIGNOF`.
+    pub const FIRST_ALIGNMENT: usize = 8;
+    /// Room for `MaxTupleAttributeNumber` bits.
+    pub const BITMAP_BYTES: usize = 208;
+
+    /// Its stored size, if that is the same in every row.
+    pub fn size(self) -> Option<usize> {
+        match self.storage {
+            Storage::ByValue(size) => Some(size.into()),
+            Storage::Fixed(size) => Some(size.into()),
+            Storage::Varlena | Storage::CString => None,
+        }
+    }
+
+    /// A power of two that divides the offset after it, given one that divides the offset before.
+    pub fn alignment_after(self, before: usize) -> usize {
+        let start = before.max(self.align.into());
+        let present = self.size().map_or(1, |size| 1 << (size | start).trailing_zeros());
+        if self.not_null { present } else { present.min(before) }
+    }
+
+    /// The bytes of a null bitmap in which NOT NULL columns have bits, each with those bits.
+    pub fn required_bits(columns: &[Self]) -> impl Iterator<Item = (usize, usize)> {
+        let mask = |eight: &[Self]| {
+            eight.iter().rfold(0, |mask, column| mask << 1 | usize::from(column.not_null))
+        };
+        columns.chunks(8).map(mask).enumerate().filter(|&(_, mask)| mask != 0)
+    }
+}

@@ -13,6 +13,7 @@ mod layout;
 mod page;
 mod print;
 mod simplify;
+pub mod stencil;
 mod value;
 mod verify;
 

@@ -1,6 +1,10 @@
 //! How a Program that loops over a heap page is called, and how it answers.
 
+use std::mem::offset_of;
+
 use strum::{Display, FromRepr};
+
+use crate::{Abi, Field, Position};
 
 /// The third argument of such a Program's code, after its bindings and the `ExprContext`.
 #[derive(Debug)]
@@ -16,6 +20,31 @@ pub struct Cursor {
     pub end: usize,
     /// On return, how many rows went into aggregates. The other rows before `row` were filtered.
     pub absorbed: usize,
+}
+
+impl Cursor {
+    /// Where a field lies, if it is one of these.
+    pub fn position(field: Field) -> Option<Position> {
+        let offset = match field {
+            Field::CursorPage => offset_of!(Self, page),
+            Field::CursorOffsets => offset_of!(Self, offsets),
+            Field::CursorRow => offset_of!(Self, row),
+            Field::CursorEnd => offset_of!(Self, end),
+            Field::CursorAbsorbed => offset_of!(Self, absorbed),
+            _ => return None,
+        };
+        Some(Position { offset, size: size_of::<usize>(), stride: size_of::<Self>() })
+    }
+}
+
+impl Abi {
+    /// How far beyond a tuple to prefetch, when so many of its columns are read. A table that was
+    /// read in order lies in consecutive buffers, and its pages are alike.
+    pub fn prefetch_distances(&self, columns: usize) -> impl Iterator<Item = usize> {
+        const CACHE_LINE: usize = 64;
+        let lines = (columns * 8).div_ceil(CACHE_LINE).min(3) + 1;
+        (self.page_size..).step_by(CACHE_LINE).take(lines)
+    }
 }
 
 /// Why the loop has stopped.

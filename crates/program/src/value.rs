@@ -22,6 +22,18 @@ pub enum Type {
     Decimal,
 }
 
+impl Type {
+    /// How many machine words a value takes.
+    pub const fn words(self) -> usize {
+        if matches!(self, Self::Decimal) { 3 } else { 1 }
+    }
+
+    /// Likewise for several.
+    pub fn words_of(types: &[Self]) -> usize {
+        types.iter().map(|ty| ty.words()).sum()
+    }
+}
+
 /// The result of one instruction, or a parameter of a block. It is assigned once.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Register {
@@ -61,6 +73,9 @@ impl Value {
     pub const TRUE: Self = Self::Constant(Type::Bool, 1);
     /// The word of all zero bits.
     pub const ZERO: Self = Self::word(0);
+
+    /// The words of the only constant decimal, which a NULL holds: a box without a numeric.
+    pub const NO_DECIMAL: [i64; 3] = [0, -1, 0];
 
     /// A constant word.
     pub const fn word(value: i64) -> Self {

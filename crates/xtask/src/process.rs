@@ -25,6 +25,8 @@ pub fn as_server_user(program: &Path) -> Command {
     for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")) {
         command.env_remove(name);
     }
+    // pgrx would put a backtrace into the detail of each error.
+    command.env_remove("RUST_BACKTRACE");
     // Our own directory may be closed to that user.
     command.env("LC_ALL", "C").current_dir("/");
     command

@@ -15,3 +15,6 @@ pub const JIT_OFF: Settings = &[("jit", "off")];
 
 /// Every expression that the planner offers is compiled before its first call.
 pub const EAGER: Settings = &[("jit_provider.mode", "eager")];
+
+/// Likewise, but from stencils.
+pub const BASELINE: Settings = &[("jit_provider.mode", "baseline")];

@@ -7,10 +7,6 @@ use jit_program::{Fetch, Field, Helper, SlotKind, Type};
 use super::ir::{Int, Ir, like};
 use super::tuple::{Short, Walk};
 
-/// Compiled deforming always starts at the first column, which keeps offsets constant. It is
-/// about this many times as fast as PostgreSQL's, which goes on from where the last reader stopped.
-const ADVANTAGE: usize = 4;
-
 /// `failed` is taken if a trusted column is NULL.
 pub(super) fn fetch<'ctx>(
     ir: &Ir<'_, 'ctx>,
@@ -26,12 +22,18 @@ pub(super) fn fetch<'ctx>(
     ir.branch(ir.is(valid, SGE, count as i64), filled, deform);
 
     ir.continue_in(deform);
-    ir.guard(ir.compare(EQ, ir.load(slot, Field::SlotOps), ops), unusual);
-    let restart_pays = (count - count / ADVANTAGE).max(8);
-    if restart_pays < count - 1 {
-        ir.guard(ir.is(valid, SLE, restart_pays as i64), unusual);
-    }
-    fill(ir, fetch, slot, unusual);
+    let limit = Some(fetch.restart_limit()).filter(|&limit| limit < count - 1);
+    let mut walk = open(
+        ir,
+        fetch.kind,
+        [slot, ops],
+        ir.word(count),
+        limit.map(|limit| ir.word(limit)),
+        unusual,
+    );
+    walk.require_all(ir, &fetch.columns, unusual);
+    fill(ir, fetch, slot, &mut walk);
+    close(ir, fetch.kind, slot, ir.word(count), walk.offset);
     ir.jump(done);
     ir.continue_in(done);
 
@@ -51,13 +53,29 @@ pub(super) fn fetch<'ctx>(
     ir.enter(done);
 }
 
-fn fill<'ctx>(ir: &Ir<'_, 'ctx>, fetch: &Fetch, slot: Int<'ctx>, unusual: BasicBlock<'ctx>) {
-    let (tuple, offset) = match fetch.kind {
-        SlotKind::Heap => (Field::HeapSlotTuple, Field::HeapSlotOffset),
-        SlotKind::Minimal => (Field::MinimalSlotTuple, Field::MinimalSlotOffset),
+/// Starts on the tuple of a slot, unless the slot has other `ops` or more than `limit` columns valid.
+pub(super) fn open<'ctx>(
+    ir: &Ir<'_, 'ctx>,
+    kind: SlotKind,
+    [slot, ops]: [Int<'ctx>; 2],
+    count: Int<'ctx>,
+    limit: Option<Int<'ctx>>,
+    unusual: BasicBlock<'ctx>,
+) -> Walk<'ctx> {
+    ir.guard(ir.compare(EQ, ir.load(slot, Field::SlotOps), ops), unusual);
+    if let Some(limit) = limit {
+        let valid = ir.convert(ir.load(slot, Field::SlotValid), Type::Word);
+        ir.guard(ir.compare(SLE, valid, limit), unusual);
+    }
+    let tuple = match kind {
+        SlotKind::Heap => Field::HeapSlotTuple,
+        SlotKind::Minimal => Field::MinimalSlotTuple,
     };
     let header = ir.load(ir.load(slot, tuple), Field::TupleHeader);
-    let mut walk = Walk::start(ir, header, &fetch.columns, Short::IsUnusual, unusual);
+    Walk::start(ir, header, count, Short::IsUnusual(unusual))
+}
+
+fn fill<'ctx>(ir: &Ir<'_, 'ctx>, fetch: &Fetch, slot: Int<'ctx>, walk: &mut Walk<'ctx>) {
     let (values, nulls) = (ir.load(slot, Field::SlotValues), ir.load(slot, Field::SlotNulls));
     // Side by side, these stores merge into a few wide ones.
     for index in (0..fetch.columns.len()).filter(|&index| fetch.columns[index].not_null) {
@@ -70,8 +88,21 @@ fn fill<'ctx>(ir: &Ir<'_, 'ctx>, fetch: &Fetch, slot: Int<'ctx>, unusual: BasicB
             ir.store_at(nulls, Field::Flag, ir.word(index), null);
         }
     }
-    ir.store(slot, Field::SlotValid, ir.word(fetch.columns.len()));
-    ir.store(slot, offset, walk.offset);
+}
+
+pub(super) fn close<'ctx>(
+    ir: &Ir<'_, 'ctx>,
+    kind: SlotKind,
+    slot: Int<'ctx>,
+    count: Int<'ctx>,
+    offset: Int<'ctx>,
+) {
+    let field = match kind {
+        SlotKind::Heap => Field::HeapSlotOffset,
+        SlotKind::Minimal => Field::MinimalSlotOffset,
+    };
+    ir.store(slot, Field::SlotValid, count);
+    ir.store(slot, field, offset);
     // This tells whoever goes on to use `offset` and not the descriptor's cached ones.
     let flags = ir.load(slot, Field::SlotFlags);
     ir.store(slot, Field::SlotFlags, ir.or(flags, like(flags, ir.abi.slow_slot_flag.into())));

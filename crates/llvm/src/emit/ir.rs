@@ -16,8 +16,6 @@ use inkwell::values::{
 use inkwell::{AddressSpace, IntPredicate};
 use jit_program::{Abi, Field, Helper, Type};
 
-pub(crate) const DECIMAL_WORDS: usize = 3;
-
 pub(crate) type Int<'ctx> = IntValue<'ctx>;
 
 /// A value, and the block at whose end it is available.
@@ -291,7 +289,7 @@ impl<'ctx> Ir<'_, 'ctx> {
         let mut passed: Vec<BasicValueEnum<'ctx>> =
             args.iter().map(|&arg| self.convert(arg, Type::Word).into()).collect();
         let out = (helper.result() == Type::Decimal)
-            .then(|| self.local(self.ty(Type::Word).array_type(DECIMAL_WORDS as u32)));
+            .then(|| self.local(self.ty(Type::Word).array_type(Type::Decimal.words() as u32)));
         passed.extend(out.map(BasicValueEnum::from));
         let function = self.module.get_function(helper.symbol()).unwrap_or_else(|| {
             let params: Vec<_> = passed.iter().map(|arg| arg.get_type().into()).collect();
@@ -304,7 +302,7 @@ impl<'ctx> Ir<'_, 'ctx> {
         let passed: Vec<_> = passed.into_iter().map(Into::into).collect();
         let call = built(self.builder.build_call(function, &passed, ""));
         match out {
-            Some(out) => (0..DECIMAL_WORDS)
+            Some(out) => (0..Type::Decimal.words())
                 .map(|word| self.read(self.offset(out, self.word(8 * word)), 8))
                 .collect(),
             None => vec![call.try_as_basic_value().unwrap_basic().into_int_value()],

@@ -4,6 +4,7 @@ mod deform;
 mod ir;
 mod native;
 mod page;
+mod stencil;
 mod tuple;
 
 use inkwell::IntPredicate::ULE;
@@ -15,8 +16,9 @@ use inkwell::values::PhiValue;
 use jit_program::{Abi, Block, Exit, Field, Input, Inst, Op, Type, Value};
 
 pub(crate) use self::ir::set_attribute;
-use self::ir::{DECIMAL_WORDS, Int, Ir, built};
+use self::ir::{Int, Ir, built};
 use self::page::Rows;
+pub(crate) use self::stencil::{declare_holes, stencil};
 use crate::Function;
 use crate::inline::Inlined;
 
@@ -102,7 +104,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         self.ir.enter(self.blocks[index]);
         let mut phis = Vec::new();
         for param in &block.params {
-            for _ in 0..if param.ty == Type::Decimal { DECIMAL_WORDS } else { 1 } {
+            for _ in 0..param.ty.words() {
                 let phi = built(self.ir.builder.build_phi(self.ir.ty(param.ty), ""));
                 self.registers[param.id as usize].push(phi.as_basic_value().into_int_value());
                 phis.push(phi);
@@ -139,9 +141,8 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
     fn values(&self, values: &[Value]) -> Vec<Int<'ctx>> {
         let words = |&value: &Value| match value {
             Value::Register(register) => self.registers[register.id as usize].clone(),
-            // The only constant decimal is what a NULL holds: a box without a numeric.
             Value::Constant(Type::Decimal, _) => {
-                [0, usize::MAX, 0].map(|word| self.ir.word(word)).into()
+                Value::NO_DECIMAL.map(|word| self.ir.word(word as usize)).into()
             }
             scalar => vec![self.value(scalar)],
         };
@@ -156,7 +157,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             Op::Decimal(words) => self.values(words),
             Op::Helper(helper, args) => self.ir.helper_words(*helper, &self.values(args)),
             Op::Native(builtin, args) => {
-                native::lower(&self.ir, builtin, &self.values(args), failed)
+                native::lower(&self.ir, builtin.shape(), &self.values(args), failed)
             }
             scalar => Vec::from_iter(self.op(scalar, inst.result.map(|result| result.ty), failed)),
         };

@@ -10,7 +10,34 @@ use super::tuple::{Short, Walk};
 
 /// The bits of a line pointer that give its tuple's place.
 const ITEM_OFFSET_MASK: i64 = 0x7fff;
-const CACHE_LINE: usize = 64;
+
+/// What a cursor says of its page.
+pub(super) struct Page<'ctx> {
+    start: Int<'ctx>,
+    offsets: Int<'ctx>,
+    end: Int<'ctx>,
+}
+
+impl<'ctx> Page<'ctx> {
+    pub fn of(ir: &Ir<'_, 'ctx>, cursor: Int<'ctx>) -> Self {
+        let [start, offsets, end] = [Field::CursorPage, Field::CursorOffsets, Field::CursorEnd]
+            .map(|field| ir.load(cursor, field));
+        Self { start, offsets, end }
+    }
+
+    /// The header of a visible tuple.
+    pub fn tuple(
+        &self,
+        ir: &Ir<'_, 'ctx>,
+        row: Int<'ctx>,
+        exhausted: BasicBlock<'ctx>,
+    ) -> Int<'ctx> {
+        ir.guard(ir.compare(ULT, row, self.end), exhausted);
+        let number = ir.load_at(self.offsets, Field::VisibleOffset, row);
+        let item = ir.load_at(self.start, Field::PageItem, ir.add(number, like(number, -1)));
+        ir.add(self.start, ir.and(item, like(item, ITEM_OFFSET_MASK)))
+    }
+}
 
 /// The loop, and the tuple that it is at.
 pub(super) struct Rows<'a, 'ctx> {
@@ -32,9 +59,7 @@ impl<'a, 'ctx> Rows<'a, 'ctx> {
         columns: &'a [Column],
         body: BasicBlock<'ctx>,
     ) -> Self {
-        let [page, offsets, first, end] =
-            [Field::CursorPage, Field::CursorOffsets, Field::CursorRow, Field::CursorEnd]
-                .map(|field| ir.load(cursor, field));
+        let (page, first) = (Page::of(ir, cursor), ir.load(cursor, Field::CursorRow));
         let [head, exhausted, undecided] =
             ["row", "exhausted", "undecided"].map(|name| ir.block(name));
         let entry = ir.here();
@@ -45,17 +70,13 @@ impl<'a, 'ctx> Rows<'a, 'ctx> {
             phi.add_incoming(&[(&initial, entry)]);
             phi
         });
-        let row = index.as_basic_value().into_int_value();
-        ir.guard(ir.compare(ULT, row, end), exhausted);
-
-        let number = ir.load_at(offsets, Field::VisibleOffset, row);
-        let item = ir.load_at(page, Field::PageItem, ir.add(number, like(number, -1)));
-        let header = ir.add(page, ir.and(item, like(item, ITEM_OFFSET_MASK)));
-        // A table that was read in order lies in consecutive buffers, and its pages are alike.
-        for line in 0..(columns.len() * 8).div_ceil(CACHE_LINE).min(3) + 1 {
-            ir.prefetch(ir.add(header, ir.word(ir.abi.page_size + line * CACHE_LINE)));
+        let header = page.tuple(ir, index.as_basic_value().into_int_value(), exhausted);
+        for distance in ir.abi.prefetch_distances(columns.len()) {
+            ir.prefetch(ir.add(header, ir.word(distance)));
         }
-        let walk = Walk::start(ir, header, columns, Short::Extend, undecided);
+        let room = ir.address(ir.local(ir.sized(1).array_type(Column::BITMAP_BYTES as u32)));
+        let walk = Walk::start(ir, header, ir.word(columns.len()), Short::Extend { room });
+        walk.require_all(ir, columns, undecided);
         ir.jump(body);
 
         let rows = Self { columns, cursor, head, index, absorbed, walk, values: Vec::new() };

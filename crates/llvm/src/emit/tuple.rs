@@ -10,10 +10,6 @@ use jit_program::{Column, Field, Helper, Storage, Type};
 
 use super::ir::{Int, Ir, like};
 
-/// The data of a tuple starts at a multiple of `MAXIMUM_ALIGNOF`.
-const DATA_ALIGNMENT: usize = 8;
-/// Room for `MaxTupleAttributeNumber` bits.
-const BITMAP_BYTES: usize = 208;
 /// The first byte of a pointer to a toasted or expanded value.
 const EXTERNAL_HEADER: i64 = 0x01;
 
@@ -21,17 +17,26 @@ const EXTERNAL_HEADER: i64 = 0x01;
 compile_error!("varlena headers are read in their little-endian form");
 
 /// What to do with a tuple that lacks some columns, because it is older than they are.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub(super) enum Short {
-    IsUnusual,
-    /// Take them as NULL.
-    Extend,
+#[derive(Clone, Copy)]
+pub(super) enum Short<'ctx> {
+    IsUnusual(BasicBlock<'ctx>),
+    /// Take them as NULL, in a bitmap that is written to this address.
+    Extend {
+        room: Int<'ctx>,
+    },
+}
+
+/// Some bits in one byte of a null bitmap.
+#[derive(Clone, Copy)]
+pub(super) struct Bits<'ctx> {
+    pub byte: Int<'ctx>,
+    pub mask: Int<'ctx>,
 }
 
 /// A position in a tuple, and what is known about it at compile time.
 pub(super) struct Walk<'ctx> {
-    data: PointerValue<'ctx>,
-    bitmap: PointerValue<'ctx>,
+    pub data: PointerValue<'ctx>,
+    pub bitmap: PointerValue<'ctx>,
     /// How many columns the tuple has.
     pub count: Int<'ctx>,
     /// The end of the last column passed. It stays a constant over fixed-width NOT NULL columns.
@@ -43,97 +48,124 @@ pub(super) struct Walk<'ctx> {
 }
 
 impl<'ctx> Walk<'ctx> {
-    /// Goes to `unusual` for a tuple that has a NULL where `columns` allow none.
+    /// Before the first of the `wanted` columns.
     pub fn start(
         ir: &Ir<'_, 'ctx>,
         header: Int<'ctx>,
-        columns: &[Column],
-        short: Short,
-        unusual: BasicBlock<'ctx>,
+        wanted: Int<'ctx>,
+        short: Short<'ctx>,
     ) -> Self {
-        let counted = ir.load(header, Field::HeaderInfomask2);
+        let counted = ir.unsigned(ir.load(header, Field::HeaderInfomask2), ir.ty(Type::Word));
         let count = ir.and(counted, like(counted, ir.abi.column_count_mask.into()));
-        let older = if short == Short::Extend { ir.block("short") } else { unusual };
-        ir.guard(ir.is(count, UGE, columns.len() as i64), older);
-
+        let older = match short {
+            Short::IsUnusual(unusual) => unusual,
+            Short::Extend { .. } => ir.block("short"),
+        };
+        ir.guard(ir.compare(UGE, count, wanted), older);
         let flags = ir.load(header, Field::HeaderInfomask);
         let has_nulls = ir.has_bits(flags, ir.abi.has_nulls_flag.into());
         let stored = ir.member(header, Field::HeaderBitmap, ir.word(0));
         let mut bitmap = ir.select(has_nulls, ir.address(stored), all_present(ir));
-        if short == Short::Extend {
+        if let Short::Extend { room } = short {
             let either = ir.block("");
             let whole = ir.bring(bitmap, either);
             ir.continue_in(either);
             ir.enter(older);
-            let room = ir.address(ir.local(ir.sized(1).array_type(BITMAP_BYTES as u32)));
-            let extended = ir.helper(Helper::ExtendBitmap, &[header, room, ir.word(columns.len())]);
-            let extended = ir.bring(extended, either);
+            let extended =
+                ir.bring(ir.helper(Helper::ExtendBitmap, &[header, room, wanted]), either);
             ir.enter(either);
             bitmap = ir.phi(&[whole, extended]);
         }
-        let bitmap = ir.pointer(bitmap);
-        for (index, eight) in columns.chunks(8).enumerate() {
-            let mask =
-                eight.iter().rev().fold(0, |mask, column| mask << 1 | i64::from(column.not_null));
-            if mask != 0 {
-                let byte = ir.read(ir.offset(bitmap, ir.word(index)), 1);
-                ir.guard(ir.not(ir.has_bits(ir.not(byte), mask)), unusual);
-            }
-        }
         let data = ir.offset(ir.pointer(header), ir.load(header, Field::HeaderSize));
-        Self { data, bitmap, count, offset: ir.word(0), alignment: DATA_ALIGNMENT, index: 0 }
+        let (bitmap, alignment) = (ir.pointer(bitmap), Column::FIRST_ALIGNMENT);
+        Self { data, bitmap, count, offset: ir.word(0), alignment, index: 0 }
+    }
+
+    /// At a position of which nothing is known, to [`Self::pass`] one column.
+    pub fn resume(
+        ir: &Ir<'_, 'ctx>,
+        data: Int<'ctx>,
+        bitmap: Int<'ctx>,
+        offset: Int<'ctx>,
+    ) -> Self {
+        let (data, bitmap, count) =
+            (ir.pointer(data), ir.pointer(bitmap), offset.get_type().get_poison());
+        Self { data, bitmap, count, offset, alignment: 1, index: 0 }
+    }
+
+    /// Goes to `unusual` for a tuple that has a NULL where `columns` allow none.
+    pub fn require_all(&self, ir: &Ir<'_, 'ctx>, columns: &[Column], unusual: BasicBlock<'ctx>) {
+        for (byte, mask) in Column::required_bits(columns) {
+            self.require(ir, Bits { byte: ir.word(byte), mask: ir.word(mask) }, unusual);
+        }
+    }
+
+    /// Likewise for these columns.
+    pub fn require(&self, ir: &Ir<'_, 'ctx>, bits: Bits<'ctx>, unusual: BasicBlock<'ctx>) {
+        ir.guard(ir.compare(EQ, self.present(ir, bits), bits.mask), unusual);
+    }
+
+    fn present(&self, ir: &Ir<'_, 'ctx>, Bits { byte, mask }: Bits<'ctx>) -> Int<'ctx> {
+        ir.and(ir.unsigned(ir.read(ir.offset(self.bitmap, byte), 1), mask.get_type()), mask)
     }
 
     /// Passes the next column. Gives its Datum, which is zero for a NULL, and its null flag.
     pub fn next(&mut self, ir: &Ir<'_, 'ctx>, column: Column) -> (Int<'ctx>, Int<'ctx>) {
-        let index = self.index;
+        let bit = Bits { byte: ir.word(self.index / 8), mask: ir.word(1 << (self.index % 8)) };
+        let passed = self.pass(ir, column, bit, ir.word(column.size().unwrap_or(0)));
         self.index += 1;
+        self.alignment = match self.offset.get_zero_extended_constant() {
+            Some(known) => 1 << (known as usize | Column::FIRST_ALIGNMENT).trailing_zeros(),
+            None => column.alignment_after(self.alignment),
+        };
+        passed
+    }
+
+    /// Likewise, given its bit and, if it is [`Storage::Fixed`], its size.
+    pub fn pass(
+        &mut self,
+        ir: &Ir<'_, 'ctx>,
+        column: Column,
+        bit: Bits<'ctx>,
+        size: Int<'ctx>,
+    ) -> (Int<'ctx>, Int<'ctx>) {
+        let flag = |null: bool| ir.ty(Type::Bool).const_int(null.into(), false);
         if column.not_null {
-            return (self.take(ir, column), ir.ty(Type::Bool).const_zero());
+            return (self.take(ir, column, size), flag(false));
         }
-        let byte = ir.read(ir.offset(self.bitmap, ir.word(index / 8)), 1);
-        let present = ir.has_bits(byte, 1 << (index % 8));
-        let (offset, alignment, skipped) = (self.offset, self.alignment, ir.here());
-        let (take, passed) = (ir.block(""), ir.block(&format!("column{index}")));
-        ir.branch(present, take, passed);
+        let (offset, skipped) = (self.offset, ir.here());
+        let (take, passed) = (ir.block(""), ir.block(&format!("column{}", self.index)));
+        ir.branch(ir.is(self.present(ir, bit), NE, 0), take, passed);
         ir.continue_in(take);
-        let datum = self.take(ir, column);
+        let datum = self.take(ir, column, size);
         let taken = ir.bring(datum, passed);
         ir.continue_in(passed);
         self.offset = ir.phi(&[(self.offset, taken.1), (offset, skipped)]);
-        self.alignment = self.alignment.min(alignment);
-        let flag = |null: bool| ir.ty(Type::Bool).const_int(null.into(), false);
         let datum = ir.phi(&[taken, (ir.word(0), skipped)]);
         (datum, ir.phi(&[(flag(false), taken.1), (flag(true), skipped)]))
     }
 
-    fn take(&mut self, ir: &Ir<'_, 'ctx>, column: Column) -> Int<'ctx> {
-        let align = usize::from(column.align);
-        let size = match column.storage {
-            Storage::Varlena => return self.take_varlena(ir, align),
-            Storage::ByValue(size) => Some(usize::from(size)),
-            Storage::Fixed(size) => Some(usize::from(size)),
-            Storage::CString => None,
-        };
-        let start = self.aligned(ir, align);
+    fn take(&mut self, ir: &Ir<'_, 'ctx>, column: Column, fixed_size: Int<'ctx>) -> Int<'ctx> {
+        if column.storage == Storage::Varlena {
+            return self.take_varlena(ir, column.align.into());
+        }
+        let start = self.aligned(ir, column.align.into());
         let pointer = ir.offset(self.data, start);
         let address = ir.address(pointer);
-        let stored =
-            size.map_or_else(|| ir.helper(Helper::CstringSize, &[address]), |n| ir.word(n));
-        self.offset = ir.add(start, stored);
-        self.alignment = match (self.offset.get_zero_extended_constant(), size) {
-            (Some(known), _) => 1 << (known | DATA_ALIGNMENT as u64).trailing_zeros(),
-            (None, Some(size)) => 1 << (size | self.alignment.max(align)).trailing_zeros(),
-            (None, None) => 1,
-        };
-        match column.storage {
+        let word = ir.ty(Type::Word);
+        let (datum, size) = match column.storage {
             // One byte becomes a Datum as a C `char` does.
             Storage::ByValue(1) if c_char::MIN == 0 => {
-                ir.unsigned(ir.read(pointer, 1), ir.ty(Type::Word))
+                (ir.unsigned(ir.read(pointer, 1), word), ir.word(1))
             }
-            Storage::ByValue(size) => ir.signed(ir.read(pointer, size.into()), ir.ty(Type::Word)),
-            _ => address,
-        }
+            Storage::ByValue(size) => {
+                (ir.signed(ir.read(pointer, size.into()), word), ir.word(size.into()))
+            }
+            Storage::CString => (address, ir.helper(Helper::CstringSize, &[address])),
+            _ => (address, fixed_size),
+        };
+        self.offset = ir.add(start, size);
+        datum
     }
 
     /// A short varlena is never padded, and its one-byte header is odd. Padding is zero.
@@ -152,7 +184,6 @@ impl<'ctx> Walk<'ctx> {
         ir.enter(sized);
         let start = ir.phi(&[(self.offset, short.1), (padded, long.1)]);
         self.offset = ir.add(start, ir.phi(&[short, long]));
-        self.alignment = 1;
         ir.address(ir.offset(self.data, start))
     }
 
@@ -168,7 +199,7 @@ impl<'ctx> Walk<'ctx> {
 fn all_present<'ctx>(ir: &Ir<'_, 'ctx>) -> Int<'ctx> {
     const NAME: &str = "all_present";
     let global = ir.module.get_global(NAME).unwrap_or_else(|| {
-        let bytes = ir.context.const_string(&[0xff; BITMAP_BYTES], false);
+        let bytes = ir.context.const_string(&[0xff; Column::BITMAP_BYTES], false);
         let global = ir.module.add_global(bytes.get_type(), None, NAME);
         global.set_initializer(&bytes);
         global.set_constant(true);

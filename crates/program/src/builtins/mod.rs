@@ -33,6 +33,34 @@ pub struct Builtin {
     pub allocates: bool,
 }
 
+impl Builtin {
+    /// All that its code depends on.
+    pub fn shape(&self) -> Shape {
+        Shape { lowering: self.lowering, args: self.args, result: self.result }
+    }
+}
+
+/// A lowering at certain types, which several built-ins may share.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[expect(missing_docs, reason = "as in a built-in")]
+pub struct Shape {
+    pub lowering: Lowering,
+    pub args: &'static [Type],
+    pub result: Type,
+}
+
+impl Shape {
+    /// Whether it has two operands of one word each.
+    pub fn is_binary(self) -> bool {
+        self.args.len() == 2 && Type::words_of(self.args) == 2
+    }
+
+    /// Whether it gives a Boolean, from its operands' bits alone.
+    pub fn is_condition(self) -> bool {
+        self.result == Type::Bool && self.lowering.accepts_any_bits()
+    }
+}
+
 /// What a call must satisfy for the lowering to be exact.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Needs {
@@ -73,7 +101,7 @@ impl Hash for Builtin {
 }
 
 /// An operation on two numbers.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[expect(missing_docs, reason = "the names say it")]
 pub enum Arithmetic {
     Add,
@@ -84,7 +112,7 @@ pub enum Arithmetic {
 }
 
 /// An operation on the bits of two integers.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[expect(missing_docs, reason = "the names say it")]
 pub enum Bitwise {
     And,
@@ -93,7 +121,7 @@ pub enum Bitwise {
 }
 
 /// How a built-in is computed. Operands of different widths are first widened to the wider.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Lowering {
     /// Compares signed integers.
     CompareSigned(Comparison),

@@ -9,7 +9,7 @@ use clap::builder::BoolishValueParser;
 use nix::unistd::syncfs;
 use postgres::Client;
 use xtask::dataset::{Dataset, Variant};
-use xtask::settings::{EAGER, JIT_OFF, RECOMMENDED, Settings};
+use xtask::settings::{BASELINE, EAGER, JIT_OFF, RECOMMENDED, Settings};
 use xtask::{Cluster, Installation, progress, sql};
 
 const COMMON: Settings = &[("shared_buffers", "3GB"), ("work_mem", "256MB"), ("autovacuum", "off")];
@@ -70,13 +70,15 @@ pub enum Provider {
     Ours,
     /// This provider, made to compile just what the built-in one does, and when.
     OursLikeBuiltIn,
+    /// This provider, with stencils alone.
+    OursBaseline,
     /// Another provider, at the default settings.
     Other(String),
 }
 
 impl Provider {
     fn is_ours(&self) -> bool {
-        matches!(self, Self::Ours | Self::OursLikeBuiltIn)
+        !matches!(self, Self::Off | Self::Other(_))
     }
 
     fn settings(&self) -> Vec<(&str, &str)> {
@@ -84,6 +86,7 @@ impl Provider {
             Self::Off => JIT_OFF.into(),
             Self::Ours => RECOMMENDED.into(),
             Self::OursLikeBuiltIn => [RECOMMENDED, EAGER, &[("jit_above_cost", "100000")]].concat(),
+            Self::OursBaseline => [RECOMMENDED, BASELINE].concat(),
             Self::Other(name) => vec![("jit_provider", name)],
         }
     }
@@ -94,6 +97,7 @@ impl fmt::Display for Provider {
         f.write_str(match self {
             Self::Off => "jit = off",
             Self::Ours | Self::OursLikeBuiltIn => "jit_provider",
+            Self::OursBaseline => "stencils",
             Self::Other(name) => name,
         })
     }

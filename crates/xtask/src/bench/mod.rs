@@ -3,6 +3,7 @@
 //! Taking turns spreads a shared machine's changes of mood over all of them, so the ratios are
 //! worth more than the times. Reports go to standard output, as Markdown.
 
+mod baseline;
 mod cached;
 mod cancel;
 mod compile;
@@ -59,6 +60,8 @@ enum Suite {
     Text,
     /// Queries of a few milliseconds
     Short,
+    /// The short queries and int_filter, with stencils alone and nothing cached
+    Baseline,
     /// JIT time and execution time over TPC-H, compiling eagerly
     Compile,
     /// The same with every query inlined and optimised
@@ -107,6 +110,7 @@ impl Bench<'_> {
             Suite::Short => on_scans("short"),
             Suite::Compile => compile::run(self, tpch_queries, compile::Thresholds::Default),
             Suite::Optimize => compile::run(self, tpch_queries, compile::Thresholds::Zero),
+            Suite::Baseline => baseline::run(self),
             Suite::Slow => slow::run(self),
             Suite::Pgbench => pgbench::run(self),
             Suite::Cached => cached::run(self),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use xshell::cmd;
 use xtask::{debian, files, progress, toolchain};
 
-const C_DIRECTORIES: [&str; 2] = ["bitcode", "tests/extension"];
+const C_DIRECTORIES: [&str; 3] = ["bitcode", "src/pg", "tests/extension"];
 const STRICT_CLIPPY: [&str; 4] = ["--all-targets", "--", "--deny", "warnings"];
 
 pub fn run(pg_config: Option<&Path>) -> Result<()> {

@@ -6,7 +6,7 @@ mod integer;
 
 use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
-use jit_program::builtins::{Arithmetic, Builtin, Lowering};
+use jit_program::builtins::{Arithmetic, Lowering, Shape};
 use jit_program::{Comparison, Helper, Type, UNCOVERED};
 
 use super::ir::{Int, Ir};
@@ -36,12 +36,12 @@ impl<'ctx> Fast<'_, 'ctx> {
 /// A decimal, among the arguments or as the result, is its words.
 pub(super) fn lower<'ctx>(
     ir: &Ir<'_, 'ctx>,
-    builtin: &Builtin,
+    shape: Shape,
     args: &[Int<'ctx>],
     failed: Option<BasicBlock<'ctx>>,
 ) -> Vec<Int<'ctx>> {
     let fast = Fast { ir, failed };
-    let result = match builtin.lowering {
+    let result = match shape.lowering {
         Lowering::CompareSigned(how) => fast.compare_integers(signed(how), args[0], args[1]),
         Lowering::CompareUnsigned(how) => fast.compare_integers(unsigned(how), args[0], args[1]),
         Lowering::CompareFloats(how) => fast.compare_floats(how, args[0], args[1]),
@@ -52,8 +52,8 @@ pub(super) fn lower<'ctx>(
         Lowering::AbsInteger => fast.abs_integer(args[0]),
         Lowering::NegateFloat => fast.negate_float(args[0]),
         Lowering::AbsFloat => fast.abs_float(args[0]),
-        Lowering::Widen => fast.widen(args[0], builtin.args[0], builtin.result),
-        Lowering::Narrow => fast.narrow(args[0], builtin.args[0], builtin.result),
+        Lowering::Widen => fast.widen(args[0], shape.args[0], shape.result),
+        Lowering::Narrow => fast.narrow(args[0], shape.args[0], shape.result),
         Lowering::Increment => fast.integer(Arithmetic::Add, args[0], ir.word(1)),
         Lowering::PickInteger(how) => {
             ir.select(fast.compare_integers(signed(how), args[0], args[1]), args[0], args[1])
@@ -65,7 +65,7 @@ pub(super) fn lower<'ctx>(
             return fast
                 .helper(helper, args)
                 .into_iter()
-                .map(|word| ir.convert(word, builtin.result))
+                .map(|word| ir.convert(word, shape.result))
                 .collect();
         }
         Lowering::Test(helper, how) => ir.is(fast.helper(helper, args)[0], signed(how), 0),

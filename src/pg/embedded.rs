@@ -1,0 +1,35 @@
+//! What the build has made from the server's headers. See `build/`.
+
+use enum_map::EnumMap;
+use jit_program::{Abi, Position};
+use jit_stencil::Filling::*;
+use jit_stencil::{Library, Patch, Refusal, Sequence, Template};
+
+use super::raw::address;
+
+/// The layouts of `abi.c`.
+pub static ABI: Abi = include!(concat!(env!("OUT_DIR"), "/abi.rs"));
+
+/// The helpers of `bitcode/`, for optimised code to inline.
+pub static BITCODE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/embedded.bc"));
+
+/// The same for other code to call: each symbol of `jit_program::Helper`, with its address.
+pub fn helpers() -> Vec<(&'static str, usize)> {
+    include!(concat!(env!("OUT_DIR"), "/helpers.rs"))
+}
+
+/// Copies and patches this build's stencils.
+pub fn stitch(sequence: &Sequence) -> Result<Vec<u8>, Refusal> {
+    include!(concat!(env!("OUT_DIR"), "/stencils.rs")).stitch(sequence)
+}
+
+/// The decimal for a numeric literal.
+pub fn open_decimal(datum: usize) -> [usize; 3] {
+    unsafe extern "C" {
+        fn jit_decimal_open(datum: usize, is_null: usize, out: &mut [usize; 3]);
+    }
+    let mut words = [0; 3];
+    // SAFETY: the builder asks only for a literal that a numeric function takes or may take.
+    unsafe { jit_decimal_open(datum, 0, &mut words) };
+    words
+}
