@@ -17,11 +17,11 @@ pub fn generate(shell: &Shell, abi: &Abi, helpers: &[u8]) -> Result<()> {
         shell.write_file("stencils.o", &object)?;
         extracted = Extracted::new(&object)?;
     }
-    let Extracted { templates, code, patches, data, symbols } = extracted;
+    let Extracted { templates, index, code, patches, data, symbols } = extracted;
     shell.write_file("stencils.bin", code)?;
     let symbols: String = symbols.iter().map(|name| format!("address!({name}),")).collect();
     let library = format!(
-        "Library {{ templates: &{templates:?}, code: include_bytes!(\"stencils.bin\"), \
+        "Library {{ templates: &{templates:?}, index: &{index:?}, code: include_bytes!(\"stencils.bin\"), \
          patches: &{patches:?}, data: &{data:?}, symbols: &[{symbols}] }}"
     );
     Ok(shell.write_file("stencils.rs", library)?)

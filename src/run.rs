@@ -125,6 +125,11 @@ impl Run {
         (key, &self.programs[&key].program, self.programs[&key].options)
     }
 
+    /// The heat that this run has given the expression's Program.
+    pub fn calls(&self, expression: Decoded) -> u64 {
+        self.programs[&self.expressions[expression.0].0].calls
+    }
+
     /// Has the expression compiled along with whichever is first demanded.
     pub fn add_to_batch(&mut self, expression: Decoded) {
         self.batch.push(self.expressions[expression.0].0);

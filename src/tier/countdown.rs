@@ -92,8 +92,11 @@ impl Countdown {
     pub(super) fn restart(&mut self) -> Next {
         let in_baseline =
             self.policy.baseline_period().filter(|_| self.stencils == Stencils::Running);
-        self.period = in_baseline.unwrap_or(policy::CHECKPOINT_PERIOD);
-        self.left = self.period;
+        self.postpone(in_baseline.unwrap_or(policy::CHECKPOINT_PERIOD))
+    }
+
+    pub(super) fn postpone(&mut self, calls: i32) -> Next {
+        (self.left, self.period) = (calls, calls);
         self.has_reported = true;
         Next::Count
     }
@@ -124,7 +127,9 @@ impl Countdown {
                 self.try_stencils(run, decoded).unwrap_or_else(|| run.demand(decoded))
             }
             Policy::Adaptive => match run.heat(decoded, calls, policy::is_hot) {
-                Progress::Pending => self.try_stencils(run, decoded).unwrap_or(Progress::Pending),
+                Progress::Pending if run.calls(decoded) >= policy::WARM => {
+                    self.try_stencils(run, decoded).unwrap_or(Progress::Pending)
+                }
                 progress => progress,
             },
         };

@@ -247,7 +247,8 @@ impl Expression {
     }
 
     fn advance(&mut self, context: &mut Context<Run>) -> Result<Next, Fallback> {
-        if let Role::Unknown = self.role {
+        let is_first = matches!(self.role, Role::Unknown);
+        if is_first {
             self.role = Role::Alone;
             if let Some(driver) = scans::adopt(context.payload(), self.expr, self.countdown.policy)
             {
@@ -266,6 +267,11 @@ impl Expression {
         let is_adaptive = self.countdown.policy == Policy::Adaptive;
         if is_adaptive && self.expr.may_join_scan() && context.payload().awaits_scan() {
             return Ok(self.countdown.restart());
+        }
+        // The loop below leaves only each group's first row to these transitions.
+        let is_baseline = self.countdown.policy == Policy::Baseline;
+        if is_first && is_baseline && scans::feed(self.expr) {
+            return Ok(self.countdown.postpone(policy::FEW_GROUPS));
         }
         self.decode(context)?;
         self.countdown.seek(context, 1, self.countdown.policy != Policy::Eager)

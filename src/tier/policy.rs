@@ -18,6 +18,10 @@ pub const CHECKPOINT_PERIOD: i32 = 2048;
 /// One in so many interpreted calls has its expression decoded however young that is, so that
 /// executions too short to reach a checkpoint still add up. A prime keeps it out of step with loops.
 pub const SAMPLE_PERIOD: i32 = 16_381;
+/// Stencils for a typical expression take about 50 µs, and save some 25 ns a call.
+pub const WARM: u64 = 2048;
+/// In baseline mode, the transitions above a compiled scan wait for so many calls.
+pub const FEW_GROUPS: i32 = 32;
 /// By now a Program's queries have run about as long as compiling it takes.
 const HOT: u64 = 100_000;
 /// A parallel worker's compilation ends with its query, so it leaves short ones to the leader.

@@ -28,6 +28,11 @@ pub fn served_by(expr: Expr) -> impl Iterator<Item = SeqScan> {
     below.into_iter().map(|(scan, _)| scan).chain(expr.scan())
 }
 
+/// Whether this is an aggregation with scans below it whose loops could take it in.
+pub(super) fn feed(expr: Expr) -> bool {
+    is_wanted(expr) && expr.aggregation().is_some_and(|node| !node.scans().is_empty())
+}
+
 /// Called at an expression's first checkpoint. Gives the driver if it is a scan's qual.
 pub(super) fn adopt(run: &mut Run, expr: Expr, policy: Policy) -> Option<*mut Driver> {
     is_wanted(expr).then_some(())?;

@@ -150,6 +150,6 @@ fn lists_and_numerics_match_the_interpreter(mode: Mode) -> Result<()> {
         )?
         .unwrap();
     }
-    assert_eq!(sql::fallbacks(&mut client)?, [""; 0]);
+    assert!(sql::fallbacks(&mut client)?.iter().all(|reason| reason == "no_gain"));
     cluster.stop()
 }

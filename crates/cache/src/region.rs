@@ -8,9 +8,8 @@ use std::sync::atomic::AtomicU64;
 use std::time::{Duration, SystemTime};
 use std::{alloc, slice};
 
-use siphasher::sip128::{Hasher128, SipHasher13};
-
-use crate::store::{Entry, Key, Ledger, Store, WAYS};
+use crate::Key;
+use crate::store::{Entry, Ledger, Store, WAYS};
 
 /// How many counters a region keeps for its user.
 pub const COUNTERS: usize = 32;
@@ -88,10 +87,7 @@ impl Region {
     /// The key under which this store files a value.
     pub fn key(&self, value: impl Hash) -> Key {
         // SAFETY: the secret never changes.
-        let [first, second] = unsafe { (*self.header.as_ptr()).secret };
-        let mut hasher = SipHasher13::new_with_keys(first, second);
-        value.hash(&mut hasher);
-        Key(hasher.finish128().as_u64().into())
+        Key::of(value, unsafe { (*self.header.as_ptr()).secret })
     }
 
     /// Counters that are as widely shared as the store.

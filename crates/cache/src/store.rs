@@ -1,22 +1,13 @@
 //! A set-associative table of Programs, and a ring of their objects.
 
-use std::fmt;
 use std::time::Duration;
+
+use crate::Key;
 
 /// Entries per set.
 pub(crate) const WAYS: usize = 8;
 /// After this many seconds, a claim is taken to have been lost.
 const CLAIM_SECONDS: u64 = 60;
-
-/// The keyed hash of a Program and of how it is compiled.
-#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
-pub struct Key(pub [u64; 2]);
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}{:016x}", self.0[0], self.0[1])
-    }
-}
 
 /// Who compiled an object, and how.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]

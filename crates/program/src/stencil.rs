@@ -106,30 +106,33 @@ pub enum Stencil {
 }
 
 impl Stencil {
-    /// What identifies it in a build.
+    /// What identifies it in a build. The high bits are well mixed.
+    #[inline]
     pub fn key(self) -> u64 {
+        const SEED: u64 = 0x9e37_79b9_7f4a_7c15;
         // Without a seed, leading zeros would not count. The build checks that keys differ.
-        let mut hasher = FxHasher::with_seed(0x9e37_79b9_7f4a_7c15);
+        let mut hasher = FxHasher::with_seed(SEED as usize);
         self.hash(&mut hasher);
-        hasher.finish()
+        hasher.finish().wrapping_mul(SEED)
     }
 
-    /// Whether a register has the same contents afterwards.
-    pub fn keeps(self, register: usize) -> bool {
+    /// The registers that have the same contents afterwards, as bits.
+    #[inline]
+    pub fn kept(self) -> u8 {
         use Stencil::*;
         match self {
-            Jump | Test { .. } | Spill(_) | Store(_) | Prefetch | Require | Fill { .. } => true,
-            Move { to, .. } | Reload(to) | Bound(to) | Constant(to) => register != to,
-            Load(_) | Address(_) => register != 0,
-            Index => register != 1,
-            Column { .. } => (2..=BITMAP).contains(&register),
-            Row | NextRow { .. } => false,
-            Enter { .. } | Return | Compute { .. } | Helper(_) | Invoke { .. } => false,
-            OpenTuple | OpenSlot(_) | CloseSlot(_) => false,
+            Jump | Test { .. } | Spill(_) | Store(_) | Prefetch | Require | Fill { .. } => !0,
+            Move { to, .. } | Reload(to) | Bound(to) | Constant(to) => !(1 << to),
+            Load(_) | Address(_) => !1,
+            Index => !(1 << 1),
+            Column { .. } => 1 << 2 | 1 << 3 | 1 << BITMAP,
+            Enter { .. } | Return | Compute { .. } | Helper(_) | Invoke { .. } => 0,
+            Row | NextRow { .. } | OpenTuple | OpenSlot(_) | CloseSlot(_) => 0,
         }
     }
 
     /// Whether its branch is the exception.
+    #[inline]
     pub fn rarely_branches(self) -> bool {
         !matches!(self, Self::Jump | Self::Test { .. } | Self::Compute { branch_on: Some(_), .. })
     }

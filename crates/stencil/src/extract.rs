@@ -9,6 +9,7 @@ use object::{
 };
 
 use crate::architecture::{self, Architecture, Form};
+use crate::library::INDEX_BITS;
 use crate::stitch::DATA_ALIGNMENT;
 use crate::{Filling, Library, Patch, Template};
 
@@ -28,6 +29,7 @@ impl From<object::Error> for Unsuitable {
 #[expect(missing_docs, reason = "as in a library, but that symbols are named")]
 pub struct Extracted {
     pub templates: Vec<Template>,
+    pub index: Vec<u16>,
     pub code: Vec<u8>,
     pub patches: Vec<Patch>,
     pub data: Vec<u8>,
@@ -77,13 +79,17 @@ impl Extracted {
             extracted.templates.push(Template { key, code, patches });
         }
         extracted.templates.sort_by_key(|template| template.key);
+        let first = |high: u64| {
+            extracted.templates.partition_point(|each| each.key < high << (u64::BITS - INDEX_BITS))
+        };
+        extracted.index = (0..1 << INDEX_BITS).map(|high| first(high) as u16).collect();
         Ok(extracted)
     }
 
     /// As a library, given the address of each of its symbols.
     pub fn library<'a>(&'a self, symbols: &'a [usize]) -> Library<'a> {
-        let Self { templates, code, patches, data, .. } = self;
-        Library { templates, code, patches, data, symbols }
+        let Self { templates, index, code, patches, data, .. } = self;
+        Library { templates, index, code, patches, data, symbols }
     }
 
     fn take_data(&mut self, file: &File<'_>) -> Result<HashMap<SectionIndex, usize>, Unsuitable> {

@@ -4,12 +4,17 @@ use std::ops::Range;
 
 use jit_program::stencil::Stencil;
 
+/// Enough for most look-ups to meet one template alone.
+pub(crate) const INDEX_BITS: u32 = 11;
+
 /// Machine code with holes.
 #[derive(Clone, Copy, Debug)]
 pub struct Library<'a> {
     /// In the order of their keys.
     pub templates: &'a [Template],
-    /// What the templates index.
+    /// For each value of a key's highest bits, the first template with no less.
+    pub index: &'a [u16],
+    /// What the templates refer to.
     pub code: &'a [u8],
     /// Likewise.
     pub patches: &'a [Patch],
@@ -60,8 +65,10 @@ pub enum Filling {
 
 impl<'a> Library<'a> {
     pub(crate) fn find(&self, stencil: Stencil) -> Option<(&'a [u8], &'a [Patch])> {
-        let index = self.templates.binary_search_by_key(&stencil.key(), |each| each.key).ok()?;
-        let Template { code, patches, .. } = &self.templates[index];
+        let key = stencil.key();
+        let first = self.index.get((key >> (u64::BITS - INDEX_BITS)) as usize)?;
+        let Template { code, patches, .. } =
+            self.templates[usize::from(*first)..].iter().find(|each| each.key == key)?;
         let wide = |range: &Range<u32>| range.start as usize..range.end as usize;
         Some((&self.code[wide(code)], &self.patches[wide(patches)]))
     }

@@ -1,6 +1,6 @@
 //! Executable memory, which is mapped a chunk at a time and handed out in whole pages.
 //!
-//! A page is writable only while it is filled, and then it is not executable. No two functions
+//! A page is writable while it is free, and executable while it is not. No two functions
 //! share one, so code that may be running never changes its protection.
 #![allow(unsafe_code)]
 
@@ -49,8 +49,7 @@ impl Pool {
             }
         };
         self.chunks.retain(|chunk| chunk.used.get() != 0);
-        code.protect(PROT_READ | PROT_WRITE)?;
-        // SAFETY: these parts are ours alone, large enough, and now writable.
+        // SAFETY: these parts are ours alone, large enough, and still writable.
         unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), code.start(), bytes.len()) };
         code.protect(PROT_READ | PROT_EXEC)?;
         Ok(code)
@@ -64,7 +63,9 @@ impl Chunk {
         let part = least.div_ceil(PARTS).next_multiple_of(page);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new mapping, wherever the kernel has room.
-        match unsafe { libc::mmap(ptr::null_mut(), PARTS * part, libc::PROT_NONE, flags, -1, 0) } {
+        match unsafe {
+            libc::mmap(ptr::null_mut(), PARTS * part, PROT_READ | PROT_WRITE, flags, -1, 0)
+        } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             start => Ok(Self { start: start.cast(), part, used: Cell::new(0) }),
         }
@@ -99,7 +100,7 @@ impl Code {
 
     fn protect(&self, protection: c_int) -> io::Result<()> {
         let size = self.parts.count_ones() as usize * self.chunk.part;
-        // SAFETY: these pages are ours alone, and nothing runs in them yet.
+        // SAFETY: these pages are ours alone, and nothing runs in them.
         match unsafe { libc::mprotect(self.start().cast(), size, protection) } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
@@ -109,7 +110,10 @@ impl Code {
 
 impl Drop for Code {
     fn drop(&mut self) {
-        self.chunk.used.set(self.chunk.used.get() & !self.parts);
+        // Pages that cannot be made writable again are merely lost.
+        if self.protect(PROT_READ | PROT_WRITE).is_ok() {
+            self.chunk.used.set(self.chunk.used.get() & !self.parts);
+        }
     }
 }
 

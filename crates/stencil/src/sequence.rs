@@ -40,8 +40,21 @@ pub(crate) enum Item {
 #[derive(Clone, Copy, Debug, Default)]
 struct Knowledge {
     registers: [Option<Word>; REGISTERS],
+    /// A bit for each of those that no stencil has overwritten since.
+    valid: u8,
     /// Whether only exceptions lead here.
     is_rare: bool,
+}
+
+impl Knowledge {
+    fn word(&self, register: usize) -> Option<Word> {
+        self.registers[register].filter(|_| self.valid >> register & 1 == 1)
+    }
+
+    fn set(&mut self, register: usize, word: Word) {
+        self.registers[register] = Some(word);
+        self.valid |= 1 << register;
+    }
 }
 
 /// The stencils of one Program.
@@ -91,20 +104,17 @@ impl Sequence {
         numbers: &[usize],
         taken: Option<Label>,
     ) {
-        let here = self.here();
-        for register in (0..REGISTERS).filter(|&register| !stencil.keeps(register)) {
-            here.registers[register] = None;
-        }
-        let here = *here;
+        let here = self.here.as_mut().expect("control reaches this point");
+        here.valid &= stencil.kept();
         let numbers = std::array::from_fn(|index| numbers.get(index).copied().unwrap_or(0));
         self.items.push((Item::Piece(Piece { stencil, numbers, taken }), here.is_rare));
         if let Some(label) = taken {
             let is_rare = here.is_rare || stencil.rarely_branches();
             let known =
-                self.arrivals[label.0 as usize].get_or_insert(Knowledge { is_rare, ..here });
+                self.arrivals[label.0 as usize].get_or_insert(Knowledge { is_rare, ..*here });
             known.is_rare &= is_rare;
-            for (held, other) in known.registers.iter_mut().zip(here.registers) {
-                *held = held.filter(|&word| Some(word) == other);
+            for register in 0..REGISTERS {
+                known.valid &= !(u8::from(known.word(register) != here.word(register)) << register);
             }
         }
         if matches!(stencil, Stencil::Jump | Stencil::Return) {
@@ -134,7 +144,7 @@ impl Sequence {
 
     /// Gets a word into a register, and leaves the others alone.
     pub(crate) fn load(&mut self, register: usize, word: Word) {
-        if self.here().registers[register] != Some(word) {
+        if self.here().word(register) != Some(word) {
             match (self.holder(word), word) {
                 (Some(from), _) => self.emit(Stencil::Move { to: register, from }, &[]),
                 (_, Word::Local(local)) => {
@@ -145,7 +155,7 @@ impl Sequence {
                     self.emit(Stencil::Constant(register), &[bits as usize])
                 }
             }
-            self.here().registers[register] = Some(word);
+            self.here().set(register, word);
         }
     }
 
@@ -162,13 +172,14 @@ impl Sequence {
     }
 
     fn holder(&mut self, word: Word) -> Option<usize> {
-        self.here().registers.iter().position(|&held| held == Some(word))
+        let here = self.here();
+        (0..REGISTERS).find(|&register| here.word(register) == Some(word))
     }
 
     /// Names what a register holds.
     pub(crate) fn assign(&mut self, local: Local, register: usize) {
         self.emit(Stencil::Spill(register), &[local.0 as usize]);
-        self.here().registers[register] = Some(Word::Local(local));
+        self.here().set(register, Word::Local(local));
     }
 
     /// Likewise, with a new name.

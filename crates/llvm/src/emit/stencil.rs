@@ -78,7 +78,8 @@ pub(crate) fn stencil<'ctx>(
 
     let unknown = ir.ty(Type::Word).get_poison();
     let given = std::array::from_fn(|register| params[4 + register]);
-    let registers = std::array::from_fn(|n| if stencil.keeps(n) { given[n] } else { unknown });
+    let registers =
+        std::array::from_fn(|n| if stencil.kept() >> n & 1 == 1 { given[n] } else { unknown });
     let kept = State {
         frame: params[0],
         bindings: params[1],

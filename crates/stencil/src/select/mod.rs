@@ -91,10 +91,11 @@ impl Selector<'_> {
 
     /// With each decimal as its words.
     fn words(&self, values: impl IntoIterator<Item = Value>) -> Vec<Word> {
-        values
-            .into_iter()
-            .flat_map(|value| self.parts(value).into_iter().take(value.ty().words()))
-            .collect()
+        let mut words = Vec::with_capacity(REGISTERS);
+        for value in values {
+            words.extend_from_slice(&self.parts(value)[..value.ty().words()]);
+        }
+        words
     }
 
     /// Takes a result from the first registers.
