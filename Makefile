@@ -1,6 +1,6 @@
 # The work is done by crates/xtask, which reads variables such as PG_CONFIG from the environment
 # that make exports them to. `cargo xtask help TARGET` lists them.
-TARGETS = demo test lint install uninstall bench serve
+TARGETS = demo test test-assert fuzz mutants lint install uninstall bench serve
 
 .PHONY: help $(TARGETS)
 help $(TARGETS):

@@ -34,9 +34,14 @@ in_place(Datum datum, Bytes *bytes)
 INLINE uint64
 last_bytes(const char *end, size_t count)
 {
-    uint64 word;
+    uint64 word = 0;
 
+#ifdef USE_VALGRIND
+    /* Such a server marks the headers of chunks as out of bounds. */
+    memcpy((char *) (&word + 1) - count, end - count, count);
+#else
     memcpy(&word, end - sizeof word, sizeof word);
+#endif
     return word & ~(~UINT64CONST(0) >> 4 * count >> 4 * count);
 }
 

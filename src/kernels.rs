@@ -12,6 +12,7 @@ use jit_program::UNCOVERED;
 use jit_program::builtins::{Case, Syntax};
 
 use crate::pg::text::{self, Collation};
+use crate::reserve;
 
 /// About how many of PostgreSQL's matches it takes to pay for building an automaton, or for
 /// anything at all where the operand may change again.
@@ -19,6 +20,8 @@ const COSTLY_REPEATS: usize = 200;
 const VARYING_REPEATS: usize = 8;
 /// PostgreSQL looks a value up about as fast as we take in this many bytes of an array.
 const ARRAY_BYTES_PER_CALL: usize = 64;
+/// More than building a list takes, per byte of its array.
+const LIST_BYTES_PER_BYTE: usize = 48;
 
 pub struct PatternKernel {
     pub syntax: Syntax,
@@ -92,6 +95,7 @@ impl PatternKernel {
         };
         self.memo.get(pattern, repeats, || {
             (case == Case::Sensitive || collation.folds_ascii(syntax)).then_some(())?;
+            reserve::admit(0).ok()?;
             Pattern::new(pattern, syntax, case, text::encoding())
         })
     }
@@ -121,7 +125,10 @@ impl ListKernel {
         let repeats = array.len() / ARRAY_BYTES_PER_CALL
             + if self.memo.is_fixed() { 0 } else { VARYING_REPEATS };
         let element = self.element;
-        self.memo.get(array, repeats, || without_panic(|| List::new(element, array)))
+        self.memo.get(array, repeats, || {
+            reserve::admit(LIST_BYTES_PER_BYTE * array.len()).ok()?;
+            without_panic(|| List::new(element, array))
+        })
     }
 }
 

@@ -6,6 +6,7 @@ mod kernels;
 mod pg;
 mod provider;
 mod release;
+mod reserve;
 mod run;
 mod scan;
 mod settings;

@@ -15,6 +15,7 @@ use crate::pg::{embedded, server};
 use crate::scan::Scans;
 use crate::stats::{Counter, Fallback};
 use crate::worker::{self, Job, Urgency};
+use crate::{reserve, settings};
 
 /// The largest [`Program::size`] that is optimised, which then takes about a second.
 const LARGEST_OPTIMIZED: usize = 8_000;
@@ -22,6 +23,9 @@ const LARGEST_OPTIMIZED: usize = 8_000;
 const LARGEST: usize = 120_000;
 /// A batch is split into objects of about this size, so that a cancelled one soon ends.
 const OBJECT_SIZE: usize = 8_000;
+
+/// More than stitching takes per unit of size.
+const STITCHING_BYTES: usize = 1 << 10;
 
 /// An index into a run's expressions.
 #[derive(Clone, Copy, Debug)]
@@ -89,6 +93,7 @@ impl Run {
         options: Options,
         decode: impl FnOnce() -> Result<(Program, Bound), Fallback>,
     ) -> Result<Decoded, Fallback> {
+        assert!(!settings::wants_decoder_panic(), "as jit_provider.fault asks");
         let started = Instant::now();
         let decoded =
             decode().and_then(|(program, bindings)| self.insert(program, bindings, options));
@@ -337,6 +342,7 @@ impl Run {
 
 fn stitch(key: Key, program: &Program) -> Result<linked::Pin, Fallback> {
     let started = Instant::now();
+    reserve::admit(program.size() * STITCHING_BYTES)?;
     let code = embedded::stitch(&jit_stencil::select(program, &embedded::ABI)?)?;
     let pin = linked::install(Id::Stencils(key), &code).or(Err(Fallback::LinkError))?;
     Counter::BaselineCompilations.add(1);

@@ -16,6 +16,20 @@ pub enum Mode {
     Baseline,
 }
 
+/// What is to go wrong.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, PostgresGucEnum)]
+enum Fault {
+    #[name = c"none"]
+    None,
+    #[name = c"decoder_panic"]
+    DecoderPanic,
+    #[name = c"compiler_panic"]
+    CompilerPanic,
+    #[name = c"compiler_fatal_error"]
+    CompilerFatalError,
+}
+
+static FAULT: GucSetting<Fault> = GucSetting::<Fault>::new(Fault::None);
 static MODE: GucSetting<Mode> = GucSetting::<Mode>::new(Mode::Adaptive);
 static CACHE_KILOBYTES: GucSetting<i32> = GucSetting::<i32>::new(8 * 1024);
 static COMPILE_SCANS: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -59,6 +73,14 @@ pub fn define(preloading: bool) {
         GucContext::Suset,
         GucFlags::default(),
     );
+    GucRegistry::define_enum_guc(
+        c"jit_provider.fault",
+        c"Makes each decoding or compilation fail in the given way.",
+        c"For testing that queries survive it.",
+        &FAULT,
+        GucContext::Suset,
+        GucFlags::NO_SHOW_ALL,
+    );
     crate::pg::server::reserve_prefix(c"jit_provider");
 }
 
@@ -77,4 +99,16 @@ pub fn cache_size() -> usize {
 
 pub fn switch_after() -> Option<u32> {
     SWITCH_AFTER.get().try_into().ok()
+}
+
+pub fn wants_decoder_panic() -> bool {
+    FAULT.get() == Fault::DecoderPanic
+}
+
+pub fn compiler_fault() -> Option<jit_llvm::Fault> {
+    match FAULT.get() {
+        Fault::CompilerPanic => Some(jit_llvm::Fault::Panic),
+        Fault::CompilerFatalError => Some(jit_llvm::Fault::FatalError),
+        Fault::None | Fault::DecoderPanic => None,
+    }
 }

@@ -50,6 +50,8 @@ pub enum Fallback {
     LinkError,
     /// We panicked on the query's own thread.
     Panic,
+    /// There was no memory for it.
+    OutOfMemory,
     /// Stencils would be no faster than the interpreter.
     NoGain,
     /// There are none for this processor.

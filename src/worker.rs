@@ -17,9 +17,9 @@ use jit_cache::{Key, Origin};
 use jit_llvm::{Compiler, Error, Function, Object, Options, Request};
 use jit_program::Program;
 
-use crate::cache;
 use crate::pg::{embedded, server};
 use crate::stats::{Counter, Fallback};
+use crate::{cache, settings};
 
 /// LLVM recurses on the size of its input. Only the pages that it touches cost memory.
 const STACK_BYTES: usize = 64 << 20;
@@ -27,8 +27,6 @@ const STACK_BYTES: usize = 64 << 20;
 const BACKGROUND_NICENESS: c_int = 10;
 /// Hot Programs beyond this many wait for their next checkpoint.
 const LONGEST_BACKGROUND_QUEUE: usize = 32;
-/// Each abort leaks what LLVM had allocated, so a backend does not go on for ever.
-const MOST_ABORTS: u32 = 8;
 
 /// The backend's own thread is the first to use it, and so the one that reads the server's paths.
 pub static COMPILER: LazyLock<Compiler> = LazyLock::new(|| {
@@ -86,31 +84,31 @@ impl Job {
             .map(|(key, program)| Function { name: cache::symbol(id, key), program });
         let dump = server::dumps_bitcode()
             .then(|| format!("{}.{}", std::process::id(), DUMPS.fetch_add(1, Relaxed)));
-        let request = Request { functions: functions.collect(), options, dump, listing };
+        let fault = settings::compiler_fault();
+        let request = Request { functions: functions.collect(), options, dump, listing, fault };
         HAS_CLAIMED.fetch_or(urgency == Urgency::Background, Relaxed);
         let queue = if urgency == Urgency::Awaited { &FOREGROUND } else { &BACKGROUND };
-        queue.push(Arc::clone(&job), request);
+        if jit_llvm::loss().is_none() {
+            queue.push(Arc::clone(&job), request);
+        }
         job
     }
 
     /// The object or the reason that there is none, once the job is over.
     pub fn outcome(&self) -> Option<&Result<Object, (Fallback, String)>> {
+        // The thread that was to do it may be asleep for good, or wait for one that is.
+        if let Some(error) = jit_llvm::loss() {
+            self.outcome.get_or_init(|| Err(failure(error.clone())));
+        }
         self.outcome.get()
     }
 
-    fn run(&self, request: &Request) {
-        static ABORTS: AtomicU32 = AtomicU32::new(0);
-        let compiled = match ABORTS.load(Relaxed) {
-            MOST_ABORTS.. => Err(Error::Aborted("the compiler has failed too often".into())),
-            _ => COMPILER.compile(request),
-        };
-        self.finish(compiled.map_err(|error| match error {
-            Error::Refused(reason) => (Fallback::CompileError, reason),
-            Error::Aborted(reason) => {
-                ABORTS.fetch_add(1, Relaxed);
-                (Fallback::CompilerAborted, reason)
-            }
-        }));
+    fn run(self: Arc<Self>, request: &Request) {
+        let job = Arc::clone(&self);
+        jit_llvm::set_last_words(Some(Box::new(move |error| job.finish(Err(failure(error))))));
+        let compiled = COMPILER.compile(request);
+        jit_llvm::set_last_words(None);
+        self.finish(compiled.map_err(failure));
     }
 
     fn finish(&self, outcome: Result<Object, (Fallback, String)>) {
@@ -133,8 +131,8 @@ impl Job {
                 object.timings.total(),
                 self.origin,
             ),
-            // That says nothing about the Program, and the claim on it will run out.
-            Err(Fallback::NoThread) => {}
+            // These say nothing about the Program, and the claim on it will run out.
+            Err(Fallback::NoThread | Fallback::OutOfMemory) => {}
             Err(_) => self.keys.iter().for_each(|&key| store.fail(key)),
         });
         if let Ok(Object { timings, calls, .. }) = outcome {
@@ -147,13 +145,22 @@ impl Job {
     }
 }
 
+fn failure(error: Error) -> (Fallback, String) {
+    let reason = match error {
+        Error::Refused(_) => Fallback::CompileError,
+        Error::Aborted(_) => Fallback::CompilerAborted,
+        Error::OutOfMemory => Fallback::OutOfMemory,
+    };
+    (reason, error.to_string())
+}
+
 /// Sleeps until an awaited job ends, but no longer than a cancel should have to wait.
 pub fn wait() {
     thread::park_timeout(Duration::from_millis(5));
 }
 
 pub fn has_room_in_background() -> bool {
-    BACKGROUND.state().waiting.len() < LONGEST_BACKGROUND_QUEUE
+    jit_llvm::loss().is_none() && BACKGROUND.state().waiting.len() < LONGEST_BACKGROUND_QUEUE
 }
 
 /// Lets other backends compile what this one will not get to.
@@ -199,7 +206,7 @@ impl Queue {
         while let Some((job, request)) = self.next() {
             // The query that waited for it has been cancelled.
             let abandoned = urgency == Urgency::Awaited && Arc::strong_count(&job) == 1;
-            if !abandoned {
+            if !abandoned && jit_llvm::loss().is_none() {
                 job.run(&request);
             }
         }

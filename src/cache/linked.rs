@@ -71,7 +71,8 @@ pub fn link(id: Id, object: &[u8], waited: bool) -> Result<Pin, Error> {
         return Ok(pin);
     }
     let (symbols, listeners) = (embedded::helpers(), server::listeners());
-    let needs_orc = waited || listeners.debugger || listeners.profiler;
+    let needs_orc =
+        (waited || listeners.debugger || listeners.profiler) && jit_llvm::loss().is_none();
     keep(id, |objects| match (!needs_orc).then(|| Mapped::new(object, &symbols)).flatten() {
         Some(mapped) => Ok(Loaded::Mapped(mapped)),
         None => {

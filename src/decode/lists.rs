@@ -80,6 +80,8 @@ impl Decoder<'_> {
     pub(super) fn choose_arm(&mut self, first: Target) -> Option<()> {
         let steps = &self.current().steps;
         let (call, _) = self.arm(first, first)?;
+        let builtin = self.native(call)?;
+        let (element, _) = equality(builtin).filter(|(_, how)| *how == Comparison::Eq)?;
         let arms =
             std::iter::successors(self.arm(first, first), |(_, arm)| self.arm(first, arm.next));
         let arms: Vec<Arm> = arms
@@ -87,8 +89,6 @@ impl Decoder<'_> {
             .map(|(_, arm)| arm)
             .collect();
         (arms.len() >= FEWEST_ARMS).then_some(())?;
-        let builtin = self.native(call)?;
-        let (element, _) = equality(builtin).filter(|(_, how)| *how == Comparison::Eq)?;
         let keys: Vec<_> = arms
             .iter()
             .map(|arm| kernels::literal_key(element, arm.literal))

@@ -11,8 +11,8 @@
 #define POSITION(name, offset, size, stride) const uint64 abi_##name[] = {offset, size, stride}
 
 /* A member of each element of an array that starts at this offset. */
-#define MEMBER_FROM(name, start, type, member) \
-	POSITION(name, (start) + offsetof(type, member), sizeof(((type *) 0)->member), sizeof(type))
+#define MEMBER_FROM(name, start, type, member)                                                     \
+    POSITION(name, (start) + offsetof(type, member), sizeof(((type *) 0)->member), sizeof(type))
 #define MEMBER(name, type, member) MEMBER_FROM(name, 0, type, member)
 #define ELEMENT(name, start, type) POSITION(name, start, sizeof(type), sizeof(type))
 

@@ -23,10 +23,12 @@ use crate::pg::{raw, server};
 use crate::run::{Compiled, Decoded, Run};
 use crate::scan::{self, Driver};
 use crate::stats::Fallback;
-use crate::worker;
+use crate::{reserve, worker};
 
 /// Decoding is not even begun for an expression that is sure to be too large.
 const MOST_STEPS: usize = 40_000;
+/// More than decoding takes per step.
+const DECODING_BYTES: usize = 4 << 10;
 
 /// Code of the baseline tier is handed its bindings, which leaves `evalfunc_private` to us.
 type Stitched =
@@ -70,6 +72,11 @@ pub unsafe fn watch(expr: Expr, policy: Policy) {
     // goes with the memory of its ExprState.
     unsafe {
         let mut context = Context::<Run>::of(expr.executor());
+        if expr.aggregation().is_some()
+            && let Err(reason) = reserve::admit(0)
+        {
+            return reason.count();
+        }
         note_aggregation(expr, || context.payload());
         let expression = raw::palloc(size_of::<Expression>()).cast::<Expression>();
         let (current, countdown) = (expr.interpreter(), Countdown::new(policy));
@@ -103,6 +110,7 @@ pub fn note_aggregation<'a>(expr: Expr, run: impl FnOnce() -> &'a mut Run) {
 /// Decodes an expression into its run.
 pub fn add(run: &mut Run, expr: Expr, options: Options) -> Result<Decoded, Fallback> {
     (expr.step_count() <= MOST_STEPS).then_some(()).ok_or(Fallback::TooLarge)?;
+    reserve::admit(expr.step_count() * DECODING_BYTES)?;
     let features = Features { deform: expr.may_deform(), symbols: options.inline };
     run.add(options, || Ok(decode(&expr.steps().ok_or(Fallback::UnknownStep)?, features)))
 }
@@ -219,6 +227,7 @@ unsafe fn guarded<T>(
     executor: *mut EState,
     work: impl FnOnce(&mut Context<Run>) -> Result<T, Fallback>,
 ) -> Result<T, Fallback> {
+    reserve::admit(0)?;
     // SAFETY: the executor is live, and `watch` has made its context.
     let mut context = unsafe { Context::<Run>::of(executor) };
     let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut context)));

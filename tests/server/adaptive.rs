@@ -84,7 +84,7 @@ fn partitions_add_up_and_share_one_function() -> Result<()> {
 fn code_that_outlives_its_query_serves_other_backends_with_other_literals() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
     let mut idle = cluster.connect()?;
-    idle.batch_execute("SELECT * FROM big WHERE a * 2 = 202000 LIMIT 1")?;
+    idle.batch_execute("SELECT * FROM big WHERE a * 2 = 240000 LIMIT 1")?;
     idle.batch_execute("SELECT * FROM big WHERE a * 2 = 4000 LIMIT 1")?;
     has_compiled(&mut client)?;
     let query = "SELECT * FROM big WHERE a * 3 = 300";

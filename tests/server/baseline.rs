@@ -5,7 +5,7 @@ use itertools::Itertools;
 use postgres::Client;
 use xtask::{Cluster, files, sql};
 
-use crate::support::{Mode, connect, eventually, same_as_interpreter, stat};
+use crate::support::{Mode, connect, eventually, pid, same_as_interpreter, stat};
 
 fn start(mode: Mode) -> Result<(Cluster, Client)> {
     let cluster = mode.cluster().set("max_parallel_workers_per_gather", "0").start()?;
@@ -19,8 +19,7 @@ fn start(mode: Mode) -> Result<(Cluster, Client)> {
 
 /// The permissions of each anonymous mapping that is executable.
 fn code_mappings(client: &mut Client) -> Result<Vec<String>> {
-    let pid = sql::with_jit(client, false, |client| sql::value(client, "SELECT pg_backend_pid()"))?;
-    let maps = files::read(format!("/proc/{pid}/maps"))?;
+    let maps = files::read(format!("/proc/{}/maps", pid(client)?))?;
     let anonymous = maps.lines().filter_map(|line| line.split_whitespace().collect_tuple());
     Ok(anonymous
         .map(|(_, mode, _, _, _)| mode.to_owned())

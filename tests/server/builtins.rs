@@ -39,7 +39,7 @@ fn every_row_matches_the_interpreter(mode: Mode) -> Result<()> {
     cluster.stop()
 }
 
-fn is_transition(row: &Builtin) -> bool {
+pub fn is_transition(row: &Builtin) -> bool {
     matches!(row.needs, Needs::Aggregate | Needs::Subtotal)
 }
 

@@ -1,7 +1,6 @@
 //! Functions come from installed bitcode where that is safe, and are called where it is not.
 
 use std::fs;
-use std::path::Path;
 
 use anyhow::Result;
 use postgres::Client;
@@ -12,12 +11,12 @@ use xtask::{Cluster, Stage, files, toolchain, work_dir};
 use crate::support::{Mode, check_no_fallbacks, connect, installation, same_as_interpreter, stat};
 
 /// Builds tests/extension with PGXS, and installs it with its bitcode.
-fn install_probe(stage: &Stage, mark: u32) -> Result<()> {
+pub fn install_probe(stage: &Stage, mark: u32) -> Result<()> {
     let shell = toolchain::shell()?;
     let build = work_dir::scratch("probe")?;
     files::copy_tree(&files::repository().join("tests/extension"), build.path())?;
     shell.change_dir(build.path());
-    let llvm = Path::new(&shell.var("LLVM_SYS_191_PREFIX")?).join("bin");
+    let llvm = toolchain::llvm(&shell)?.join("bin");
     let (pg_config, mark) = (stage.program("pg_config"), mark.to_string());
     // Not every server's own compilers are at hand. A running backend must keep the old file.
     shell.remove_path(stage.pkglibdir.join("probe.so"))?;
@@ -145,6 +144,37 @@ fn unusable_bitcode_means_a_plain_call() -> Result<()> {
                 (0, 1)
             );
             check_no_fallbacks(&mut client)?;
+        }
+        fs::write(&file, intact)?;
+    }
+    cluster.stop()
+}
+
+/// LLVM's reader would crash on some of these, and read other code from others.
+#[test]
+fn damage_anywhere_in_a_file_changes_no_result() -> Result<()> {
+    let stage = Stage::new(installation())?;
+    let (mut cluster, _) = start_with_probe(&stage)?;
+    let mut rng = fastrand::Rng::with_seed(0);
+    for file in ["probe.index.bc", "probe/probe.bc"].map(|file| stage.bitcode_dir().join(file)) {
+        let intact = fs::read(&file)?;
+        for _ in 0..100 {
+            let mut damaged = intact.clone();
+            let stretch = damaged
+                .iter_mut()
+                .skip(rng.usize(..intact.len()))
+                .take([1, 1, 4, 64][rng.usize(..4)]);
+            stretch.for_each(|byte| *byte ^= rng.u8(1..));
+            fs::write(&file, damaged)?;
+            let mut client = cluster.connect()?;
+            sql::with_jit(&mut client, false, |c| {
+                Ok(c.batch_execute("SELECT jit_provider.reset()")?)
+            })?;
+            same_as_interpreter(
+                &mut client,
+                "SELECT mark(g), nested(g) FROM generate_series(1, 3) g",
+            )?
+            .unwrap();
         }
         fs::write(&file, intact)?;
     }

@@ -12,7 +12,7 @@ use crate::adaptive::threads;
 use crate::support::{Mode, check_no_fallbacks, connect, same_as_interpreter, test_in_modes};
 
 /// A query of a shape of its own that keeps the compiler busy for a while.
-fn laborious(variant: usize, rows: usize) -> String {
+pub fn laborious(variant: usize, rows: usize) -> String {
     let sums = (0..150 + variant)
         .map(|n| format!("sum(CASE WHEN g % 20 = {n} THEN g * {n} END)"))
         .join(", ");

@@ -3,9 +3,13 @@
 mod adaptive;
 mod baseline;
 mod builtins;
+mod cache_key;
 mod cases;
+mod faults;
+mod fuzz;
 mod inlining;
 mod interruptions;
+mod limits;
 mod memory;
 mod operators;
 mod provider;

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use postgres::Client;
 use postgres::error::SqlState;
 use xtask::cluster::Builder;
-use xtask::{cases, files, sql};
+use xtask::{cases, sql};
 
-use crate::support::stat;
 use crate::support::{Mode, check_no_fallbacks, compiled, connect, installation};
+use crate::support::{memory_kb, stat};
 
 /// Small enough to be full long before memory is first measured.
 const CACHE_SIZE: &str = "1MB";
@@ -99,8 +99,5 @@ fn levels_off_in_the_leak_cases() -> Result<()> {
 
 /// The backend's resident memory, without shared buffers and mapped libraries.
 fn private_memory_kb(client: &mut Client) -> Result<i64> {
-    let pid = sql::with_jit(client, false, |client| sql::value(client, "SELECT pg_backend_pid()"))?;
-    let status = files::read(format!("/proc/{pid}/status"))?;
-    let size = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
-    Ok(size.context("the kernel does not report RssAnon")?.trim().parse()?)
+    memory_kb(client, "RssAnon")
 }

@@ -47,7 +47,9 @@ fn strings_match_the_interpreter(mode: Mode) -> Result<()> {
               CREATE TABLE regexes AS SELECT word(ARRAY[{REGEX}, {others}], 4) AS p FROM generate_series(1, 60)"
         ))?;
         for collation in ["\"default\"", "\"C\"", "root", "turkish", "blind"] {
-            check_strings(&mut client, &format!("s COLLATE {collation}"))?;
+            // PostgreSQL's own LIKE takes minutes over long strings under this one.
+            let subject = if collation == "blind" { "left(s, 6)" } else { "s" };
+            check_strings(&mut client, &format!("{subject} COLLATE {collation}"))?;
         }
         check_no_fallbacks(&mut client)?;
         cluster.stop()?;

@@ -150,6 +150,28 @@ fn code_runs_with_the_debugger_and_the_profiler_listening() -> Result<()> {
 }
 
 #[test]
+fn pg_stat_statements_and_auto_explain_see_the_same_rows_and_our_functions() -> Result<()> {
+    let builder = Mode::SwitchAfter(100)
+        .cluster()
+        .set("shared_preload_libraries", "pg_stat_statements, jit_provider, auto_explain");
+    let (mut cluster, mut client) = start(
+        builder.set("auto_explain.log_min_duration", "0").set("auto_explain.log_analyze", "on"),
+    )?;
+    client.batch_execute("CREATE EXTENSION pg_stat_statements")?;
+    same_as_interpreter(&mut client, QUERY)?.unwrap();
+    let counted = "SELECT calls = 2 AND jit_functions > 0 AND jit_emission_time > 0 FROM pg_stat_statements WHERE query LIKE 'SELECT sum(a%'";
+    assert_eq!(sql::value(&mut client, counted)?, "t");
+    let log = cluster.log()?;
+    assert!(
+        log.contains("JIT:") && log.matches("Rows Removed by Filter: 8572").count() == 2,
+        "{log}"
+    );
+    client.batch_execute(PARALLEL)?;
+    same_as_interpreter(&mut client, QUERY)?.unwrap();
+    cluster.stop()
+}
+
+#[test]
 fn an_old_snapshot_sees_nulls_in_a_column_that_is_now_not_null() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::EagerOptimized.cluster())?;
     client.batch_execute(

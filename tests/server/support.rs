@@ -11,7 +11,7 @@ use xtask::cluster::Builder;
 use xtask::settings::{BASELINE, EAGER, JIT_OFF, RECOMMENDED};
 pub use xtask::sql::stat;
 use xtask::sql::{self, Outcome};
-use xtask::{Cluster, Installation, TESTED_PG_CONFIG};
+use xtask::{Cluster, Installation, TESTED_PG_CONFIG, files};
 
 /// The installation under test, with the extension in it. All tests share it: to tamper with it,
 /// take a copy with [`xtask::Stage::new`].
@@ -108,6 +108,18 @@ pub fn compiled<T>(
     let result = action(client)?;
     ensure!(stat(client, "tier_changes")? > before, "no compiled code ran");
     Ok(result)
+}
+
+/// The backend's process.
+pub fn pid(client: &mut Client) -> Result<String> {
+    sql::with_jit(client, false, |client| sql::value(client, "SELECT pg_backend_pid()"))
+}
+
+/// One of the sizes that the kernel reports of the backend.
+pub fn memory_kb(client: &mut Client, name: &str) -> Result<i64> {
+    let status = files::read(format!("/proc/{}/status", pid(client)?))?;
+    let size = status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
+    Ok(size.with_context(|| format!("the kernel does not report {name}"))?[1..].trim().parse()?)
 }
 
 /// Waits for something that happens in the background.

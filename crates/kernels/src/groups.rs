@@ -5,6 +5,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::has_room;
+
 /// An entry holds the states' address, which is zero if it is free, the hash, and then the key.
 pub const KEY_OFFSET: usize = 2;
 /// The most words in a key.
@@ -73,10 +75,14 @@ impl Groups {
         let (capacity, bytes) = (self.mask + 1, size_of_val(&self.entries[..]));
         if self.used >= capacity.div_ceil(if bytes < SPARSE_BYTES { 8 } else { 2 }) {
             // The old entries and the new are both there while it grows.
-            let fits = 3 * bytes + self.string_bytes <= self.limit;
-            let old = self.resize(if fits { 2 * capacity } else { capacity });
-            for entry in old.chunks_exact(self.stride).filter(|entry| fits && entry[0] != 0) {
-                self.insert(entry[0], entry[1], &entry[KEY_OFFSET..]);
+            if 3 * bytes + self.string_bytes <= self.limit && has_room(2 * bytes) {
+                let old = self.resize(2 * capacity);
+                for entry in old.chunks_exact(self.stride).filter(|entry| entry[0] != 0) {
+                    self.insert(entry[0], entry[1], &entry[KEY_OFFSET..]);
+                }
+            } else {
+                self.entries.fill(0);
+                self.used = 0;
             }
         }
         let probe = self.probe;
@@ -89,6 +95,11 @@ impl Groups {
             return number;
         }
         let size = bytes.len() + STRING_OVERHEAD;
+        let doubles =
+            (self.string_bytes + size).leading_zeros() < self.string_bytes.leading_zeros();
+        if doubles && !has_room(2 * (self.string_bytes + size)) {
+            self.limit = self.string_bytes;
+        }
         if self.string_bytes + size > self.limit / 2 {
             self.forget_strings();
         }

@@ -14,3 +14,11 @@ mod regex;
 pub use lookup::{Element, Key, List, Lookup};
 pub use memo::Memo;
 pub use pattern::{Encoding, Pattern};
+
+/// Whether an allocation of this size would succeed now. Small ones are taken to.
+pub fn has_room(bytes: usize) -> bool {
+    let mut probe = Vec::<u8>::new();
+    let has_room = bytes < 1 << 19 || probe.try_reserve_exact(bytes).is_ok();
+    std::hint::black_box(probe);
+    has_room
+}

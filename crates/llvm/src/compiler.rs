@@ -12,7 +12,7 @@ use jit_program::{Abi, Op, Program};
 
 use crate::contain::{contain, quiet_context};
 use crate::inline::{self, Inlined, Installed};
-use crate::{Error, Unusable, emit, target};
+use crate::{Error, Fault, Unusable, emit, target};
 
 /// The emitter hands over SSA with little to clean up, and code generation dominates the time.
 /// `default<O3>` takes twice as long as this and gives the same code.
@@ -50,6 +50,8 @@ pub struct Request {
     pub dump: Option<String>,
     /// Also give the code as text.
     pub listing: bool,
+    /// Fail in this way instead.
+    pub fault: Option<Fault>,
 }
 
 /// How the calls of SQL functions were compiled.
@@ -152,6 +154,7 @@ impl Compiler {
         let mut clock = Instant::now();
         let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed();
 
+        request.fault.map_or(Ok(()), Fault::strike)?;
         programs().try_for_each(Program::verify).map_err(Error::refused)?;
         let machine = target::machine(optimize)?;
         let context = quiet_context();

@@ -13,6 +13,7 @@ mod stencils;
 mod target;
 
 pub use compiler::{Calls, Compiler, Function, Listing, Object, Options, Request, Timings};
+pub use contain::{Fault, abandon_for_lack_of_memory, loss, set_last_words};
 pub use inline::Unusable;
 pub use mapped::Mapped;
 pub use orc::{Linked, Linker, Listeners};
@@ -25,9 +26,12 @@ pub enum Error {
     /// LLVM or the verifier refused in an orderly way.
     #[error("{0}")]
     Refused(String),
-    /// A panic or a fatal error cut LLVM short. What it had allocated may be lost.
+    /// A panic or a fatal error cut LLVM short.
     #[error("{0}")]
     Aborted(String),
+    /// Likewise, because an allocation failed.
+    #[error("out of memory")]
+    OutOfMemory,
 }
 
 impl Error {

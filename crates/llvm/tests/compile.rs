@@ -29,6 +29,7 @@ fn compile(program: Program) -> Result<Object, Error> {
         options: Options { optimize: true, inline: true },
         dump: None,
         listing: true,
+        fault: None,
     })
 }
 

@@ -30,9 +30,15 @@ const DEFAULTS: Settings = &[
     ("default_text_search_config", "pg_catalog.english"),
 ];
 
-/// What the log says when a process has died in a way that takes the others with it.
-const SIGNS_OF_A_CRASH: [&str; 4] =
-    ["was terminated by signal", "terminating any other active server", "PANIC:", "TRAP:"];
+/// What the log says when a process has died in a way that takes the others with it, or might have.
+const SIGNS_OF_A_CRASH: [&str; 6] = [
+    "was terminated by signal",
+    "terminating any other active server",
+    "issuing SIGKILL",
+    "PANIC:",
+    "TRAP:",
+    "VALGRIND:",
+];
 
 /// How a [`Cluster`] is to be made.
 #[derive(Clone, Debug)]
@@ -219,6 +225,13 @@ impl Cluster {
     /// Like [`Self::stop`], and then starts again.
     pub fn restart(&mut self) -> Result<()> {
         self.stop()?;
+        self.launch()
+    }
+
+    /// Likewise, with an immediate shutdown.
+    pub fn restart_abruptly(&mut self) -> Result<()> {
+        self.postmaster.take().context("the server is not running")?.quit()?;
+        self.check_no_crash()?;
         self.launch()
     }
 

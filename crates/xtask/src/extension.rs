@@ -21,9 +21,13 @@ pub struct Extension {
 impl Extension {
     /// Builds the library against the headers of `server`.
     pub fn build(server: &Installation) -> Result<Self> {
+        Self::build_in(&toolchain::shell()?, server)
+    }
+
+    /// Likewise, from the source tree that a [`toolchain::shell`] has been moved to.
+    pub fn build_in(shell: &Shell, server: &Installation) -> Result<Self> {
         progress(format_args!("Building for {server}"));
-        let shell = toolchain::shell()?;
-        toolchain::cargo_for(&shell, "build", server).run()?;
+        toolchain::cargo_for(shell, "build", server).run()?;
 
         let metadata = cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?;
         let metadata: Value = serde_json::from_str(&metadata)?;

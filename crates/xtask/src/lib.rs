@@ -10,12 +10,14 @@ pub mod conda;
 pub mod dataset;
 pub mod debian;
 pub mod extension;
+pub mod extremes;
 pub mod files;
 pub mod installation;
 pub mod pg_regress;
 mod postmaster;
-mod process;
+pub mod process;
 pub mod settings;
+pub mod source_package;
 pub mod sql;
 pub mod stage;
 pub mod toolchain;
@@ -34,6 +36,9 @@ pub const TESTED_PG_CONFIG: &str = "JIT_PROVIDER_TESTED_PG_CONFIG";
 
 /// Tells the tests the `pg_config` of an older minor release, staged with the same library.
 pub const OLDER_PG_CONFIG: &str = "JIT_PROVIDER_OLDER_PG_CONFIG";
+
+/// Has servers run under valgrind, with the suppressions in the file that it names.
+pub const VALGRIND: &str = "JIT_PROVIDER_VALGRIND";
 
 /// Announces a step on standard error, which leaves standard output to the results.
 pub fn progress(step: impl std::fmt::Display) {

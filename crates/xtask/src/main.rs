@@ -28,6 +28,12 @@ enum Task {
     Demo,
     /// Run the tests, by default on every supported version
     Test(tasks::test::Options),
+    /// Run PostgreSQL's suites on an assert-enabled build, and our cases under valgrind
+    TestAssert(tasks::test_assert::Options),
+    /// Compare generated queries with jit = off
+    Fuzz(tasks::fuzz::Options),
+    /// Plant bugs, and see that the generated queries catch each
+    Mutants(tasks::mutants::Options),
     /// Check formatting and run the linters
     Lint,
     /// Build the extension and copy it into PostgreSQL's directories
@@ -60,6 +66,9 @@ fn run(Cli { pg_config, task }: Cli) -> Result<()> {
     let result = match task {
         Task::Demo => tasks::demo::run(pg_config),
         Task::Test(options) => tasks::test::run(pg_config, &options),
+        Task::Fuzz(options) => tasks::fuzz::run(pg_config, &options),
+        Task::Mutants(options) => tasks::mutants::run(pg_config, &options),
+        Task::TestAssert(options) => tasks::test_assert::run(&options),
         Task::Lint => tasks::lint::run(pg_config),
         Task::Install => tasks::install::install(pg_config),
         Task::Uninstall => tasks::install::uninstall(pg_config),

@@ -1,18 +1,18 @@
 //! The server process of a cluster.
 
 use std::fs::File;
-use std::io;
 use std::path::Path;
-use std::process::{ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::{Installation, process};
+use crate::{Installation, VALGRIND, process};
 
 /// Generous, since the machine may be busy: it only keeps a hang from lasting for ever.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -33,7 +33,9 @@ impl Postmaster {
         is_ready: impl Fn() -> bool,
     ) -> Result<Self> {
         let log = File::options().create(true).append(true).open(log)?;
-        let mut command = process::as_server_user(&server.program("postgres"));
+        let mut command = launcher(server);
+        // For extensions that connect to their own server.
+        command.env("PGHOST", data_dir);
         command.arg("-D").arg(data_dir).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
 
         // The server dies with the thread that spawns it, and may have to outlive the caller's.
@@ -56,6 +58,11 @@ impl Postmaster {
         self.end_with(Signal::SIGINT)
     }
 
+    /// An immediate shutdown, after which the server has to recover.
+    pub fn quit(&self) -> Result<()> {
+        self.end_with(Signal::SIGQUIT)
+    }
+
     fn end_with(&self, signal: Signal) -> Result<()> {
         if !self.has_exited() {
             kill(self.pid, signal)?;
@@ -70,10 +77,19 @@ impl Postmaster {
 
 impl Drop for Postmaster {
     fn drop(&mut self) {
-        if let Err(error) = self.end_with(Signal::SIGQUIT) {
+        if let Err(error) = self.quit() {
             eprintln!("process {}: {error:#}", self.pid);
         }
     }
+}
+
+fn launcher(server: &Installation) -> Command {
+    let postgres = server.program("postgres");
+    let Ok(suppressions) = env::var(VALGRIND) else { return process::as_server_user(&postgres) };
+    let mut command = process::as_server_user(Path::new("valgrind"));
+    command.args(["--quiet", "--leak-check=no", "--fair-sched=yes", "--error-markers=VALGRIND:"]);
+    command.arg(format!("--suppressions={suppressions}")).arg(postgres);
+    command
 }
 
 fn wait_until(condition: impl Fn() -> bool) -> Result<()> {

@@ -37,6 +37,11 @@ pub fn shell() -> Result<Shell> {
     Ok(shell)
 }
 
+/// Where the LLVM of such a shell is installed.
+pub fn llvm(shell: &Shell) -> Result<PathBuf> {
+    Ok(shell.var(LLVM_PREFIX)?.into())
+}
+
 /// `cargo SUBCOMMAND` on some packages. All use one profile, so that nothing is built twice.
 pub fn cargo<'a>(shell: &'a Shell, subcommand: &str, packages: &[&str]) -> Cmd<'a> {
     let packages = packages.iter().flat_map(|package| ["--package", package]);

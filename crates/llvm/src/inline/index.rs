@@ -1,15 +1,16 @@
 //! Reads what we need of a ThinLTO summary index, which LLVM's C interface cannot open.
 
 use std::collections::HashMap;
-use std::panic::catch_unwind;
 use std::path::PathBuf;
 
 use llvm_bitcode::bitcode::{Payload, Record};
 use llvm_bitcode::{BitStreamVisitor, Bitcode};
 use md5::{Digest, Md5};
 
+use crate::contain::distrust;
+
 // From llvm/Bitcode/LLVMBitCodes.h.
-const MODULE_BLOCK: u32 = 8;
+pub(super) const MODULE_BLOCK: u32 = 8;
 const IDENTIFICATION_BLOCK: u32 = 13;
 const MODULE_PATHS_BLOCK: u32 = 19;
 const SUMMARY_BLOCK: u32 = 20;
@@ -106,13 +107,12 @@ impl BitStreamVisitor for Producer {
     }
 }
 
-fn visit<V: BitStreamVisitor + Default>(bytes: &[u8]) -> Option<V> {
-    // The reader indexes by what the file says.
-    let read = catch_unwind(|| {
+pub(super) fn visit<V: BitStreamVisitor + Default>(bytes: &[u8]) -> Option<V> {
+    // The reader indexes and allocates by what the file says.
+    distrust(|| {
         let mut visitor = V::default();
         Bitcode::read(bytes, &mut visitor).ok().map(|()| visitor)
-    });
-    read.ok().flatten()
+    })
 }
 
 /// The characters that follow a record's first `skip` fields.

@@ -14,7 +14,7 @@ use jit_program::Symbol;
 
 use super::index::{self, Index};
 use super::source::Source;
-use super::{Inlined, adopt, import};
+use super::{Inlined, adopt, digest, import};
 use crate::Error;
 
 /// The most instructions that one called function may bring. It halves at each level of calls.
@@ -113,8 +113,8 @@ impl Installed {
             Some(version) if version > inkwell::support::get_llvm_version().0 => {
                 Err(Unusable::TooNew(version))
             }
-            Some(_) => Ok(bytes),
-            None => Err(Unusable::Damaged(path.display().to_string())),
+            Some(_) if digest::is_intact(&bytes) => Ok(bytes),
+            _ => Err(Unusable::Damaged(path.display().to_string())),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Brings function bodies into a module, from installed bitcode and from our own.
 
+mod digest;
 mod index;
 mod installed;
 mod reach;

@@ -7,6 +7,9 @@ use super::Selector;
 use super::operation::comparison;
 use crate::sequence::Label;
 
+/// The rest of a larger one is computed as values, which bounds the recursion here.
+const LARGEST_CONDITION: usize = 32;
+
 /// For each register, its operation if that only decides the branch at the end of its block.
 pub(super) fn fusable(program: &Program) -> Vec<Option<&Op>> {
     let mut uses = vec![0u32; program.registers as usize];
@@ -27,7 +30,10 @@ pub(super) fn fusable(program: &Program) -> Vec<Option<&Op>> {
         wanted.push(condition);
         for inst in block.insts.iter().rev() {
             let Some(result) = inst.result else { continue };
-            if uses[result.id as usize] == 1 && wanted.contains(&Value::Register(result)) {
+            if uses[result.id as usize] == 1
+                && wanted.len() < LARGEST_CONDITION
+                && wanted.contains(&Value::Register(result))
+            {
                 match &inst.op {
                     Op::Not(_) | Op::And(..) | Op::Or(..) => {
                         inst.op.for_each_operand(|value| wanted.push(value))

@@ -8,6 +8,7 @@ mod cached;
 mod cancel;
 mod compile;
 mod contender;
+mod limits;
 pub mod measure;
 mod pgbench;
 mod queries;
@@ -74,6 +75,8 @@ enum Suite {
     Cached,
     /// How soon a cancel or a timeout interrupts a long compilation
     Cancel,
+    /// JIT time of very large queries, at two sizes
+    Limits,
 }
 
 /// What the suites share.
@@ -111,6 +114,7 @@ impl Bench<'_> {
             Suite::Compile => compile::run(self, tpch_queries, compile::Thresholds::Default),
             Suite::Optimize => compile::run(self, tpch_queries, compile::Thresholds::Zero),
             Suite::Baseline => baseline::run(self),
+            Suite::Limits => limits::run(self),
             Suite::Slow => slow::run(self),
             Suite::Pgbench => pgbench::run(self),
             Suite::Cached => cached::run(self),

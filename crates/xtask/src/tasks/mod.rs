@@ -1,9 +1,12 @@
 //! The tasks other than benchmarks, and how all of them choose a server.
 
 pub mod demo;
+pub mod fuzz;
 pub mod install;
 pub mod lint;
+pub mod mutants;
 pub mod test;
+pub mod test_assert;
 
 use std::env;
 use std::path::Path;

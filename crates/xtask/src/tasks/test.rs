@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use clap::builder::FalseyValueParser;
-use xshell::Shell;
+use xshell::{Cmd, Shell};
 use xtask::settings::{EAGER, RECOMMENDED};
 use xtask::{Cluster, Extension, Installation, OLDER_PG_CONFIG, Stage, TESTED_PG_CONFIG};
 use xtask::{conda, debian, files, pg_regress, progress, toolchain, upstream_suite, work_dir};
@@ -118,12 +118,17 @@ fn server_tests(
         None
     };
     progress(format_args!("Running tests/server on {server}"));
-    toolchain::cargo(shell, "test", &["jit_tests"])
-        // They only wait for servers, and optimising them would slow down every edit.
-        .args(["--config", "profile.release.package.jit_tests.opt-level=0", "--"])
+    command(shell, server)
         .args(filter.unwrap_or_default().split_whitespace())
-        .env(TESTED_PG_CONFIG, server.program("pg_config"))
         .envs(older.as_ref().map(|older| (OLDER_PG_CONFIG, older.program("pg_config"))))
         .run()?;
     Ok(())
+}
+
+/// The tests of `tests/server` on a stage, to be followed by their harness's arguments.
+pub fn command<'a>(shell: &'a Shell, server: &Installation) -> Cmd<'a> {
+    toolchain::cargo(shell, "test", &["jit_tests"])
+        // They only wait for servers, and optimising them would slow down every edit.
+        .args(["--config", "profile.release.package.jit_tests.opt-level=0", "--"])
+        .env(TESTED_PG_CONFIG, server.program("pg_config"))
 }

@@ -1,0 +1,158 @@
+//! `make mutants`: plants bugs in a copy of the source, one at a time, for the generator to find.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use xshell::cmd;
+use xtask::{Extension, Stage, files, progress, toolchain, work_dir};
+
+use super::fuzz;
+
+/// A bug that any of us could have written.
+struct Mutant {
+    name: &'static str,
+    file: &'static str,
+    right: &'static str,
+    wrong: &'static str,
+}
+
+const MUTANTS: [Mutant; 12] = [
+    Mutant {
+        name: "nan_is_unequal",
+        file: "crates/llvm/src/emit/native/float.rs",
+        right: "ir.and(is_nan(a), is_nan(b))",
+        wrong: "ir.and(is_nan(a), ir.not(is_nan(a)))",
+    },
+    Mutant {
+        name: "unsigned_overflow",
+        file: "crates/llvm/src/emit/native/integer.rs",
+        right: "llvm.smul.with",
+        wrong: "llvm.umul.with",
+    },
+    Mutant {
+        name: "alignment_after_null",
+        file: "crates/program/src/layout.rs",
+        right: "present.min(before)",
+        wrong: "present",
+    },
+    Mutant {
+        name: "shared_frame_slot",
+        file: "crates/stencil/src/frame.rs",
+        right: "local >= lasting",
+        wrong: "local + 2 >= lasting",
+    },
+    Mutant {
+        name: "stale_register_at_join",
+        file: "crates/stencil/src/sequence.rs",
+        right: "for register in 0..REGISTERS {",
+        wrong: "for register in 1..REGISTERS {",
+    },
+    Mutant {
+        name: "null_forgotten_in_and",
+        file: "src/decode/logic.rs",
+        right: "self.b.or(earlier, input.null)",
+        wrong: "self.b.or(Value::FALSE, input.null)",
+    },
+    Mutant {
+        name: "added_column_default",
+        file: "src/decode/scan.rs",
+        right: "Op::ColumnAbsent(index)",
+        wrong: "Op::ColumnNull(index)",
+    },
+    Mutant {
+        name: "null_list_element",
+        file: "src/kernels.rs",
+        right: ".map_or(2, i64::from)",
+        wrong: ".map_or(0, i64::from)",
+    },
+    Mutant {
+        name: "scale_of_sum",
+        file: "bitcode/decimal.c",
+        right: "Max(a.scale, b.scale), 0}",
+        wrong: "a.scale, 0}",
+    },
+    Mutant {
+        name: "subtotal_uncounted",
+        file: "bitcode/aggregate.c",
+        right: "subtotal->count++;",
+        wrong: "subtotal->count += input_low != 0;",
+    },
+    Mutant {
+        name: "null_group_merged",
+        file: "bitcode/scan.c",
+        right: "earlier << 1 | is_null",
+        wrong: "earlier << 1 | (is_null & earlier)",
+    },
+    Mutant {
+        name: "long_strings_equal",
+        file: "bitcode/text.c",
+        right: "size - tail) == 0",
+        wrong: "size - tail - 1) == 0",
+    },
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Plant only the bugs whose names contain one of these
+    #[arg(long, env = "ONLY", value_delimiter = ' ')]
+    only: Vec<String>,
+    /// Give each up after so long
+    #[arg(long, env = "MINUTES", default_value = "5")]
+    minutes: u32,
+}
+
+pub fn run(pg_config: Option<&Path>, Options { only, minutes }: &Options) -> Result<()> {
+    let server = super::one_server(pg_config)?;
+    let (shell, in_copy, copy) =
+        (toolchain::shell()?, toolchain::shell()?, work_dir::scratch("mutants")?);
+    // With what has been built, and the times by which cargo judges that.
+    let (source, target) = (files::repository().join("."), copy.path());
+    cmd!(shell, "cp --archive --reflink=auto {source} {target}").run()?;
+    in_copy.change_dir(target);
+    in_copy.set_var("CARGO_TARGET_DIR", target.join("target"));
+
+    let mut missed = Vec::new();
+    for Mutant { name, file, right, wrong } in MUTANTS
+        .iter()
+        .filter(|mutant| only.is_empty() || only.iter().any(|word| mutant.name.contains(word)))
+    {
+        progress(format_args!("Planting {name}"));
+        let original = in_copy.read_file(file)?;
+        in_copy.write_file(file, original.replace(right, wrong))?;
+        let stage = Stage::with_extension(&server, &Extension::build_in(&in_copy, &server)?)?;
+        in_copy.write_file(file, original)?;
+
+        let options = fuzz::Options { minutes: *minutes, comparisons: None, seed: Some(0) };
+        let output = fuzz::command(&shell, &stage, &options)?
+            .env("SHRINK", "off")
+            .ignore_status()
+            .quiet()
+            .read_stderr()?;
+        match output
+            .lines()
+            .find_map(|line| line.strip_prefix("Error: ")?.split_once(" differs from jit = off"))
+        {
+            Some((seed, _)) => println!("{name}: caught by {seed}"),
+            None => missed.push(name),
+        }
+    }
+    ensure!(missed.is_empty(), "the generator has missed {missed:?}");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_bug_still_has_exactly_one_place() -> Result<()> {
+        for Mutant { name, file, right, .. } in MUTANTS {
+            assert_eq!(
+                files::read(files::repository().join(file))?.matches(right).count(),
+                1,
+                "{name}"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! `make test-assert`: PostgreSQL 18 built from source, with assertions, LLVM and valgrind's hooks.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+use xtask::process::{self, CommandExt};
+use xtask::settings::{BASELINE, RECOMMENDED, Settings};
+use xtask::{Cluster, Extension, Installation, Stage, VALGRIND};
+use xtask::{debian, files, progress, source_package, sql, toolchain, work_dir};
+
+const MAJOR: u32 = 18;
+const PACKAGES: [&str; 7] =
+    ["bison", "bzip2", "flex", "libicu-dev", "perl", "pkg-config", "valgrind"];
+const CONFIGURE: [&str; 5] =
+    ["--enable-cassert", "--enable-debug", "--with-llvm", "--without-readline", "CFLAGS=-O1"];
+
+const MODES: [(&str, Settings); 4] = [
+    ("adaptive", &[]),
+    ("baseline", BASELINE),
+    ("eager", &[("jit_provider.mode", "eager"), ("jit_inline_above_cost", "0")]),
+    ("switching", &[("jit_provider.switch_after", "2")]),
+];
+
+/// Each with its directory and its target.
+const SUITES: [(&str, &str, &str); 3] = [
+    ("regress", "src/test/regress", "installcheck-parallel"),
+    ("isolation", "src/test/isolation", "installcheck"),
+    ("contrib", "contrib", "installcheck"),
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only what has all of these in its name, such as `contrib eager` or `valgrind`
+    #[arg(long, env = "ONLY", value_delimiter = ' ')]
+    only: Vec<String>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let wants = |name: &str| options.only.iter().all(|word| name.contains(word));
+    debian::require(&[toolchain::PACKAGES, &PACKAGES].concat())?;
+    let shell = toolchain::shell()?;
+    let built = work_dir::cached("assert", (MAJOR, CONFIGURE), build)?;
+    let server = Installation::new(built.join("install/bin/pg_config"))?;
+    let stage = Stage::with_extension(&server, &Extension::build(&server)?)?;
+
+    let mut failed = Vec::new();
+    for (mode, settings) in MODES {
+        for (suite, directory, target) in SUITES {
+            let name = format!("{suite}-{mode}");
+            if wants(&name)
+                && !passes(&stage, settings, &built.join("source").join(directory), target, &name)?
+            {
+                failed.push(name);
+            }
+        }
+    }
+    for mode in ["baseline", "eager_optimized"]
+        .into_iter()
+        .filter(|mode| wants(&format!("valgrind-{mode}")))
+    {
+        progress(format_args!("valgrind-{mode}"));
+        super::test::command(&shell, &stage)
+            .args(["--exact", &format!("cases::wrong_cases_match_the_interpreter::{mode}")])
+            .env(VALGRIND, built.join("source/src/tools/valgrind.supp"))
+            .run()?;
+    }
+    ensure!(failed.is_empty(), "{failed:?} failed");
+    Ok(())
+}
+
+fn build(directory: &Path) -> Result<()> {
+    let (shell, source): (Shell, PathBuf) = (toolchain::shell()?, directory.join("source"));
+    shell.create_dir(directory)?;
+    source_package::unpack(MAJOR, None, "*", &source)?;
+    progress(format_args!("Building PostgreSQL {MAJOR}, to be kept"));
+    shell.change_dir(&source);
+    // In a header, so that extensions are built with it too.
+    let manual = "src/include/pg_config_manual.h";
+    shell.write_file(manual, shell.read_file(manual)? + "#define USE_VALGRIND\n")?;
+    let (prefix, llvm) = (directory.join("install"), toolchain::llvm(&shell)?);
+    cmd!(shell, "./configure --quiet --prefix {prefix} {CONFIGURE...} CLANG={llvm}/bin/clang LLVM_CONFIG={llvm}/bin/llvm-config").run()?;
+    let jobs = format!("--jobs={}", thread::available_parallelism()?);
+    // PostgreSQL generates its headers only in a top-level make.
+    for target in ["world-bin", "install-world-bin"] {
+        cmd!(shell, "make --silent {jobs} {target}").env_remove("MAKELEVEL").run()?;
+    }
+    process::give_to_server_user(&source)
+}
+
+fn passes(
+    server: &Installation,
+    settings: Settings,
+    directory: &Path,
+    target: &str,
+    name: &str,
+) -> Result<bool> {
+    progress(name);
+    let mut cluster = Cluster::builder(server).settings(RECOMMENDED).settings(settings).start()?;
+    let mut client = cluster.connect()?;
+    client.batch_execute("SET jit = off; CREATE EXTENSION jit_provider")?;
+    let mut make = cluster.client(Path::new("make"));
+    let (status, output) =
+        make.args(["--silent", "--keep-going", target]).current_dir(directory).transcript("")?;
+    let (changes, inlined) =
+        (sql::stat(&mut client, "tier_changes")?, sql::stat(&mut client, "inlined_calls")?);
+    let (passed, fallbacks) = (
+        output.lines().filter(|line| line.starts_with("ok ")).count(),
+        sql::fallbacks(&mut client)?,
+    );
+    println!(
+        "{name}: {passed} passed, {changes} tier changes, {inlined} inlined calls, fallbacks {fallbacks:?}"
+    );
+    if !status.success() {
+        output
+            .lines()
+            .filter(|line| line.starts_with("not ok") || line.contains("***"))
+            .for_each(|line| println!("{line}"));
+        let kept = work_dir::failure(name)?;
+        files::copy_tree(directory, &kept)?;
+        println!("The differences are in {}", kept.display());
+    }
+    cluster.stop()?;
+    // The isolation tests have too few rows for anything to be hot.
+    ensure!(changes > 0 || name == "isolation-adaptive", "no compiled code ran");
+    Ok(status.success())
+}

@@ -1,0 +1,107 @@
+//! A cluster with a session for each mode, and one for the oracle.
+
+use anyhow::Result;
+use postgres::Client;
+use xtask::Cluster;
+use xtask::sql::{self, Outcome};
+
+use super::query::Query;
+use super::schema::{self, Table};
+use crate::support::{Mode, connect, diff, eventually};
+
+/// What each session sets. The one that switches tiers mid-query is told when by the query.
+pub const MODES: [&str; 5] = [
+    "SET jit_provider.mode = baseline",
+    "SET jit_provider.mode = eager",
+    "SET jit_provider.mode = eager; SET jit_optimize_above_cost = 0; SET jit_inline_above_cost = 0",
+    "SET jit_provider.mode = adaptive",
+    "SET jit_provider.mode = adaptive; SET jit_provider.switch_after = -1",
+];
+/// The mode in which heat decides, and so these small tables seldom get compiled code.
+pub const BY_HEAT: usize = 4;
+
+/// For all sessions, the oracle's too.
+pub const COMMON: &str = "SET search_path = fuzz; SET plan_cache_mode = force_generic_plan; \
+                          SET max_parallel_workers_per_gather = 0; SET client_min_messages = warning";
+
+pub struct Harness {
+    pub cluster: Cluster,
+    pub oracle: Client,
+    seen_changes: i64,
+    sessions: Vec<Client>,
+}
+
+pub enum Verdict {
+    Same { ran_compiled: bool },
+    Differs(String),
+}
+
+impl Harness {
+    pub fn start() -> Result<Self> {
+        // Costs that disabled nodes inflate must not turn the optimiser on.
+        let builder =
+            Mode::Adaptive.cluster().set("autovacuum", "off").set("log_min_messages", "log");
+        let cluster = builder
+            .set("jit_optimize_above_cost", "1e30")
+            .set("jit_inline_above_cost", "1e30")
+            .start()?;
+        let (oracle, sessions) = sessions(&cluster)?;
+        Ok(Self { cluster, oracle, seen_changes: 0, sessions })
+    }
+
+    pub fn load(&mut self, tables: &[Table]) -> Result<()> {
+        Ok(self.oracle.batch_execute(&schema::script(tables))?)
+    }
+
+    pub fn expected(&mut self, query: &Query) -> Result<Outcome> {
+        outcome(&mut self.oracle, query)
+    }
+
+    pub fn compare(&mut self, query: &Query, expected: &Outcome, mode: usize) -> Result<Verdict> {
+        let mut query = query.clone();
+        query.settings.retain(|setting| mode != BY_HEAT || !setting.contains("switch_after"));
+        let actual = match outcome(&mut self.sessions[mode], &query) {
+            Ok(actual) => actual,
+            Err(lost) => {
+                eventually("the server is back", || Ok(self.cluster.connect().is_ok()))?;
+                (self.oracle, self.sessions) = sessions(&self.cluster)?;
+                return Ok(Verdict::Differs(format!("the connection was lost: {lost}")));
+            }
+        };
+        let changes =
+            sql::value(&mut self.oracle, "SELECT tier_changes FROM jit_provider.stats_row()")?
+                .parse()?;
+        let ran_compiled = std::mem::replace(&mut self.seen_changes, changes) != changes;
+        // A worker's error can overtake one of its leader's.
+        let has_worker = query.settings.iter().any(|setting| setting.contains("parallel"));
+        let raced =
+            matches!((expected, &actual), (Err(a), Err(b)) if has_worker && a.context != b.context);
+        Ok(match actual == *expected || raced {
+            true => Verdict::Same { ran_compiled },
+            false => Verdict::Differs(diff(&shown(expected), &shown(&actual))),
+        })
+    }
+}
+
+fn shown(outcome: &Outcome) -> String {
+    match outcome {
+        Ok(rows) => rows.iter().map(|row| format!("{row:.60?}\n")).collect(),
+        Err(error) => format!("{error:#?}\n"),
+    }
+}
+
+/// Rows come in the same order, but for groups: when they spill depends on their states' size.
+fn outcome(client: &mut Client, query: &Query) -> Result<Outcome> {
+    let mut outcome = sql::outcome(client, &query.sql())?;
+    outcome.iter_mut().filter(|_| !query.keys.is_empty()).for_each(|rows| rows.sort());
+    Ok(outcome)
+}
+
+fn sessions(cluster: &Cluster) -> Result<(Client, Vec<Client>)> {
+    let session = |settings: &str| {
+        let mut client = connect(cluster)?;
+        client.batch_execute(&format!("{COMMON}; {settings}"))?;
+        anyhow::Ok(client)
+    };
+    Ok((session("SET jit = off")?, MODES.into_iter().map(session).collect::<Result<_>>()?))
+}

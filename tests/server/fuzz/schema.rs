@@ -1,0 +1,186 @@
+//! Tables with a history: columns are dropped and added, and rows are written in between.
+
+use std::fmt::{self, Display, Formatter};
+
+use fastrand::Rng;
+use itertools::Itertools;
+use xtask::sql::literal;
+
+use super::catalog::{Catalog, Pool, TYPES, Type, pick};
+
+/// Rows up to this number are written before the table is altered.
+const OLD_ROWS: usize = 50;
+
+#[derive(Clone)]
+pub struct Table {
+    pub name: String,
+    is_partitioned: bool,
+    pub columns: Vec<Column>,
+    /// Each has its number, and a value for every column.
+    pub rows: Vec<(usize, Vec<Option<String>>)>,
+}
+
+#[derive(Clone)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    declared: String,
+    /// What follows the type.
+    constraints: String,
+    storage: Option<&'static str>,
+    pub fate: Fate,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Kept,
+    Dropped,
+    Added,
+}
+
+impl Table {
+    pub fn new(name: &str, catalog: &Catalog, rng: &mut Rng) -> Self {
+        let mut rows = (0..pick(rng, &[70, 90, 140])).map(|id| (id, Vec::new())).collect_vec();
+        // A few types at a time, so that operators find columns for both operands.
+        let types = (0..rng.usize(3..12))
+            .map(|_| pick(rng, &TYPES))
+            .chain(["int4", "numeric", "text"])
+            .collect_vec();
+        let (width, nullable) = (pick(rng, &[4, 9, 17, 26]), pick(rng, &[0.1, 0.6, 0.9]));
+        let mut columns = Vec::new();
+        for index in 0..width {
+            let (ty, edges) = (pick(rng, &types), pick(rng, &[0, 0, 3, 10, 60]));
+            let nulls = if rng.f32() < nullable { pick(rng, &[0, 10, 50]) } else { -1 };
+            let column = Column::new(format!("c{index}"), ty, edges > 0, nulls < 0, catalog, rng);
+            let longest = if column.storage == Some("PLAIN") { 130 } else { usize::MAX };
+            for (_, values) in &mut rows {
+                let value = std::iter::repeat_with(|| catalog.draw(Pool::Values(ty, edges), rng))
+                    .find(|value| value.len() <= longest);
+                values.push(value.filter(|_| rng.i32(0..100) >= nulls));
+            }
+            columns.push(column);
+        }
+        Self { name: name.into(), is_partitioned: rng.u8(..4) == 0, columns, rows }
+    }
+
+    pub fn without_column(&self, index: usize) -> Self {
+        let mut table = self.clone();
+        table.columns.remove(index);
+        table.rows.iter_mut().for_each(|(_, values)| drop(values.remove(index)));
+        table
+    }
+
+    fn insert(&self, f: &mut Formatter<'_>, is_old: bool) -> fmt::Result {
+        let absent = if is_old { Fate::Added } else { Fate::Dropped };
+        let present =
+            || self.columns.iter().enumerate().filter(|(_, column)| column.fate != absent);
+        let row = |(id, values): &(usize, Vec<Option<String>>)| {
+            let value = |(index, column): (usize, &Column)| match &values[index] {
+                Some(value) => format!(", {}::{}", literal(value), column.declared),
+                None => ", NULL".into(),
+            };
+            format!("({id}{})", present().map(value).join(""))
+        };
+        let rows =
+            self.rows.iter().filter(|(id, _)| (*id < OLD_ROWS) == is_old).map(row).join(",\n    ");
+        let names = present().map(|(_, column)| format!(", {}", column.name)).join("");
+        if rows.is_empty() {
+            Ok(())
+        } else {
+            writeln!(f, "INSERT INTO {} (id{names}) VALUES\n    {rows};", self.name)
+        }
+    }
+}
+
+impl Column {
+    fn new(
+        name: String,
+        ty: Type,
+        has_edges: bool,
+        not_null: bool,
+        catalog: &Catalog,
+        rng: &mut Rng,
+    ) -> Self {
+        let declared = match (ty, rng.u8(..8)) {
+            (_, 0) => format!("any_{ty}"),
+            ("numeric", 1..4) if !has_edges => format!("numeric(30, {})", pick(rng, &[0, 2, 6])),
+            ("bpchar", 1..5) => format!("char({})", pick(rng, &[1, 6, 20])),
+            ("text", 1) => "varchar".into(),
+            _ => format!("\"{ty}\""),
+        };
+        let fate = pick(
+            rng,
+            &[
+                Fate::Kept,
+                Fate::Kept,
+                Fate::Kept,
+                Fate::Kept,
+                Fate::Kept,
+                Fate::Dropped,
+                Fate::Added,
+            ],
+        );
+        let mut constraints = String::new();
+        if ["text", "bpchar"].contains(&ty) && rng.bool() {
+            constraints += " COLLATE \"C\"";
+        }
+        if fate == Fate::Added && (not_null || rng.bool()) {
+            constraints += &format!(
+                " DEFAULT {}::{declared}",
+                literal(&catalog.draw(Pool::Values(ty, 0), rng))
+            );
+        }
+        constraints += if not_null { " NOT NULL" } else { "" };
+        let is_varlena = ["numeric", "text", "bpchar", "bytea", "jsonb"].contains(&ty);
+        let storage = (is_varlena && rng.bool()).then(|| pick(rng, &["PLAIN", "MAIN", "EXTERNAL"]));
+        Self { name, ty, declared, constraints, storage, fate }
+    }
+
+    fn definition(&self) -> String {
+        format!("{} {}{}", self.name, self.declared, self.constraints)
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        let with_fate = |fate: Fate| self.columns.iter().filter(move |column| column.fate == fate);
+        let original = || self.columns.iter().filter(|column| column.fate != Fate::Added);
+        let mut definitions = original().map(Column::definition).collect_vec();
+        definitions.insert(definitions.len() / 3, "id int NOT NULL".into());
+        write!(f, "CREATE TABLE {name} ({})", definitions.join(", "))?;
+        if self.is_partitioned {
+            writeln!(f, " PARTITION BY LIST ((id % 2));")?;
+            writeln!(f, "CREATE TABLE {name}_even PARTITION OF {name} FOR VALUES IN (0);")?;
+            writeln!(f, "CREATE TABLE {name}_odd ({});", definitions.iter().rev().join(", "))?;
+            write!(f, "ALTER TABLE {name} ATTACH PARTITION {name}_odd FOR VALUES IN (1)")?;
+        }
+        writeln!(f, ";")?;
+        for (column, storage) in
+            original().filter_map(|column| Some((&column.name, column.storage?)))
+        {
+            writeln!(f, "ALTER TABLE {name} ALTER {column} SET STORAGE {storage};")?;
+        }
+        self.insert(f, true)?;
+        with_fate(Fate::Dropped)
+            .try_for_each(|column| writeln!(f, "ALTER TABLE {name} DROP {};", column.name))?;
+        with_fate(Fate::Added).try_for_each(|column| {
+            writeln!(f, "ALTER TABLE {name} ADD {};", column.definition())
+        })?;
+        self.insert(f, false)?;
+        writeln!(
+            f,
+            "DELETE FROM {name} WHERE id % 17 = 16; UPDATE {name} SET id = id WHERE id % 13 = 12; ANALYZE {name};"
+        )
+    }
+}
+
+/// Statements that replace the schema `fuzz` with one that has these tables.
+pub fn script(tables: &[Table]) -> String {
+    let domains = TYPES.map(|ty| format!("CREATE DOMAIN any_{ty} AS \"{ty}\";")).join(" ");
+    format!(
+        "DROP SCHEMA IF EXISTS fuzz CASCADE; CREATE SCHEMA fuzz; SET search_path = fuzz;\n{domains}\n\
+         CREATE DOMAIN small AS int CHECK (VALUE < 2000000000);\n{}",
+        tables.iter().join("")
+    )
+}

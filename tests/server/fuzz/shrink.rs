@@ -1,0 +1,105 @@
+//! Makes a failing case as small as it can be while it still fails, and writes it down.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use itertools::Itertools;
+use xtask::work_dir;
+
+use super::harness::{BY_HEAT, COMMON, Harness, MODES, Verdict};
+use super::query::Query;
+use super::schema::{self, Table};
+
+/// Each try of a case that crashes the server waits for its recovery.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Failure {
+    pub tables: Vec<Table>,
+    pub query: Query,
+    pub mode: usize,
+    pub difference: String,
+}
+
+impl Failure {
+    pub fn shrink(&mut self, harness: &mut Harness) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        while self.shrink_query(harness, deadline)? | self.shrink_tables(harness, deadline)? {
+            harness.load(&self.tables)?;
+        }
+        Ok(())
+    }
+
+    fn still_fails(&mut self, harness: &mut Harness, query: &Query) -> Result<bool> {
+        let expected = harness.expected(query)?;
+        let Verdict::Differs(difference) = harness.compare(query, &expected, self.mode)? else {
+            return Ok(false);
+        };
+        self.difference = difference;
+        Ok(true)
+    }
+
+    fn shrink_query(&mut self, harness: &mut Harness, deadline: Instant) -> Result<bool> {
+        let (mut next, mut has_shrunk) = (0, false);
+        while let Some(query) =
+            self.query.simpler().into_iter().nth(next).filter(|_| Instant::now() < deadline)
+        {
+            match self.still_fails(harness, &query)? {
+                true => (self.query, has_shrunk) = (query, true),
+                false => next += 1,
+            }
+        }
+        Ok(has_shrunk)
+    }
+
+    fn shrink_tables(&mut self, harness: &mut Harness, deadline: Instant) -> Result<bool> {
+        let (mut next, mut has_shrunk) = (0, false);
+        while let Some(tables) =
+            smaller(&self.tables).nth(next).filter(|_| Instant::now() < deadline)
+        {
+            harness.load(&tables)?;
+            match self.still_fails(harness, &self.query.clone())? {
+                true => (self.tables, has_shrunk) = (tables, true),
+                false => next += 1,
+            }
+        }
+        Ok(has_shrunk)
+    }
+
+    /// Gives the script that it has saved, and where.
+    pub fn save(&mut self, seed: u64) -> Result<String> {
+        self.query
+            .settings
+            .retain(|setting| self.mode != BY_HEAT || !setting.contains("switch_after"));
+        let comment = self.difference.lines().take(40).map(|line| format!("-- {line}\n")).join("");
+        let script = format!(
+            "{comment}{COMMON};\n{}{};\nBEGIN;\n{}\nCOMMIT;\n",
+            schema::script(&self.tables),
+            MODES[self.mode],
+            self.query.sql()
+        );
+        let path = work_dir::failure(&format!("fuzz-{seed}"))?.join("case.sql");
+        fs::write(&path, &script)?;
+        Ok(format!("seed {seed} differs from jit = off; see {}\n{script:.4000}", path.display()))
+    }
+}
+
+/// Without a table, a column, or a stretch of rows, the longest first.
+fn smaller(tables: &[Table]) -> impl Iterator<Item = Vec<Table>> + use<> {
+    let mut smaller = Vec::new();
+    for (index, table) in tables.iter().enumerate() {
+        let replaced = |with: &[Table]| [&tables[..index], with, &tables[index + 1..]].concat();
+        smaller.push(replaced(&[]));
+        for length in [32, 8, 1].into_iter().filter(|length| length * 16 >= table.rows.len()) {
+            for start in (0..table.rows.len()).step_by(length) {
+                let mut shorter = table.clone();
+                shorter.rows.drain(start..table.rows.len().min(start + length));
+                smaller.push(replaced(&[shorter]));
+            }
+        }
+        smaller.extend(
+            (0..table.columns.len()).map(|column| replaced(&[table.without_column(column)])),
+        );
+    }
+    smaller.into_iter()
+}

@@ -1,0 +1,102 @@
+//! Very large queries run, within generous caps. How the cost grows is for `make bench` to say.
+
+use anyhow::{Context, Result, ensure};
+use postgres::Client;
+use postgres::error::SqlState;
+use xtask::cluster::POSTGRES;
+use xtask::{Cluster, extremes, sql};
+
+use crate::support::{Mode, check_no_fallbacks, compiled, connect, memory_kb, stat};
+
+/// Beyond the peak of the same query without JIT.
+const MOST_MEMORY_KB: i64 = 400 << 10;
+
+const MODES: [&str; 4] = [
+    "SET jit_provider.mode = baseline",
+    "SET jit_provider.mode = eager; SET jit_optimize_above_cost = 0; SET jit_inline_above_cost = 0",
+    "SET jit_provider.switch_after = 2",
+    "SET jit_provider.mode = adaptive",
+];
+
+fn start() -> Result<(Cluster, Client)> {
+    let builder =
+        Mode::Adaptive.cluster().set("max_locks_per_transaction", "256").set("autovacuum", "off");
+    let cluster = builder
+        .set("statement_timeout", "60s")
+        .set("max_parallel_workers_per_gather", "0")
+        .start()?;
+    let mut observer = connect(&cluster)?;
+    observer.batch_execute("SET jit = off")?;
+    Ok((cluster, observer))
+}
+
+fn session(cluster: &Cluster, settings: &str) -> Result<Client> {
+    let mut client = cluster.connect()?;
+    client.batch_execute(settings)?;
+    Ok(client)
+}
+
+#[test]
+fn large_queries_match_the_interpreter() -> Result<()> {
+    let (mut cluster, mut observer) = start()?;
+    for extreme in extremes::ALL {
+        let (setup, query) = (extreme.scripts)(extreme.size);
+        let schema = format!("SET search_path = {}", sql::identifier(extreme.name));
+        observer.batch_execute(&format!("CREATE SCHEMA {}", sql::identifier(extreme.name)))?;
+        cluster.psql(
+            POSTGRES,
+            &format!("\\set ON_ERROR_STOP on\nSET jit = off; {schema};\n{setup}"),
+        )?;
+        let mut oracle = session(&cluster, &format!("SET jit = off; {schema}"))?;
+        let (expected, usual_kb) =
+            (sql::rows(&mut oracle, &query)?, memory_kb(&mut oracle, "VmHWM")?);
+        for mode in MODES {
+            let (mut client, before) = (
+                session(&cluster, &format!("{mode}; {schema}"))?,
+                stat(&mut observer, "tier_changes")?,
+            );
+            let context = format!("{}, {mode}", extreme.name);
+            ensure!(
+                sql::rows(&mut client, &query).context(context.clone())? == expected,
+                "other rows: {context}"
+            );
+            ensure!(
+                mode == MODES[3] || stat(&mut observer, "tier_changes")? > before,
+                "no compiled code ran: {context}"
+            );
+            let more_kb = memory_kb(&mut client, "VmHWM")? - usual_kb;
+            ensure!(more_kb < MOST_MEMORY_KB, "{more_kb} kB more: {context}");
+        }
+    }
+    check_no_fallbacks(&mut observer)?;
+    cluster.stop()
+}
+
+#[test]
+fn nesting_works_as_deep_as_the_stack_allows() -> Result<()> {
+    let (mut cluster, mut observer) = start()?;
+    observer.batch_execute(
+        "CREATE TABLE t AS SELECT generate_series(1, 9) AS a; SET max_stack_depth = 1024;
+         CREATE FUNCTION descend(n int) RETURNS bigint LANGUAGE plpgsql
+             AS 'BEGIN RETURN (SELECT max(CASE WHEN a = 9 AND n <> 0 THEN descend(n - 1) + 1 END) FROM t); END'",
+    )?;
+    let depths = Vec::from_iter(1..5000);
+    let deepest =
+        depths.partition_point(|&depth| sql::rows(&mut observer, &extremes::nested(depth)).is_ok());
+    let expected = sql::rows(&mut observer, &extremes::nested(deepest))?;
+    for mode in &MODES[..3] {
+        let mut client = session(&cluster, &format!("{mode}; SET max_stack_depth = 1024"))?;
+        assert_eq!(
+            compiled(&mut client, |client| Ok(sql::rows(client, &extremes::nested(deepest))?))?,
+            expected
+        );
+        for too_deep in [extremes::nested(deepest + 1), "SELECT descend(-1)".into()] {
+            let code = sql::outcome(&mut client, &too_deep)?.unwrap_err().code;
+            assert!(
+                [SqlState::STATEMENT_TOO_COMPLEX, SqlState::SYNTAX_ERROR].contains(&code),
+                "{code:?}"
+            );
+        }
+    }
+    cluster.stop()
+}
