@@ -21,8 +21,9 @@ use crate::pg::{embedded, server};
 use crate::stats::{Counter, Fallback};
 use crate::{cache, settings};
 
-/// LLVM recurses on the size of its input. Only the pages that it touches cost memory.
-const STACK_BYTES: usize = 64 << 20;
+/// LLVM recurses on the size of its input. Only the pages that it touches cost memory, and glibc
+/// keeps a stack of this size for the next thread.
+const STACK_BYTES: usize = 32 << 20;
 /// On a machine whose cores are all busy, background compilation gets a tenth of one.
 const BACKGROUND_NICENESS: c_int = 10;
 /// Hot Programs beyond this many wait for their next checkpoint.

@@ -222,7 +222,7 @@ fn at_any_limit_on_memory_a_query_succeeds_or_is_out_of_memory() -> Result<()> {
     let expected = sql::outcome(&mut observer, &query)?;
     let mut reasons = Vec::new();
     for (spare_kb, settings) in
-        (0..14_000).step_by(700).chain((69_000..90_000).step_by(1100)).zip(SETTINGS.iter().cycle())
+        (0..14_000).step_by(700).chain((36_000..57_000).step_by(1100)).zip(SETTINGS.iter().cycle())
     {
         observer.batch_execute("SELECT jit_provider.reset()")?;
         let mut client = cluster.connect()?;

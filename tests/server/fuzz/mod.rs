@@ -25,7 +25,7 @@ use self::shrink::Failure;
 use crate::support::check_no_fallbacks;
 
 const QUERIES_PER_SEED: usize = 25;
-const LITERALS_PER_QUERY: usize = 10;
+const LITERALS_PER_QUERY: usize = 16;
 
 #[derive(Default)]
 struct Tally {
@@ -37,7 +37,7 @@ struct Tally {
 
 impl Tally {
     fn share(&self, part: &AtomicU64) -> f64 {
-        100.0 * part.load(Relaxed) as f64 / self.comparisons.load(Relaxed) as f64
+        100.0 * part.load(Relaxed) as f64 / self.comparisons.load(Relaxed).max(1) as f64
     }
 }
 
@@ -55,7 +55,7 @@ impl fmt::Display for Tally {
 #[test]
 fn a_few_seeds_show_no_difference() -> Result<()> {
     let tally = Tally::default();
-    run(0..10, &tally)?;
+    run(0..8, &tally)?;
     ensure!(tally.share(&tally.compiled) > 85.0 && tally.share(&tally.errors) < 40.0, "{tally}");
     Ok(())
 }

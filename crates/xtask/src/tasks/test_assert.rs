@@ -1,6 +1,6 @@
 //! `make test-assert`: PostgreSQL 18 built from source, with assertions, LLVM and valgrind's hooks.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread;
 
 use anyhow::{Result, ensure};
@@ -71,7 +71,8 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn build(directory: &Path) -> Result<()> {
-    let (shell, source): (Shell, PathBuf) = (toolchain::shell()?, directory.join("source"));
+    // Not the toolchain's shell, whose xlocale.h configure would take for the system's.
+    let (shell, source) = (Shell::new()?, directory.join("source"));
     shell.create_dir(directory)?;
     source_package::unpack(MAJOR, None, "*", &source)?;
     progress(format_args!("Building PostgreSQL {MAJOR}, to be kept"));
@@ -79,12 +80,15 @@ fn build(directory: &Path) -> Result<()> {
     // In a header, so that extensions are built with it too.
     let manual = "src/include/pg_config_manual.h";
     shell.write_file(manual, shell.read_file(manual)? + "#define USE_VALGRIND\n")?;
-    let (prefix, llvm) = (directory.join("install"), toolchain::llvm(&shell)?);
+    let (prefix, llvm) = (directory.join("install"), toolchain::llvm(&toolchain::shell()?)?);
     cmd!(shell, "./configure --quiet --prefix {prefix} {CONFIGURE...} CLANG={llvm}/bin/clang LLVM_CONFIG={llvm}/bin/llvm-config").run()?;
     let jobs = format!("--jobs={}", thread::available_parallelism()?);
     // PostgreSQL generates its headers only in a top-level make.
     for target in ["world-bin", "install-world-bin"] {
-        cmd!(shell, "make --silent {jobs} {target}").env_remove("MAKELEVEL").run()?;
+        cmd!(shell, "make --silent {jobs} {target}")
+            .env_remove("MAKELEVEL")
+            .env_remove("MAKEFLAGS")
+            .run()?;
     }
     process::give_to_server_user(&source)
 }
@@ -101,8 +105,12 @@ fn passes(
     let mut client = cluster.connect()?;
     client.batch_execute("SET jit = off; CREATE EXTENSION jit_provider")?;
     let mut make = cluster.client(Path::new("make"));
-    let (status, output) =
-        make.args(["--silent", "--keep-going", target]).current_dir(directory).transcript("")?;
+    let (status, output) = make
+        .args(["--silent", "--keep-going", target])
+        .env_remove("MAKELEVEL")
+        .env_remove("MAKEFLAGS")
+        .current_dir(directory)
+        .transcript("")?;
     let (changes, inlined) =
         (sql::stat(&mut client, "tier_changes")?, sql::stat(&mut client, "inlined_calls")?);
     let (passed, fallbacks) = (
