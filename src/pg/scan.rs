@@ -174,15 +174,14 @@ impl SeqScan {
     pub unsafe fn passes(self) -> bool {
         let qual = self.state().ps.qual;
         // SAFETY: the slot holds a row.
-        qual.is_null() || unsafe { self.evaluate(qual) } != 0
+        qual.is_null() || unsafe { self.evaluate(qual, &mut false) } != 0
     }
 
-    unsafe fn evaluate(self, expression: *mut ExprState) -> usize {
+    unsafe fn evaluate(self, expression: *mut ExprState, null: *mut bool) -> usize {
         // SAFETY: a ready expression has its function.
         unsafe {
             self.in_row_memory(|| {
-                (*expression).evalfunc.unwrap_unchecked()(expression, self.context(), &mut false)
-                    .value()
+                (*expression).evalfunc.unwrap_unchecked()(expression, self.context(), null).value()
             })
         }
     }
@@ -209,7 +208,11 @@ impl SeqScan {
         unsafe {
             if !projection.is_null() {
                 if !is_filled {
-                    self.evaluate(&raw mut (*projection).pi_state);
+                    // From 18 on, a projection gives no result and must be given no flag for one.
+                    let mut unused = false;
+                    let null =
+                        if cfg!(feature = "pg15") { &raw mut unused } else { std::ptr::null_mut() };
+                    self.evaluate(&raw mut (*projection).pi_state, null);
                 }
                 (*slot).tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
                 (*slot).tts_nvalid = (*(*slot).tts_tupleDescriptor).natts as i16;

@@ -99,15 +99,19 @@ impl Builder {
 
     fn empty_data_dir(&self) -> Result<PathBuf> {
         let Self { server, encoding, locale, .. } = self;
-        work_dir::cached("initdb", (&server.version, encoding, locale), |data_dir| {
-            fs::create_dir(data_dir)?;
-            process::give_to_server_user(data_dir)?;
-            process::as_server_user(&server.program("initdb"))
-                .args(["--no-sync", "--auth=trust", "--username", POSTGRES])
-                .args(["--encoding", encoding, "--locale", locale])
-                .arg(data_dir)
-                .run()
-        })
+        work_dir::cached(
+            "initdb",
+            (&server.version, &server.configure, encoding, locale),
+            |data_dir| {
+                fs::create_dir(data_dir)?;
+                process::give_to_server_user(data_dir)?;
+                process::as_server_user(&server.program("initdb"))
+                    .args(["--no-sync", "--auth=trust", "--username", POSTGRES])
+                    .args(["--encoding", encoding, "--locale", locale])
+                    .arg(data_dir)
+                    .run()
+            },
+        )
     }
 }
 

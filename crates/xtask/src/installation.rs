@@ -21,6 +21,8 @@ pub struct Installation {
     pub minor: u32,
     /// The whole version string, with any packager's suffix.
     pub version: String,
+    /// The options that it was built with.
+    pub configure: String,
     /// Programs.
     pub bindir: PathBuf,
     /// Loadable modules and their bitcode.
@@ -49,6 +51,7 @@ impl Installation {
             major,
             minor,
             version,
+            configure: value("CONFIGURE")?.to_string(),
             bindir: value("BINDIR")?.into(),
             pkglibdir: value("PKGLIBDIR")?.into(),
             sharedir: value("SHAREDIR")?.into(),

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use crate::cluster::POSTGRES;
 use crate::{Installation, VALGRIND, process};
 
 /// Generous, since the machine may be busy: it only keeps a hang from lasting for ever.
@@ -35,7 +36,7 @@ impl Postmaster {
         let log = File::options().create(true).append(true).open(log)?;
         let mut command = launcher(server);
         // For extensions that connect to their own server.
-        command.env("PGHOST", data_dir);
+        command.env("PGHOST", data_dir).env("PGUSER", POSTGRES);
         command.arg("-D").arg(data_dir).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
 
         // The server dies with the thread that spawns it, and may have to outlive the caller's.

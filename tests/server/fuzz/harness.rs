@@ -22,7 +22,8 @@ pub const BY_HEAT: usize = 4;
 
 /// For all sessions, the oracle's too.
 pub const COMMON: &str = "SET search_path = fuzz; SET plan_cache_mode = force_generic_plan; \
-                          SET max_parallel_workers_per_gather = 0; SET client_min_messages = warning";
+                          SET max_parallel_workers_per_gather = 0; SET client_min_messages = warning; \
+                          SET statement_timeout = 30000";
 
 pub struct Harness {
     pub cluster: Cluster,

@@ -127,6 +127,7 @@ pub fn run(pg_config: Option<&Path>, Options { only, minutes }: &Options) -> Res
             .env("SHRINK", "off")
             .ignore_status()
             .quiet()
+            .ignore_stdout()
             .read_stderr()?;
         match output
             .lines()

@@ -111,6 +111,7 @@ fn passes(
         .env_remove("MAKEFLAGS")
         .current_dir(directory)
         .transcript("")?;
+    cluster.check_no_crash()?;
     let (changes, inlined) =
         (sql::stat(&mut client, "tier_changes")?, sql::stat(&mut client, "inlined_calls")?);
     let (passed, fallbacks) = (
