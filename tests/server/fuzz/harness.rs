@@ -59,8 +59,7 @@ impl Harness {
     }
 
     pub fn compare(&mut self, query: &Query, expected: &Outcome, mode: usize) -> Result<Verdict> {
-        let mut query = query.clone();
-        query.settings.retain(|setting| mode != BY_HEAT || !setting.contains("switch_after"));
+        let query = in_mode(query, mode);
         let actual = match outcome(&mut self.sessions[mode], &query) {
             Ok(actual) => actual,
             Err(lost) => {
@@ -82,6 +81,12 @@ impl Harness {
             false => Verdict::Differs(diff(&shown(expected), &shown(&actual))),
         })
     }
+}
+
+pub fn in_mode(query: &Query, mode: usize) -> Query {
+    let mut query = query.clone();
+    query.settings.retain(|setting| mode != BY_HEAT || !setting.contains("switch_after"));
+    query
 }
 
 fn shown(outcome: &Outcome) -> String {

@@ -16,10 +16,12 @@ use std::{env, fmt, thread};
 
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
+use xtask::cluster::POSTGRES;
 
 use self::catalog::Catalog;
 use self::generator::Generator;
 use self::harness::{BY_HEAT, Harness, MODES, Verdict};
+use self::query::{Expr, Query};
 use self::schema::Table;
 use self::shrink::Failure;
 use crate::support::check_no_fallbacks;
@@ -87,6 +89,30 @@ fn any_seeds_show_no_difference() -> Result<()> {
     })?;
     println!("No difference in {tally}.");
     Ok(())
+}
+
+#[test]
+fn a_difference_shrinks_to_a_short_script_that_shows_it() -> Result<()> {
+    let mut harness = Harness::start()?;
+    let (catalog, rng) = (Catalog::read(&mut harness.oracle)?, &mut Rng::with_seed(1));
+    let tables = Vec::from(["t", "u"].map(|name| Table::new(name, &catalog, rng)));
+    harness.load(&tables)?;
+    let has_rows =
+        |query: &Query| harness.expected(query).unwrap().is_ok_and(|rows| rows.len() > 9);
+    let mut query =
+        std::iter::repeat_with(|| Generator::query(&catalog, &tables, rng)).find(has_rows).unwrap();
+    query.items.push(Expr::form("text", "'jit is ' || current_setting('jit')", []));
+
+    let mut failure = Failure { tables, query, mode: 0, difference: String::new() };
+    failure.shrink(&mut harness)?;
+    let script = failure.script();
+    assert!(
+        failure.tables.iter().all(|table| table.rows.len() == 1 && table.columns.len() < 3),
+        "{script}"
+    );
+    assert_eq!((failure.query.items.len(), failure.query.quals.len()), (1, 0), "{script}");
+    assert!(harness.cluster.psql(POSTGRES, &script)?.contains(" jit is on"), "{script}");
+    harness.cluster.stop()
 }
 
 fn run(seeds: impl Iterator<Item = u64>, tally: &Tally) -> Result<()> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use xtask::work_dir;
 
-use super::harness::{BY_HEAT, COMMON, Harness, MODES, Verdict};
+use super::harness::{COMMON, Harness, MODES, Verdict, in_mode};
 use super::query::Query;
 use super::schema::{self, Table};
 
@@ -66,18 +66,19 @@ impl Failure {
         Ok(has_shrunk)
     }
 
-    /// Gives the script that it has saved, and where.
-    pub fn save(&mut self, seed: u64) -> Result<String> {
-        self.query
-            .settings
-            .retain(|setting| self.mode != BY_HEAT || !setting.contains("switch_after"));
+    pub fn script(&self) -> String {
         let comment = self.difference.lines().take(40).map(|line| format!("-- {line}\n")).join("");
-        let script = format!(
+        format!(
             "{comment}{COMMON};\n{}{};\nBEGIN;\n{}\nCOMMIT;\n",
             schema::script(&self.tables),
             MODES[self.mode],
-            self.query.sql()
-        );
+            in_mode(&self.query, self.mode).sql()
+        )
+    }
+
+    /// Gives a report that says where.
+    pub fn save(&self, seed: u64) -> Result<String> {
+        let script = self.script();
         let path = work_dir::failure(&format!("fuzz-{seed}"))?.join("case.sql");
         fs::write(&path, &script)?;
         Ok(format!("seed {seed} differs from jit = off; see {}\n{script:.4000}", path.display()))
