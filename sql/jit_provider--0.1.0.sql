@@ -67,3 +67,13 @@ LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'reset_wrapper';
 GRANT USAGE ON SCHEMA @extschema@ TO PUBLIC;
 GRANT SELECT ON stats, cache TO PUBLIC;
 REVOKE ALL ON FUNCTION reset() FROM PUBLIC;
+
+-- Creating the extension does not switch the provider on, which is easy to assume.
+DO $$
+DECLARE
+    remedy text := (SELECT remedy FROM @extschema@.status());
+BEGIN
+    IF remedy IS NOT NULL THEN
+        RAISE WARNING 'jit_provider is not set up as recommended' USING HINT = remedy;
+    END IF;
+END $$;

@@ -111,6 +111,12 @@ pub fn trim() {
     });
 }
 
+/// Has each Program stitched anew. Objects stay: ORC would refuse a second copy of a pinned one.
+pub fn forget_stencils() {
+    OBJECTS
+        .with(|objects| objects.borrow_mut().linked.retain(|(id, _)| matches!(id, Id::Object(_))));
+}
+
 /// Frees every object as soon as no query has it pinned.
 pub fn clear() {
     OBJECTS.with(|objects| objects.borrow_mut().linked.clear());

@@ -31,6 +31,19 @@ fn switched_off() -> Option<String> {
     remedies.into_iter().find(|(applies, _)| *applies).map(|(_, remedy)| remedy.into())
 }
 
+/// What keeps a provider that is active from doing all that it could.
+fn advice() -> Option<String> {
+    let threshold = server::setting(c"jit_above_cost");
+    if threshold != "0" {
+        return Some(format!(
+            "Queries that are estimated to cost less than {threshold} are not compiled, however hot. Set jit_above_cost = 0."
+        ));
+    }
+    (!cache::is_shared()).then(|| {
+        "Each backend has to compile its own code. Add jit_provider to shared_preload_libraries and restart the server.".into()
+    })
+}
+
 #[pg_extern]
 #[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn status() -> TableIterator<
@@ -51,7 +64,7 @@ fn status() -> TableIterator<
     let bitcode_problem = worker::COMPILER.check_bitcode().err().map(|problem| problem.to_string());
     TableIterator::once((
         remedy.is_none(),
-        remedy,
+        remedy.or_else(advice),
         cache::is_shared(),
         env!("CARGO_PKG_VERSION"),
         release::name(server::BUILT_FOR),

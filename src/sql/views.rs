@@ -99,6 +99,6 @@ fn cache_rows() -> TableIterator<
 #[pg_extern]
 fn reset() {
     with_store(|store| store.clear());
-    cache::linked::clear();
+    cache::linked::forget_stencils();
     stats::reset();
 }

@@ -219,3 +219,22 @@ fn under_another_provider_status_names_the_setting() -> Result<()> {
     assert!(remedy.contains("jit_provider = 'jit_provider'"), "{remedy}");
     cluster.stop()
 }
+
+#[test]
+fn each_mistake_in_the_configuration_gets_its_remedy() -> Result<()> {
+    let mut cluster = not_preloaded(installation()).start()?;
+    for (setting, remedy) in [
+        ("jit = off", "Set jit = on."),
+        ("jit_above_cost = 100000", "Set jit_above_cost = 0."),
+        ("jit = on", "Add jit_provider to shared_preload_libraries"),
+    ] {
+        let script =
+            format!("SET {setting}; CREATE EXTENSION jit_provider; DROP EXTENSION jit_provider;");
+        let output = cluster.psql("postgres", &script)?;
+        assert!(
+            output.contains("WARNING") && output.contains(remedy) && !output.contains("ERROR"),
+            "{output}"
+        );
+    }
+    cluster.stop()
+}

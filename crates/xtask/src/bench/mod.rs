@@ -6,6 +6,7 @@
 mod baseline;
 mod cached;
 mod cancel;
+mod chart;
 mod compile;
 mod contender;
 mod limits;
@@ -16,8 +17,10 @@ mod report;
 pub mod serve;
 mod slow;
 
+use std::cell::RefCell;
+use std::fs;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -47,6 +50,9 @@ pub struct Options {
     #[arg(long, env = "PROVIDERS", value_delimiter = ' ')]
     providers: Option<Vec<String>>,
 
+    /// Draw the speed-ups of tpch, scans, text and short into this SVG file
+    #[arg(long, env = "CHART")]
+    chart: Option<PathBuf>,
     #[command(flatten)]
     server: ServerOptions,
 }
@@ -85,6 +91,8 @@ struct Bench<'a> {
     options: &'a Options,
     /// The providers to compare with, besides the baseline.
     others: Vec<Provider>,
+    /// What has been measured for the chart.
+    means: RefCell<Vec<chart::Group>>,
 }
 
 pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
@@ -98,8 +106,13 @@ pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
     }
     println!("# {}, {}", stage.version, options.server);
 
-    let bench = Bench { stage, options, others: names.into_iter().map(Provider::Other).collect() };
-    options.suites.iter().try_for_each(|&suite| bench.run(suite))
+    let others = names.into_iter().map(Provider::Other).collect();
+    let bench = Bench { stage, options, others, means: RefCell::default() };
+    options.suites.iter().try_for_each(|&suite| bench.run(suite))?;
+    Ok(options
+        .chart
+        .iter()
+        .try_for_each(|path| fs::write(path, chart::draw(&bench.means.borrow())))?)
 }
 
 impl Bench<'_> {

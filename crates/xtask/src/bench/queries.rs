@@ -10,6 +10,7 @@ use xtask::sql::{self, Row};
 use xtask::workload::Query;
 
 use super::Bench;
+use super::chart::Group;
 use super::measure::{geometric_mean, in_turns, milliseconds, min, timed};
 use super::report::{Report, figure};
 
@@ -31,7 +32,7 @@ pub fn run(bench: &Bench, suite: &str, dataset: Dataset, queries: Vec<Query>) ->
     let titles = contenders
         .iter()
         .flat_map(|c| ["first", "repeat"].map(|run| format!("{} {run}", c.provider)));
-    let mut report = Report::new(suite, LEGEND, ["query".into()].into_iter().chain(titles));
+    let mut report = Report::new(suite, LEGEND, ["query".into()].into_iter().chain(titles.clone()));
     let mut columns = vec![Vec::new(); 2 * contenders.len()];
 
     for query in &queries {
@@ -62,6 +63,8 @@ pub fn run(bench: &Bench, suite: &str, dataset: Dataset, queries: Vec<Query>) ->
         columns.iter_mut().zip(figures).for_each(|(column, figure)| column.push(figure));
     }
     report.row("geometric mean", columns.iter().map(|column| figure(geometric_mean(column))));
+    let bars = titles.zip(columns.iter().map(|column| geometric_mean(column))).skip(2).collect();
+    bench.means.borrow_mut().push(Group { suite: suite.into(), bars });
     report.print();
     Ok(())
 }
