@@ -12,6 +12,7 @@ mod scan;
 mod settings;
 mod sql;
 mod stats;
+mod subject;
 mod tier;
 mod worker;
 

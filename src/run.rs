@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use jit_cache::{Code, Key, Store, Verdict};
 use jit_llvm::{Options, Timings};
 use jit_program::Program;
+use pgrx::pg_sys::NodeTag;
 
 use crate::cache::linked::Id;
 use crate::cache::{self, linked};
@@ -14,6 +15,7 @@ use crate::decode::Bound;
 use crate::pg::{embedded, server};
 use crate::scan::Scans;
 use crate::stats::{Counter, Fallback};
+use crate::subject::Subject;
 use crate::worker::{self, Job, Urgency};
 use crate::{reserve, settings};
 
@@ -62,8 +64,7 @@ pub struct Run {
 }
 
 struct Unit {
-    program: Arc<Program>,
-    options: Options,
+    subject: Subject,
     code: Source,
     /// The address of its stencils, once they have been asked for.
     baseline: Option<Result<usize, Fallback>>,
@@ -90,13 +91,14 @@ impl Run {
     /// Takes in what `decode` gives, and counts its time.
     pub fn add(
         &mut self,
+        node: NodeTag,
         options: Options,
         decode: impl FnOnce() -> Result<(Program, Bound), Fallback>,
     ) -> Result<Decoded, Fallback> {
         assert!(!settings::wants_decoder_panic(), "as jit_provider.fault asks");
         let started = Instant::now();
         let decoded =
-            decode().and_then(|(program, bindings)| self.insert(program, bindings, options));
+            decode().and_then(|(program, bindings)| self.insert(program, bindings, node, options));
         self.spent.generation += started.elapsed();
         decoded
     }
@@ -105,6 +107,7 @@ impl Run {
         &mut self,
         program: Program,
         bindings: Bound,
+        node: NodeTag,
         mut options: Options,
     ) -> Result<Decoded, Fallback> {
         let size = program.size();
@@ -112,22 +115,16 @@ impl Run {
         if size > LARGEST_OPTIMIZED {
             options = Options::default();
         }
-        let key = cache::region().ok_or(Fallback::LinkError)?.key((&program, options));
-        let unit = || Unit {
-            program: Arc::new(program),
-            options,
-            code: Source::Unknown,
-            baseline: None,
-            calls: 0,
-        };
+        let subject = Subject::new(program, options, node).ok_or(Fallback::OutOfMemory)?;
+        let key = subject.key;
+        let unit = || Unit { subject, code: Source::Unknown, baseline: None, calls: 0 };
         self.programs.entry(key).or_insert_with(unit);
         self.expressions.push((key, bindings));
         Ok(Decoded(self.expressions.len() - 1))
     }
 
-    pub fn program(&self, expression: Decoded) -> (Key, &Arc<Program>, Options) {
-        let key = self.expressions[expression.0].0;
-        (key, &self.programs[&key].program, self.programs[&key].options)
+    pub fn subject(&self, expression: Decoded) -> &Subject {
+        &self.programs[&self.expressions[expression.0].0].subject
     }
 
     /// The heat that this run has given the expression's Program.
@@ -200,10 +197,12 @@ impl Run {
         let unit = self.programs.get_mut(key).expect("every expression's Program is known");
         let address = *unit.baseline.get_or_insert_with(|| {
             let started = Instant::now();
-            let pin =
-                linked::find(Id::Stencils(*key)).map_or_else(|| stitch(*key, &unit.program), Ok);
+            let pin = linked::find(Id::Stencils(*key)).map_or_else(|| stitch(&unit.subject), Ok);
             self.spent.emission += started.elapsed();
-            self.pins.push_mut(pin?).address("").or(Err(Fallback::LinkError))
+            self.pins
+                .push_mut(pin?)
+                .address(|| unit.subject.symbol(None))
+                .or(Err(Fallback::LinkError))
         });
         Ok(Compiled { address: address?, bindings: words.as_ptr(), is_baseline: true })
     }
@@ -212,7 +211,7 @@ impl Run {
     pub fn awaits_scan(&self) -> bool {
         let is_pending =
             |unit: &Unit| matches!(&unit.code, Source::Job(job) if job.outcome().is_none());
-        self.programs.values().any(|unit| unit.program.page.is_some() && is_pending(unit))
+        self.programs.values().any(|unit| unit.subject.program.page.is_some() && is_pending(unit))
     }
 
     fn unit(&mut self, key: Key) -> &mut Unit {
@@ -228,7 +227,7 @@ impl Run {
             {
                 continue;
             }
-            let Unit { program, options, .. } = &self.programs[&key];
+            let Subject { program, options, .. } = &self.programs[&key].subject;
             let apart = program.symbols().any(|symbol| symbol.library.is_some());
             let (keys, size) = objects.entry((*options, apart)).or_default();
             if !keys.contains(&key) {
@@ -278,9 +277,8 @@ impl Run {
     }
 
     fn compile(&mut self, keys: &[Key], urgency: Urgency) {
-        let programs =
-            keys.iter().map(|key| (*key, Arc::clone(&self.programs[key].program))).collect();
-        let job = Job::start(programs, self.programs[&keys[0]].options, urgency, false);
+        let subjects: Vec<_> = keys.iter().map(|key| &self.programs[key].subject).collect();
+        let job = Job::start(&subjects, urgency, false);
         keys.iter().for_each(|&key| self.unit(key).code = Source::Job(Arc::clone(&job)));
     }
 
@@ -321,7 +319,9 @@ impl Run {
         object: impl FnOnce() -> Result<linked::Pin, jit_llvm::Error>,
     ) {
         let started = Instant::now();
-        match object().and_then(|pin| Ok((pin.address(&cache::symbol(id, key))?, pin))) {
+        match object().and_then(|pin| {
+            Ok((pin.address(|| self.programs[&key].subject.symbol(Some(id)))?, pin))
+        }) {
             Ok((address, pin)) => {
                 self.pins.push(pin);
                 self.unit(key).code = Source::Linked(address);
@@ -340,11 +340,13 @@ impl Run {
     }
 }
 
-fn stitch(key: Key, program: &Program) -> Result<linked::Pin, Fallback> {
+fn stitch(subject: &Subject) -> Result<linked::Pin, Fallback> {
     let started = Instant::now();
+    let Subject { program, key, .. } = subject;
     reserve::admit(program.size() * STITCHING_BYTES)?;
     let code = embedded::stitch(&jit_stencil::select(program, &embedded::ABI)?)?;
-    let pin = linked::install(Id::Stencils(key), &code).or(Err(Fallback::LinkError))?;
+    let pin = linked::install(Id::Stencils(*key), &code, || subject.symbol(None))
+        .or(Err(Fallback::LinkError))?;
     Counter::BaselineCompilations.add(1);
     Counter::BaselineNanoseconds.add(started.elapsed().as_nanos() as u64);
     Ok(pin)

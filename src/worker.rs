@@ -14,11 +14,11 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use jit_cache::{Key, Origin};
-use jit_llvm::{Compiler, Error, Function, Object, Options, Request};
-use jit_program::Program;
+use jit_llvm::{Compiler, Error, Function, Object, Request};
 
 use crate::pg::{embedded, server};
 use crate::stats::{Counter, Fallback};
+use crate::subject::Subject;
 use crate::{cache, settings};
 
 /// LLVM recurses on the size of its input. Only the pages that it touches cost memory, and glibc
@@ -60,29 +60,26 @@ pub struct Job {
 }
 
 impl Job {
-    /// Queues a compilation. Its object also goes into the cache.
-    pub fn start(
-        programs: Vec<(Key, Arc<Program>)>,
-        options: Options,
-        urgency: Urgency,
-        listing: bool,
-    ) -> Arc<Self> {
+    /// Queues a compilation of subjects with the same options. Its object also goes into the cache.
+    pub fn start(subjects: &[&Subject], urgency: Urgency, listing: bool) -> Arc<Self> {
         static DUMPS: AtomicU32 = AtomicU32::new(0);
         LazyLock::force(&COMPILER);
         // Not from the key: a Program that was evicted and compiled anew may still be linked.
         let id = RandomState::new().hash_one(std::process::id());
+        let options = subjects[0].options;
         let (role, database) = server::identity();
         let job = Arc::new(Self {
             id,
-            keys: programs.iter().map(|(key, _)| *key).collect(),
+            keys: subjects.iter().map(|subject| subject.key).collect(),
             origin: Origin { role, database, optimized: options.optimize, inlined: options.inline },
             urgency,
             backend: thread::current(),
             outcome: OnceLock::new(),
         });
-        let functions = programs
-            .into_iter()
-            .map(|(key, program)| Function { name: cache::symbol(id, key), program });
+        let functions = subjects.iter().map(|subject| Function {
+            name: subject.symbol(Some(id)),
+            program: Arc::clone(&subject.program),
+        });
         let dump = server::dumps_bitcode()
             .then(|| format!("{}.{}", std::process::id(), DUMPS.fetch_add(1, Relaxed)));
         let fault = settings::compiler_fault();

@@ -29,10 +29,10 @@ pub enum Loaded {
 }
 
 impl Loaded {
-    pub fn address(&self, name: &str) -> Result<usize, Error> {
+    pub fn address(&self, name: impl FnOnce() -> String) -> Result<usize, Error> {
         match self {
-            Self::Linked(object) => object.address(name),
-            Self::Mapped(object) => object.address(name),
+            Self::Linked(object) => object.address(&name()),
+            Self::Mapped(object) => object.address(&name()),
             Self::Stitched(code) => Ok(code.address()),
         }
     }
@@ -71,8 +71,7 @@ pub fn link(id: Id, object: &[u8], waited: bool) -> Result<Pin, Error> {
         return Ok(pin);
     }
     let (symbols, listeners) = (embedded::helpers(), server::listeners());
-    let needs_orc =
-        (waited || listeners.debugger || listeners.profiler) && jit_llvm::loss().is_none();
+    let needs_orc = (waited || listeners.any()) && jit_llvm::loss().is_none();
     keep(id, |objects| match (!needs_orc).then(|| Mapped::new(object, &symbols)).flatten() {
         Some(mapped) => Ok(Loaded::Mapped(mapped)),
         None => {
@@ -82,8 +81,13 @@ pub fn link(id: Id, object: &[u8], waited: bool) -> Result<Pin, Error> {
     })
 }
 
-/// Makes stitched code executable.
-pub fn install(id: Id, code: &[u8]) -> Result<Pin, Error> {
+/// Makes stitched code executable. It needs a name only if gdb or perf is to be told.
+pub fn install(id: Id, code: &[u8], name: impl FnOnce() -> String) -> Result<Pin, Error> {
+    if let Some(object) =
+        server::listeners().any().then(|| jit_stencil::wrap(code, &name())).flatten()
+    {
+        return link(id, &object, false);
+    }
     keep(id, |objects| objects.pool.install(code).map(Loaded::Stitched).map_err(Error::refused))
 }
 

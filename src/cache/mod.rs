@@ -5,7 +5,7 @@ pub mod linked;
 use std::sync::RwLock;
 use std::time::Duration;
 
-use jit_cache::{Key, Region, Store};
+use jit_cache::{Region, Store};
 
 use crate::{pg, settings};
 
@@ -43,9 +43,4 @@ pub fn region() -> Option<Region> {
 /// `None` if the store is busy for longer than `patience`.
 pub fn with<T>(patience: Duration, work: impl FnOnce(&mut Store<'_>) -> T) -> Option<T> {
     region()?.with(patience, work)
-}
-
-/// The symbol of a Program's code in the object with this id.
-pub fn symbol(object: u64, key: Key) -> String {
-    format!("expression_{key}_{object:016x}")
 }

@@ -8,7 +8,7 @@ mod plan;
 use std::collections::HashMap;
 
 use jit_llvm::Options;
-use pgrx::pg_sys::PlanState;
+use pgrx::pg_sys::{NodeTag, PlanState};
 
 use self::driver::Grouping;
 pub use self::driver::{Driver, bridge};
@@ -97,7 +97,9 @@ pub fn add(
     let decoded = plan.pipeline.as_ref().map(|pipeline| {
         driver.prepare(pipeline, consumer);
         let features = Features { deform: true, symbols: options.inline };
-        run.add(options, || Ok(decode::scan::decode(pipeline, &raw mut *driver as usize, features)))
+        run.add(NodeTag::T_SeqScan, options, || {
+            Ok(decode::scan::decode(pipeline, &raw mut *driver as usize, features))
+        })
     });
     (plan, decoded)
 }

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pgrx::prelude::*;
@@ -13,6 +12,7 @@ use crate::pg::{embedded, planning, server};
 use crate::run::{Decoded, Run};
 use crate::scan::{self, Scans};
 use crate::stats::Fallback;
+use crate::subject::Subject;
 use crate::tier;
 use crate::worker::{self, Job, Urgency};
 
@@ -47,7 +47,7 @@ impl Capture {
             let note = Some(plan.describe(scan));
             self.parts.push(Part {
                 node_id: scan.number() as i32,
-                node: "SeqScan loop".into(),
+                node: Subject::title(pg_sys::NodeTag::T_SeqScan, true),
                 decoded,
                 note,
             });
@@ -80,7 +80,7 @@ fn take(expr: Expr) -> bool {
     let decoded =
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(add)).unwrap_or(Err(Fallback::Panic));
     let (node_id, tag) = expr.node();
-    let node = format!("{tag:?}").trim_start_matches("T_").into();
+    let node = Subject::title(tag, false);
     capture.parts.push(Part { node_id, node, decoded: Some(decoded), note: None });
     capture.offered.push(expr);
     tier::note_aggregation(expr, || &mut capture.run);
@@ -120,8 +120,8 @@ fn explain(
     let Capture { run, parts, .. } = start(&CString::new(query).expect("text has no zero byte"));
     let rows = parts.into_iter().map(|Part { node_id, node, decoded, note }| match decoded {
         Some(Ok(decoded)) => {
-            let (key, program, options) = run.program(decoded);
-            let job = Job::start(vec![(key, Arc::clone(program))], options, Urgency::Awaited, true);
+            let subject @ Subject { program, .. } = run.subject(decoded);
+            let job = Job::start(&[subject], Urgency::Awaited, true);
             let (listing, note) = match await_outcome(&job) {
                 Ok(object) => (object.listing.clone(), note),
                 Err((_, detail)) => (None, Some(detail.clone())),

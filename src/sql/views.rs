@@ -8,9 +8,9 @@ use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 use strum::IntoEnumIterator;
 
-use crate::cache;
 use crate::pg::server;
 use crate::stats::{self, Counter, Fallback};
+use crate::{cache, subject};
 
 fn with_store<T>(work: impl FnOnce(&mut Store<'_>) -> T) -> T {
     cache::with(Duration::from_secs(1), work).unwrap_or_else(|| {
@@ -87,7 +87,7 @@ fn cache_rows() -> TableIterator<
             code.origin.role.into(),
             code.origin.database.into(),
             (sees_all || code.origin.role == own_role).then(|| entry.key.to_string()),
-            if code.origin.optimized { "optimized" } else { "unoptimized" },
+            subject::tier(code.origin.optimized),
             code.origin.inlined,
             code.size as i64 / i64::from(code.functions),
             entry.uses as i64,

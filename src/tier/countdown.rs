@@ -138,8 +138,11 @@ impl Countdown {
             Progress::Pending => Ok(Next::Wait),
             Progress::Failed(reason) => Err(reason),
             Progress::Ready(code) => {
-                let options =
-                    if code.is_baseline { Options::default() } else { run.program(decoded).2 };
+                let options = if code.is_baseline {
+                    Options::default()
+                } else {
+                    run.subject(decoded).options
+                };
                 context.count_functions((is_new && is_first).into(), options);
                 Counter::TierChanges.add(1);
                 Counter::BaselineChanges.add(code.is_baseline.into());

@@ -112,7 +112,9 @@ pub fn add(run: &mut Run, expr: Expr, options: Options) -> Result<Decoded, Fallb
     (expr.step_count() <= MOST_STEPS).then_some(()).ok_or(Fallback::TooLarge)?;
     reserve::admit(expr.step_count() * DECODING_BYTES)?;
     let features = Features { deform: expr.may_deform(), symbols: options.inline };
-    run.add(options, || Ok(decode(&expr.steps().ok_or(Fallback::UnknownStep)?, features)))
+    run.add(expr.node().1, options, || {
+        Ok(decode(&expr.steps().ok_or(Fallback::UnknownStep)?, features))
+    })
 }
 
 unsafe extern "C-unwind" fn first_call(

@@ -133,7 +133,7 @@ fn bitcode_is_dumped_even_for_cached_code() -> Result<()> {
 
 #[test]
 fn code_runs_with_the_debugger_and_the_profiler_listening() -> Result<()> {
-    let builder = Mode::EagerOptimized
+    let builder = Mode::SwitchAfter(10)
         .cluster()
         .set("jit_debugging_support", "on")
         .set("jit_profiling_support", "on");
@@ -145,7 +145,9 @@ fn code_runs_with_the_debugger_and_the_profiler_listening() -> Result<()> {
         .filter_map(|line| line.split_whitespace().nth(5))
         .find(|path| path.ends_with(".dump"));
     let contents = fs::read(jitdump.expect("perf finds the jitdump file by its mapping"))?;
-    assert!(String::from_utf8_lossy(&contents).contains("expression_"));
+    for name in ["SeqScan_loop_baseline_", "SeqScan_loop_optimized_"] {
+        assert!(String::from_utf8_lossy(&contents).contains(name), "{name}");
+    }
     cluster.stop()
 }
 

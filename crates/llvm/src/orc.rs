@@ -27,6 +27,13 @@ pub struct Listeners {
     pub profiler: bool,
 }
 
+impl Listeners {
+    /// Whether anybody is.
+    pub fn any(self) -> bool {
+        self.debugger || self.profiler
+    }
+}
+
 /// An LLJIT instance. It belongs to the thread that made it and lasts as long as the process.
 #[derive(Clone, Copy, Debug)]
 pub struct Linker(NonNull<LLVMOrcOpaqueLLJIT>);
@@ -48,7 +55,7 @@ impl Linker {
             // layer's creator runs and reads `listeners`.
             unsafe {
                 let builder = LLVMOrcCreateLLJITBuilder();
-                if listeners.debugger || listeners.profiler {
+                if listeners.any() {
                     let data = (&raw const listeners).cast_mut().cast();
                     LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, listening_layer, data);
                 }

@@ -12,12 +12,14 @@ mod pool;
 mod select;
 mod sequence;
 mod stitch;
+mod wrap;
 
 pub use extract::{Extracted, Unsuitable};
 pub use library::{Filling, Library, Patch, Template};
 pub use pool::{Code, Pool};
 pub use select::select;
 pub use sequence::Sequence;
+pub use wrap::wrap;
 
 /// Whether there are stencils for an architecture, by Rust's name for it.
 pub fn supports(architecture: &str) -> bool {
