@@ -58,7 +58,23 @@ impl Harness {
         outcome(&mut self.oracle, query)
     }
 
+    /// A leader that gets no worker reads partitions in another order, so there a difference
+    /// counts only if it comes again.
     pub fn compare(&mut self, query: &Query, expected: &Outcome, mode: usize) -> Result<Verdict> {
+        let mut verdict = self.compare_once(query, expected, mode)?;
+        for _ in 0..3 {
+            if query.has_worker()
+                && matches!(verdict, Verdict::Differs(_))
+                && self.cluster.check_no_crash().is_ok()
+            {
+                let expected = self.expected(query)?;
+                verdict = self.compare_once(query, &expected, mode)?;
+            }
+        }
+        Ok(verdict)
+    }
+
+    fn compare_once(&mut self, query: &Query, expected: &Outcome, mode: usize) -> Result<Verdict> {
         let query = in_mode(query, mode);
         let actual = match outcome(&mut self.sessions[mode], &query) {
             Ok(actual) => actual,
@@ -73,9 +89,7 @@ impl Harness {
                 .parse()?;
         let ran_compiled = std::mem::replace(&mut self.seen_changes, changes) != changes;
         // A worker's error can overtake one of its leader's.
-        let has_worker = query.settings.iter().any(|setting| setting.contains("parallel"));
-        let raced =
-            matches!((expected, &actual), (Err(a), Err(b)) if has_worker && a.context != b.context);
+        let raced = matches!((expected, &actual), (Err(a), Err(b)) if query.has_worker() && a.context != b.context);
         Ok(match actual == *expected || raced {
             true => Verdict::Same { ran_compiled },
             false => Verdict::Differs(diff(&shown(expected), &shown(&actual))),

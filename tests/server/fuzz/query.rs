@@ -123,6 +123,10 @@ impl Query {
         all.for_each(|expr| expr.redraw(catalog, rng));
     }
 
+    pub fn has_worker(&self) -> bool {
+        self.settings.iter().any(|setting| setting.contains("parallel"))
+    }
+
     pub fn simpler(&self) -> Vec<Self> {
         let fewer = |exprs: &[Expr]| {
             let without =
