@@ -14,7 +14,6 @@ use xtask::upstream_suite::Suite;
 use crate::support::{self, Mode, check_no_fallbacks, compiled, connect, diff};
 use crate::support::{installation, test_in_modes};
 
-// The last two optimise and inline.
 test_in_modes!(matches_the_interpreter {
     eager: Mode::Eager,
     baseline: Mode::Baseline,
@@ -37,7 +36,12 @@ fn baseline() -> Result<Run> {
 }
 
 fn matches_the_interpreter(mode: Mode) -> Result<()> {
-    let mut cluster = mode.cluster().start()?;
+    let mut builder = mode.cluster();
+    // Optimising takes most of the time, and the switch after one call covers it.
+    if let Mode::SwitchAfter(2) = mode {
+        builder = builder.set("jit_optimize_above_cost", "-1").set("jit_inline_above_cost", "-1");
+    }
+    let mut cluster = builder.start()?;
     let mut client = connect(&cluster)?;
     let run = compiled(&mut client, |_| SUITE.run(&cluster))?;
     check_failures_are_not_ours(&run, &cluster, mode)?;
