@@ -27,9 +27,11 @@ struct Escape {
     crosses_llvm: bool,
 }
 
+type LastWords = Box<dyn FnOnce(Error)>;
+
 thread_local! {
     static ESCAPE: Cell<Option<Escape>> = const { Cell::new(None) };
-    static LAST_WORDS: Cell<Option<Box<dyn FnOnce(Error)>>> = const { Cell::new(None) };
+    static LAST_WORDS: Cell<Option<LastWords>> = const { Cell::new(None) };
 }
 
 static LOSS: OnceLock<Error> = OnceLock::new();
@@ -61,7 +63,7 @@ pub fn loss() -> Option<&'static Error> {
 }
 
 /// Has this thread, if it meets a fatal error from now on, call `words` and then sleep for ever.
-pub fn set_last_words(words: Option<Box<dyn FnOnce(Error)>>) {
+pub fn set_last_words(words: Option<LastWords>) {
     LAST_WORDS.set(words);
 }
 
