@@ -1,5 +1,8 @@
 //! A cluster with a session for each mode, and one for the oracle.
 
+use std::thread;
+use std::time::Duration;
+
 use anyhow::Result;
 use postgres::Client;
 use xtask::Cluster;
@@ -24,6 +27,8 @@ pub const BY_HEAT: usize = 4;
 pub const COMMON: &str = "SET search_path = fuzz; SET plan_cache_mode = force_generic_plan; \
                           SET max_parallel_workers_per_gather = 0; SET client_min_messages = warning; \
                           SET statement_timeout = 30000";
+
+const WORKER_EXIT: Duration = Duration::from_millis(100);
 
 pub struct Harness {
     pub cluster: Cluster,
@@ -59,7 +64,7 @@ impl Harness {
     }
 
     /// A leader that gets no worker reads partitions in another order, so there a difference
-    /// counts only if it comes again.
+    /// counts only if it comes again when the last query's worker has had time to go.
     pub fn compare(&mut self, query: &Query, expected: &Outcome, mode: usize) -> Result<Verdict> {
         let mut verdict = self.compare_once(query, expected, mode)?;
         for _ in 0..3 {
@@ -67,7 +72,9 @@ impl Harness {
                 && matches!(verdict, Verdict::Differs(_))
                 && self.cluster.check_no_crash().is_ok()
             {
+                thread::sleep(WORKER_EXIT);
                 let expected = self.expected(query)?;
+                thread::sleep(WORKER_EXIT);
                 verdict = self.compare_once(query, &expected, mode)?;
             }
         }

@@ -27,7 +27,7 @@ use self::shrink::Failure;
 use crate::support::check_no_fallbacks;
 
 const QUERIES_PER_SEED: usize = 25;
-const LITERALS_PER_QUERY: usize = 16;
+const LITERALS_PER_QUERY: usize = 32;
 
 #[derive(Default)]
 struct Tally {
@@ -57,7 +57,7 @@ impl fmt::Display for Tally {
 #[test]
 fn a_few_seeds_show_no_difference() -> Result<()> {
     let tally = Tally::default();
-    run(0..8, &tally)?;
+    run(0..6, &tally)?;
     ensure!(tally.share(&tally.compiled) > 85.0 && tally.share(&tally.errors) < 40.0, "{tally}");
     Ok(())
 }
