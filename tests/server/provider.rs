@@ -207,7 +207,7 @@ fn on_another_minor_release_nothing_is_compiled_and_the_log_says_so_once() -> Re
         sql::value(&mut client, "SELECT remedy FROM jit_provider.status() WHERE NOT active")?
             .contains("Rebuild")
     );
-    assert_eq!(cluster.log()?.matches("jit_provider was built for PostgreSQL").count(), 1);
+    assert_eq!(cluster.log()?.matches("LOG:  jit_provider was built for").count(), 1);
     cluster.stop()
 }
 
