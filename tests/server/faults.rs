@@ -14,7 +14,7 @@ use xtask::sql::{self, Outcome};
 use xtask::{Cluster, Stage};
 
 use crate::inlining::install_probe;
-use crate::interruptions::laborious;
+use crate::interruptions::{is_compiling, laborious};
 use crate::support::{Mode, check_no_fallbacks, connect, eventually, installation, memory_kb, pid};
 use crate::support::{same_as_interpreter, stat};
 
@@ -42,10 +42,6 @@ fn start(builder: xtask::cluster::Builder) -> Result<(Cluster, Client)> {
     let mut observer = connect(&cluster)?;
     observer.batch_execute(&format!("SET jit = off; {TABLE}"))?;
     Ok((cluster, observer))
-}
-
-fn is_compiling(pid: &str) -> bool {
-    std::fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| tasks.count() > 1)
 }
 
 #[test]

@@ -19,6 +19,10 @@ pub fn laborious(variant: usize, rows: usize) -> String {
     format!("SELECT {sums} FROM generate_series(1, {rows}) g")
 }
 
+pub fn is_compiling(pid: &str) -> bool {
+    std::fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| tasks.count() > 1)
+}
+
 /// Enough for an expression to get hot, in the modes that ask for that.
 fn rows(mode: Mode) -> usize {
     if matches!(mode, Mode::Adaptive) { 105_000 } else { 10 }
@@ -38,13 +42,11 @@ fn exit_cancel_terminate_and_fork_are_survived(mode: Mode) -> Result<()> {
         let pid = sql::value(&mut client, "SELECT pg_backend_pid()")?;
         let query = laborious(round, rows(mode));
         let running = thread::spawn(move || (client.batch_execute(&query), client));
-        let is_compiling =
-            || std::fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| tasks.count() > 1);
-        while !is_compiling() && !running.is_finished() {
+        while !is_compiling(&pid) && !running.is_finished() {
             thread::sleep(Duration::from_millis(1));
         }
         thread::sleep(Duration::from_millis(3 * round as u64));
-        caught_compiling += usize::from(is_compiling());
+        caught_compiling += usize::from(is_compiling(&pid));
         if round % 3 == 0 {
             observer.batch_execute(&format!("SELECT pg_terminate_backend({pid})"))?;
             running.join().unwrap().1.close().ok();

@@ -6,7 +6,7 @@ use xtask::dataset::Dataset;
 use xtask::{progress, sql, workload};
 
 use super::Bench;
-use super::contender::Provider;
+use super::contender::{Provider, prewarmed};
 use super::measure::{explain_analyze, geometric_mean, in_turns, median, milliseconds, timed};
 use super::report::{Report, figure};
 
@@ -21,10 +21,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         .into_iter()
         .map(|provider| bench.start(provider, Some(Dataset::Scans)))
         .try_collect()?;
-    let mut sessions: Vec<_> = contenders
-        .iter()
-        .map(|c| c.connect_and_prewarm().map(|client| (c, client)))
-        .try_collect()?;
+    let mut sessions = prewarmed(&contenders)?;
 
     let mut report = Report::new("baseline", LEGEND, ["query", "jit = off", "speed-up", "JIT"]);
     let mut rows = Vec::new();

@@ -7,7 +7,7 @@ use xtask::progress;
 use xtask::workload::Query;
 
 use super::Bench;
-use super::contender::Provider;
+use super::contender::{Provider, prewarmed};
 use super::measure::{explain_analyze, in_turns, min};
 use super::report::{Report, figure};
 
@@ -29,10 +29,7 @@ pub fn run(bench: &Bench, queries: Vec<Query>, thresholds: Thresholds) -> Result
     let providers = [Provider::OursLikeBuiltIn].into_iter().chain(bench.others.clone());
     let contenders: Vec<_> =
         providers.map(|p| bench.start(p, Some(Dataset::Tpch))).try_collect()?;
-    let mut sessions: Vec<_> = contenders
-        .iter()
-        .map(|c| c.connect_and_prewarm().map(|client| (c, client)))
-        .try_collect()?;
+    let mut sessions = prewarmed(&contenders)?;
 
     let title = match thresholds {
         Thresholds::Default => "compile",

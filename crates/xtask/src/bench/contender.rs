@@ -159,3 +159,8 @@ impl Contender {
         Ok(())
     }
 }
+
+/// Each with a connection from [`Contender::connect_and_prewarm`].
+pub fn prewarmed(contenders: &[Contender]) -> Result<Vec<(&Contender, Client)>> {
+    contenders.iter().map(|each| Ok((each, each.connect_and_prewarm()?))).collect()
+}

@@ -11,6 +11,7 @@ use xtask::workload::Query;
 
 use super::Bench;
 use super::chart::Group;
+use super::contender::prewarmed;
 use super::measure::{geometric_mean, in_turns, milliseconds, min, timed};
 use super::report::{Report, figure};
 
@@ -23,10 +24,7 @@ pub fn run(bench: &Bench, suite: &str, dataset: Dataset, queries: Vec<Query>) ->
         return Ok(());
     }
     let contenders = bench.start_all(dataset)?;
-    let mut sessions: Vec<_> = contenders
-        .iter()
-        .map(|c| c.connect_and_prewarm().map(|client| (c, client)))
-        .try_collect()?;
+    let mut sessions = prewarmed(&contenders)?;
     let is_parallel = bench.options.server.workers.is_some_and(|workers| workers > 0);
 
     let titles = contenders
