@@ -10,17 +10,19 @@ use crate::Result;
 pub struct Clang {
     /// In the directory for what the build makes.
     pub shell: Shell,
-    llvm: PathBuf,
+    /// The programs of the LLVM that is linked in.
+    programs: PathBuf,
     pub flags: Vec<String>,
 }
 
 impl Clang {
-    pub fn new() -> Result<Self> {
-        let shell = Shell::new()?;
-        let pg_config = setting("PGRX_PG_CONFIG_PATH").unwrap_or_else(|| "pg_config".into());
-        let llvm = setting("LLVM_SYS_191_PREFIX").unwrap_or_else(|| "/usr/lib/llvm-19".into());
-        let headers = cmd!(shell, "{pg_config} --includedir-server").read()?;
-        println!("cargo::rerun-if-changed={headers}/pg_config.h");
+    pub fn new(headers: &Path) -> Result<Self> {
+        let (shell, llvm_config) = (Shell::new()?, env::var("DEP_JIT_LLVM_CONFIG")?);
+        let programs = PathBuf::from(cmd!(shell, "{llvm_config} --bindir").read()?);
+        if !programs.join("clang").exists() {
+            let (version, programs) = (jit_llvm::version(), programs.display());
+            return Err(format!("there is no clang in {programs}: install clang {version}").into());
+        }
         shell.change_dir(env::var("OUT_DIR")?);
         let target = format!("--target={}", env::var("TARGET")?);
         // The first three are the dialect in which PostgreSQL is written.
@@ -32,14 +34,14 @@ impl Clang {
             "-fPIC",
             &target,
             "-isystem",
-            &headers,
+            &headers.to_string_lossy(),
         ];
-        Ok(Self { shell, llvm, flags: flags.map(String::from).into() })
+        Ok(Self { shell, programs, flags: flags.map(String::from).into() })
     }
 
     /// One of LLVM's programs.
     pub fn tool(&self, name: &str) -> PathBuf {
-        self.llvm.join("bin").join(name)
+        self.programs.join(name)
     }
 
     pub fn compile(&self, source: &Path, output: &str) -> Cmd<'_> {
@@ -52,9 +54,4 @@ impl Clang {
 pub fn source(path: &str) -> PathBuf {
     println!("cargo::rerun-if-changed={path}");
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-fn setting(name: &str) -> Option<PathBuf> {
-    println!("cargo::rerun-if-env-changed={name}");
-    env::var_os(name).map(PathBuf::from)
 }

@@ -3,9 +3,11 @@
 mod abi;
 mod clang;
 mod helpers;
+mod server;
 mod stencils;
 
 use self::clang::Clang;
+use self::server::Server;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -14,7 +16,9 @@ fn main() -> Result<()> {
     // thread. See `src/worker.rs`.
     println!("cargo::rustc-link-arg-cdylib=-Wl,--wrap=__cxa_atexit");
 
-    let clang = Clang::new()?;
+    let server = Server::find()?;
+    server.warn_of_newer_bitcode()?;
+    let clang = Clang::new(&server.headers()?)?;
     let abi = abi::generate(&clang)?;
     let bitcode = helpers::generate(&clang)?;
     stencils::generate(&clang.shell, &abi, &bitcode)

@@ -1,8 +1,9 @@
 \echo Use "CREATE EXTENSION jit_provider" to load this file. \quit
 
 -- Everything here is about the calling backend, unless the library is preloaded.
+CREATE SCHEMA jit_provider;
 
-CREATE FUNCTION status(
+CREATE FUNCTION jit_provider.status(
     OUT active boolean,
     OUT remedy text,
     OUT preloaded boolean,
@@ -15,7 +16,7 @@ CREATE FUNCTION status(
 RETURNS SETOF record ROWS 1
 LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'status_wrapper';
 
-CREATE FUNCTION explain(
+CREATE FUNCTION jit_provider.explain(
     query text,
     OUT node_id integer,
     OUT node text,
@@ -27,7 +28,7 @@ CREATE FUNCTION explain(
 RETURNS SETOF record ROWS 10
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'explain_wrapper';
 
-CREATE FUNCTION stats_row(
+CREATE FUNCTION jit_provider.stats_row(
     OUT compilations bigint,
     OUT compile_time double precision,
     OUT native_calls bigint,
@@ -45,9 +46,9 @@ CREATE FUNCTION stats_row(
 RETURNS SETOF record ROWS 1
 LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'stats_row_wrapper';
 
-CREATE VIEW stats AS SELECT * FROM stats_row();
+CREATE VIEW jit_provider.stats AS SELECT * FROM jit_provider.stats_row();
 
-CREATE FUNCTION cache_rows(
+CREATE FUNCTION jit_provider.cache_rows(
     OUT userid oid,
     OUT dbid oid,
     OUT key text,
@@ -59,19 +60,19 @@ CREATE FUNCTION cache_rows(
 RETURNS SETOF record
 LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'cache_rows_wrapper';
 
-CREATE VIEW cache AS SELECT * FROM cache_rows();
+CREATE VIEW jit_provider.cache AS SELECT * FROM jit_provider.cache_rows();
 
-CREATE FUNCTION reset() RETURNS void
+CREATE FUNCTION jit_provider.reset() RETURNS void
 LANGUAGE c STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'reset_wrapper';
 
-GRANT USAGE ON SCHEMA @extschema@ TO PUBLIC;
-GRANT SELECT ON stats, cache TO PUBLIC;
-REVOKE ALL ON FUNCTION reset() FROM PUBLIC;
+GRANT USAGE ON SCHEMA jit_provider TO PUBLIC;
+GRANT SELECT ON jit_provider.stats, jit_provider.cache TO PUBLIC;
+REVOKE ALL ON FUNCTION jit_provider.reset() FROM PUBLIC;
 
 -- Creating the extension does not switch the provider on, which is easy to assume.
 DO $$
 DECLARE
-    remedy text := (SELECT remedy FROM @extschema@.status());
+    remedy text := (SELECT remedy FROM jit_provider.status());
 BEGIN
     IF remedy IS NOT NULL THEN
         RAISE WARNING 'jit_provider is not set up as recommended' USING HINT = remedy;

@@ -6,6 +6,7 @@ mod kernels;
 mod pg;
 mod provider;
 mod release;
+mod remedy;
 mod reserve;
 mod run;
 mod scan;
@@ -26,5 +27,6 @@ pub extern "C-unwind" fn _PG_init() {
     release::check();
     if preloading {
         cache::share();
+        remedy::warn_if_unused();
     }
 }

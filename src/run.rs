@@ -332,10 +332,7 @@ impl Run {
     }
 
     fn fail(&mut self, key: Key, reason: Fallback, detail: &str) {
-        server::log(
-            &format!("jit_provider leaves an expression to the interpreter: {detail}"),
-            None,
-        );
+        server::log(&format!("jit_provider leaves an expression to the interpreter: {detail}"));
         self.unit(key).code = Source::Failed(reason);
     }
 }

@@ -34,7 +34,7 @@ pub enum Counter {
 #[derive(Clone, Copy, Debug, EnumCount, EnumIter, Eq, IntoStaticStr, PartialEq)]
 #[strum(serialize_all = "snake_case")]
 pub enum Fallback {
-    /// The server is not the release that we were built for.
+    /// The server's release is not known to have the layouts that we were built for.
     ServerVersion,
     /// It is past the size that we compile.
     TooLarge,

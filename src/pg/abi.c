@@ -8,6 +8,12 @@
 #include "executor/nodeAgg.h"
 #include "storage/bufpage.h"
 
+/* Earlier releases lack a member of ExprEvalStep that NULLIF needs. */
+#if PG_VERSION_NUM < 150011 || (PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 160007) ||            \
+    (PG_VERSION_NUM >= 170000 && PG_VERSION_NUM < 170003)
+#error "jit_provider needs PostgreSQL 15.11, 16.7, 17.3 or later. Install a newer minor release."
+#endif
+
 #define POSITION(name, offset, size, stride) const uint64 abi_##name[] = {offset, size, stride}
 
 /* A member of each element of an array that starts at this offset. */

@@ -11,7 +11,7 @@ use super::raw;
 #[repr(C)]
 struct Allocation<T> {
     base: JitContext,
-    #[cfg(feature = "pg18")]
+    #[cfg(since_pg17)]
     owner: pg_sys::ResourceOwner,
     payload: Option<Box<T>>,
 }
@@ -53,7 +53,7 @@ impl<T: Default> Context<T> {
         let allocation = context.cast::<Allocation<T>>();
         // SAFETY: as the caller promises.
         unsafe {
-            #[cfg(feature = "pg18")]
+            #[cfg(since_pg17)]
             if !(*allocation).owner.is_null() {
                 raw::ResourceOwnerForget((*allocation).owner, Datum::from(context), &RESOURCE.0);
             }
@@ -102,12 +102,12 @@ impl<T: Default> Context<T> {
     }
 }
 
-#[cfg(feature = "pg18")]
+#[cfg(since_pg17)]
 use raw::ResourceOwnerEnlarge as reserve;
-#[cfg(feature = "pg15")]
+#[cfg(not(since_pg17))]
 use raw::ResourceOwnerEnlargeJIT as reserve;
 
-#[cfg(feature = "pg15")]
+#[cfg(not(since_pg17))]
 unsafe fn remember<T>(owner: pg_sys::ResourceOwner, allocation: *mut Allocation<T>) {
     // SAFETY: room has been reserved. The server forgets the context itself.
     unsafe {
@@ -116,7 +116,7 @@ unsafe fn remember<T>(owner: pg_sys::ResourceOwner, allocation: *mut Allocation<
     }
 }
 
-#[cfg(feature = "pg18")]
+#[cfg(since_pg17)]
 unsafe fn remember<T>(owner: pg_sys::ResourceOwner, allocation: *mut Allocation<T>) {
     // SAFETY: room has been reserved.
     unsafe {
@@ -125,14 +125,14 @@ unsafe fn remember<T>(owner: pg_sys::ResourceOwner, allocation: *mut Allocation<
     }
 }
 
-#[cfg(feature = "pg18")]
+#[cfg(since_pg17)]
 struct Resource(pg_sys::ResourceOwnerDesc);
 
 // SAFETY: it is constant, and points only to constants.
-#[cfg(feature = "pg18")]
+#[cfg(since_pg17)]
 unsafe impl Sync for Resource {}
 
-#[cfg(feature = "pg18")]
+#[cfg(since_pg17)]
 static RESOURCE: Resource = Resource(pg_sys::ResourceOwnerDesc {
     name: c"jit_provider context".as_ptr(),
     release_phase: pg_sys::ResourceReleasePhase::RESOURCE_RELEASE_BEFORE_LOCKS,
@@ -141,7 +141,7 @@ static RESOURCE: Resource = Resource(pg_sys::ResourceOwnerDesc {
     DebugPrint: None,
 });
 
-#[cfg(feature = "pg18")]
+#[cfg(since_pg17)]
 unsafe extern "C-unwind" fn release_with_owner(context: Datum) {
     // SAFETY: `owner` lies at the same offset for every payload. An owner that is being released
     // has already forgotten the context.
@@ -151,13 +151,13 @@ unsafe extern "C-unwind" fn release_with_owner(context: Datum) {
     }
 }
 
-#[cfg(feature = "pg15")]
+#[cfg(not(since_pg16))]
 fn add(counter: &mut instr_time, time: Duration) {
     let sum = Duration::new(counter.tv_sec as u64, counter.tv_nsec as u32) + time;
     (counter.tv_sec, counter.tv_nsec) = (sum.as_secs() as i64, sum.subsec_nanos().into());
 }
 
-#[cfg(feature = "pg18")]
+#[cfg(since_pg16)]
 fn add(counter: &mut instr_time, time: Duration) {
     counter.ticks += time.as_nanos() as i64;
 }

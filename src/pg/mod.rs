@@ -1,5 +1,7 @@
 //! Everything that knows PostgreSQL's raw declarations, and every difference between versions.
 //!
+//! The build sets `since_pg16` and so on, for each version up to the server's.
+//!
 //! Code that runs during a query calls the server through [`raw`] and never through `pg_sys`,
 //! whose wrappers turn an ERROR into a panic and lose its fields on the way back.
 #![allow(unsafe_code)]

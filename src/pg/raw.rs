@@ -68,25 +68,14 @@ unsafe extern "C-unwind" {
     pub fn errfinish(file: *const c_char, line: c_int, function: *const c_char);
 }
 
-#[cfg(feature = "pg15")]
+#[cfg(not(since_pg17))]
 unsafe extern "C-unwind" {
-    pub fn lc_collate_is_c(collation: Oid) -> bool;
     pub fn ResourceOwnerEnlargeJIT(owner: ResourceOwner);
     pub fn ResourceOwnerRememberJIT(owner: ResourceOwner, context: Datum);
 }
 
-/// The start of `pg_locale_struct`, whose header needs those of ICU.
-#[cfg(feature = "pg18")]
-#[repr(C)]
-pub struct Locale {
-    provider: c_char,
-    deterministic: bool,
-    pub collate_is_c: bool,
-}
-
-#[cfg(feature = "pg18")]
+#[cfg(since_pg17)]
 unsafe extern "C-unwind" {
-    pub fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
     pub fn jit_release_context(context: *mut pg_sys::JitContext);
     pub fn ResourceOwnerEnlarge(owner: ResourceOwner);
     pub fn ResourceOwnerRemember(
@@ -99,6 +88,22 @@ unsafe extern "C-unwind" {
         value: Datum,
         kind: *const pg_sys::ResourceOwnerDesc,
     );
+}
+
+/// The start of `pg_locale_struct`, whose header needs those of ICU.
+#[cfg(since_pg18)]
+#[repr(C)]
+pub struct Locale {
+    provider: c_char,
+    deterministic: bool,
+    pub collate_is_c: bool,
+}
+
+unsafe extern "C-unwind" {
+    #[cfg(not(since_pg18))]
+    pub fn lc_collate_is_c(collation: Oid) -> bool;
+    #[cfg(since_pg18)]
+    pub fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
 }
 
 /// The address of a C function that only generated code calls.

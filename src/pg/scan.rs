@@ -28,7 +28,7 @@ impl SeqScan {
         // SAFETY: the tag says what the node is, and a scan keeps its relation open.
         unsafe {
             // Such a server checks the snapshot's age on each fetch.
-            #[cfg(feature = "pg15")]
+            #[cfg(not(since_pg17))]
             (pg_sys::old_snapshot_threshold < 0).then_some(())?;
             ((*node).type_ == NodeTag::T_SeqScanState).then_some(())?;
             let scan = node.cast::<ScanState>();
@@ -211,7 +211,7 @@ impl SeqScan {
                     // From 18 on, a projection gives no result and must be given no flag for one.
                     let mut unused = false;
                     let null =
-                        if cfg!(feature = "pg15") { &raw mut unused } else { std::ptr::null_mut() };
+                        if cfg!(since_pg18) { std::ptr::null_mut() } else { &raw mut unused };
                     self.evaluate(&raw mut (*projection).pi_state, null);
                 }
                 (*slot).tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
@@ -291,9 +291,9 @@ impl Page {
             let skipped = row as i64 - (*self.descriptor).rs_cindex as i64;
             (*self.descriptor).rs_cindex = row as _;
             if let Some(table) = (*self.scan().rs_base.rs_rd).pgstat_info.as_mut() {
-                #[cfg(feature = "pg15")]
+                #[cfg(not(since_pg16))]
                 let read = &mut table.t_counts.t_tuples_returned;
-                #[cfg(feature = "pg18")]
+                #[cfg(since_pg16)]
                 let read = &mut table.counts.tuples_returned;
                 *read += skipped;
             }

@@ -13,6 +13,9 @@ use super::raw;
 /// The release whose headers this library was built with, such as 150020.
 pub const BUILT_FOR: u32 = pg_sys::PG_VERSION_NUM;
 
+/// A line for each set of releases that one build serves.
+pub const ALIKE_RELEASES: &str = include_str!("releases.txt");
+
 // SAFETY, for the reads of globals in this file: they are settings and process state, which only
 // the backend's own thread writes, and only that thread calls here.
 
@@ -90,14 +93,26 @@ pub unsafe fn check_for_interrupts() {
 }
 
 /// Writes to the server's log, never to the client, and never raises.
-pub fn log(message: &str, hint: Option<&str>) {
+pub fn log(message: &str) {
+    report(pg_sys::LOG_SERVER_ONLY, message, None);
+}
+
+/// Likewise, and as a WARNING where there is no client to be disturbed and the log takes those.
+pub fn warn(message: &str, hint: &str) {
+    // SAFETY: see above.
+    let is_heard = unsafe { pg_sys::log_min_messages } <= pg_sys::WARNING as i32;
+    let as_warning = is_heard && super::shmem::is_preloading();
+    report(if as_warning { pg_sys::WARNING } else { pg_sys::LOG_SERVER_ONLY }, message, Some(hint));
+}
+
+fn report(level: u32, message: &str, hint: Option<&str>) {
     let [message, hint] =
         [Some(message), hint].map(|text| text.and_then(|text| CString::new(text).ok()));
     // SAFETY: this is the `ereport` macro. A pending cancel would be served at its end, and so is
     // held off.
     unsafe {
         pg_sys::InterruptHoldoffCount += 1;
-        if raw::errstart(pg_sys::LOG_SERVER_ONLY as i32, ptr::null()) {
+        if raw::errstart(level as i32, ptr::null()) {
             raw::errmsg_internal(c"%s".as_ptr(), message.unwrap_or_default().as_ptr());
             if let Some(hint) = hint {
                 raw::errhint(c"%s".as_ptr(), hint.as_ptr());

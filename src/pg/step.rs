@@ -141,7 +141,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug)]
-#[cfg_attr(feature = "pg15", expect(dead_code, reason = "some steps are newer"))]
+#[cfg_attr(not(since_pg18), expect(dead_code, reason = "some steps are newer"))]
 pub enum Kind {
     /// Returns the expression's result cell.
     Return,
@@ -310,9 +310,9 @@ pub mod server {
 
     /// Moves a new by-reference state into the aggregate's memory, and frees the old.
     pub fn keep_state() -> usize {
-        #[cfg(feature = "pg15")]
+        #[cfg(not(since_pg16))]
         return address!(ExecAggTransReparent);
-        #[cfg(feature = "pg18")]
+        #[cfg(since_pg16)]
         return address!(ExecAggCopyTransValue);
     }
 

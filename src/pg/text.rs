@@ -71,10 +71,10 @@ impl Collation {
         match self.0 {
             pg_sys::C_COLLATION_OID | POSIX => true,
             // SAFETY: the database's own collation is loaded when a backend starts.
-            #[cfg(feature = "pg15")]
+            #[cfg(not(since_pg18))]
             pg_sys::DEFAULT_COLLATION_OID => unsafe { raw::lc_collate_is_c(self.0) },
             // SAFETY: likewise.
-            #[cfg(feature = "pg18")]
+            #[cfg(since_pg18)]
             pg_sys::DEFAULT_COLLATION_OID => unsafe {
                 (*raw::pg_newlocale_from_collation(self.0)).collate_is_c
             },

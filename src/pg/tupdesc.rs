@@ -44,7 +44,7 @@ pub(super) unsafe fn layout(descriptor: TupleDesc) -> Layout {
     }
 }
 
-#[cfg(feature = "pg15")]
+#[cfg(not(since_pg18))]
 unsafe fn column(descriptor: TupleDesc, index: usize) -> Column {
     // SAFETY: `index` is below `natts`.
     let attribute = unsafe { &*(*descriptor).attrs.as_ptr().add(index) };
@@ -60,7 +60,7 @@ unsafe fn column(descriptor: TupleDesc, index: usize) -> Column {
     }
 }
 
-#[cfg(feature = "pg18")]
+#[cfg(since_pg18)]
 unsafe fn column(descriptor: TupleDesc, index: usize) -> Column {
     // SAFETY: `index` is below `natts`.
     let attribute = unsafe { &*(*descriptor).compact_attrs.as_ptr().add(index) };

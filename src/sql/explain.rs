@@ -6,15 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pgrx::prelude::*;
 
-use super::status;
 use crate::pg::expr::Expr;
 use crate::pg::{embedded, planning, server};
 use crate::run::{Decoded, Run};
 use crate::scan::{self, Scans};
 use crate::stats::Fallback;
 use crate::subject::Subject;
-use crate::tier;
 use crate::worker::{self, Job, Urgency};
+use crate::{remedy, tier};
 
 /// The expressions of a statement that is being started only to be shown.
 #[derive(Default)]
@@ -83,7 +82,9 @@ fn take(expr: Expr) -> bool {
     let node = Subject::title(tag, false);
     capture.parts.push(Part { node_id, node, decoded: Some(decoded), note: None });
     capture.offered.push(expr);
-    tier::note_aggregation(expr, || &mut capture.run);
+    if let Some(node) = tier::scans::consumer(expr) {
+        capture.run.scans.note(node);
+    }
     CAPTURE.set(Some(capture));
     true
 }
@@ -98,7 +99,7 @@ impl Drop for Capturing {
 }
 
 /// The query is taken as bytes, because it is in the database's encoding.
-#[pg_extern]
+#[pg_extern(sql = false)]
 #[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn explain(
     query: &[u8],
@@ -114,7 +115,7 @@ fn explain(
         name!(note, Option<String>),
     ),
 > {
-    if let Some(obstacle) = status::obstacle() {
+    if let Some(obstacle) = remedy::obstacle() {
         ereport!(ERROR, PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, obstacle);
     }
     let Capture { run, parts, .. } = start(&CString::new(query).expect("text has no zero byte"));

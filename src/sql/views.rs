@@ -22,7 +22,7 @@ fn with_store<T>(work: impl FnOnce(&mut Store<'_>) -> T) -> T {
     })
 }
 
-#[pg_extern]
+#[pg_extern(sql = false)]
 #[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn stats_row() -> TableIterator<
     'static,
@@ -63,7 +63,7 @@ fn stats_row() -> TableIterator<
     ))
 }
 
-#[pg_extern]
+#[pg_extern(sql = false)]
 #[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn cache_rows() -> TableIterator<
     'static,
@@ -96,7 +96,7 @@ fn cache_rows() -> TableIterator<
     }))
 }
 
-#[pg_extern]
+#[pg_extern(sql = false)]
 fn reset() {
     with_store(|store| store.clear());
     cache::linked::forget_stencils();

@@ -72,12 +72,12 @@ pub unsafe fn watch(expr: Expr, policy: Policy) {
     // goes with the memory of its ExprState.
     unsafe {
         let mut context = Context::<Run>::of(expr.executor());
-        if expr.aggregation().is_some()
-            && let Err(reason) = reserve::admit(0)
-        {
-            return reason.count();
+        if let Some(node) = scans::consumer(expr) {
+            match reserve::admit(0) {
+                Ok(()) => context.payload().scans.note(node),
+                Err(reason) => return reason.count(),
+            }
         }
-        note_aggregation(expr, || context.payload());
         let expression = raw::palloc(size_of::<Expression>()).cast::<Expression>();
         let (current, countdown) = (expr.interpreter(), Countdown::new(policy));
         expression.write(Expression {
@@ -95,15 +95,6 @@ pub unsafe fn watch(expr: Expr, policy: Policy) {
             return reason.count();
         }
         expr.route((first_call, expression.cast()));
-    }
-}
-
-/// Lets scans find the Agg node, if this expression is the first form of its transitions.
-pub fn note_aggregation<'a>(expr: Expr, run: impl FnOnce() -> &'a mut Run) {
-    if let Some(node) =
-        expr.aggregation().filter(|node| node.transitions().is_none() && scans::is_wanted(expr))
-    {
-        run().scans.note(node);
     }
 }
 

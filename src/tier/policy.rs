@@ -18,7 +18,7 @@ pub const CHECKPOINT_PERIOD: i32 = 2048;
 /// One in so many interpreted calls has its expression decoded however young that is, so that
 /// executions too short to reach a checkpoint still add up. A prime keeps it out of step with loops.
 pub const SAMPLE_PERIOD: i32 = 16_381;
-/// Stencils for a typical expression take about 50 µs, and save some 25 ns a call.
+/// Stencils for a typical expression take about 50 µs, and are assumed to save 25 ns a call.
 pub const WARM: u64 = 2048;
 /// In baseline mode, the transitions above a compiled scan wait for so many calls.
 pub const FEW_GROUPS: i32 = 32;

@@ -6,6 +6,7 @@
 use pgrx::pg_sys::{PlanState, TupleTableSlot};
 
 use super::{Countdown, Next, Policy};
+use crate::pg::agg_node::Agg;
 use crate::pg::context::Context;
 use crate::pg::expr::Expr;
 use crate::pg::scan::SeqScan;
@@ -26,6 +27,11 @@ pub fn is_wanted(expr: Expr) -> bool {
 pub fn served_by(expr: Expr) -> impl Iterator<Item = SeqScan> {
     let below = expr.aggregation().map(|node| node.scans()).unwrap_or_default();
     below.into_iter().map(|(scan, _)| scan).chain(expr.scan())
+}
+
+/// The Agg node that scans are to find, if this expression is the first form of its transitions.
+pub fn consumer(expr: Expr) -> Option<Agg> {
+    expr.aggregation().filter(|node| node.transitions().is_none() && is_wanted(expr))
 }
 
 /// Whether this is an aggregation with scans below it whose loops could take it in.

@@ -29,7 +29,7 @@ fn every_row_matches_the_interpreter(mode: Mode) -> Result<()> {
         match sql::with_jit(&mut client, false, |client| sql_function(client, row))? {
             Some((name, types)) => check(&mut client, row, &name, &types)?,
             None => ensure!(
-                installation().major < 18 && NEWER.contains(&row.name),
+                installation().release.major < 18 && NEWER.contains(&row.name),
                 "{} is unknown",
                 row.name
             ),

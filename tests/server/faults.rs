@@ -21,12 +21,8 @@ use crate::support::{same_as_interpreter, stat};
 const TABLE: &str = "CREATE TABLE t AS SELECT g AS a, g % 7 AS b, md5(g::text) AS s FROM generate_series(1, 3000) g; ANALYZE t";
 
 /// Between them they take every way to compiled code.
-const SETTINGS: [&str; 4] = [
-    "SET jit_provider.mode = baseline",
-    "SET jit_provider.mode = eager; SET jit_optimize_above_cost = 1e9; SET jit_inline_above_cost = 1e9",
-    "SET jit_provider.mode = eager; SET jit_optimize_above_cost = 0; SET jit_inline_above_cost = 0",
-    "SET jit_provider.mode = adaptive; SET jit_provider.switch_after = 500",
-];
+const MODES: [Mode; 4] =
+    [Mode::Baseline, Mode::Eager, Mode::EagerOptimized, Mode::SwitchAfter(500)];
 
 /// A query with a Program of its own for each number.
 fn distinct(number: usize) -> String {
@@ -60,7 +56,7 @@ fn many_backends_on_a_full_cache_survive_cancels_terminations_and_lost_clients()
             let shape = rng.usize(..SHAPES);
             match sql::outcome(
                 &mut client,
-                &format!("{}; {}", SETTINGS[rng.usize(..4)], distinct(shape)),
+                &format!("{}; {}", MODES[rng.usize(..4)].statements(), distinct(shape)),
             ) {
                 Ok(Err(error)) if error.code == SqlState::QUERY_CANCELED => {
                     interrupted.fetch_add(1, Relaxed)
@@ -95,7 +91,7 @@ fn many_backends_on_a_full_cache_survive_cancels_terminations_and_lost_clients()
             write!(
                 psql.stdin.take().unwrap(),
                 "{};\n{};",
-                SETTINGS[2],
+                Mode::EagerOptimized.statements(),
                 distinct(rng.usize(SHAPES..256))
             )?;
             thread::sleep(Duration::from_millis(rng.u64(10..80)));
@@ -168,7 +164,7 @@ fn a_panic_or_a_fatal_error_costs_only_the_code() -> Result<()> {
         ("compiler_panic", "compiler_aborted"),
         ("compiler_fatal_error", "compiler_aborted"),
     ] {
-        for settings in &SETTINGS[1..] {
+        for settings in MODES[1..].iter().map(|mode| mode.statements()) {
             observer.batch_execute("SELECT jit_provider.reset()")?;
             let mut client = cluster.connect()?;
             client.batch_execute(&format!("{settings}; SET jit_provider.fault = {fault}"))?;
@@ -177,7 +173,10 @@ fn a_panic_or_a_fatal_error_costs_only_the_code() -> Result<()> {
                 sql::outcome(&mut observer, &distinct(0))?
             );
             assert!(sql::fallbacks(&mut observer)?.contains(&reason.into()), "{fault}, {settings}");
-            client.batch_execute("RESET jit_provider.fault; SET jit_provider.mode = adaptive; SET jit_provider.switch_after = 500")?;
+            client.batch_execute(&format!(
+                "RESET jit_provider.fault; {}",
+                Mode::SwitchAfter(500).statements()
+            ))?;
             same_as_interpreter(&mut client, &distinct(1))?.unwrap();
             // LLVM's globals do not survive a fatal error, so that backend is left with stencils.
             assert_eq!(stat(&mut observer, "compilations")? == 0, fault == "compiler_fatal_error");
@@ -195,11 +194,11 @@ fn without_code_memory_the_interpreter_goes_on() -> Result<()> {
         "CREATE FUNCTION refuse() RETURNS bool LANGUAGE c AS 'probe', 'probe_refuse_code_memory'",
     )?;
     let expected = sql::outcome(&mut observer, &distinct(0))?;
-    for settings in SETTINGS {
+    for settings in MODES.map(Mode::statements) {
         observer.batch_execute("SELECT jit_provider.reset()")?;
         let mut client = cluster.connect()?;
         assert_eq!(sql::value(&mut client, "SELECT refuse()")?, "t");
-        client.batch_execute(settings)?;
+        client.batch_execute(&settings)?;
         // Compiled, and then from the cache.
         for _ in 0..2 {
             assert_eq!(sql::outcome(&mut client, &distinct(0))?, expected);
@@ -217,8 +216,10 @@ fn at_any_limit_on_memory_a_query_succeeds_or_is_out_of_memory() -> Result<()> {
     let query = format!("{}; {}", distinct(0), laborious(0, 600));
     let expected = sql::outcome(&mut observer, &query)?;
     let mut reasons = Vec::new();
-    for (spare_kb, settings) in
-        (0..14_000).step_by(700).chain((36_000..57_000).step_by(1100)).zip(SETTINGS.iter().cycle())
+    for (spare_kb, settings) in (0..14_000)
+        .step_by(700)
+        .chain((36_000..57_000).step_by(1100))
+        .zip(MODES.map(Mode::statements).iter().cycle())
     {
         observer.batch_execute("SELECT jit_provider.reset()")?;
         let mut client = cluster.connect()?;

@@ -12,19 +12,19 @@ use crate::support::{Mode, check_no_fallbacks, connect, installation, same_as_in
 
 /// Builds tests/extension with PGXS, and installs it with its bitcode.
 pub fn install_probe(stage: &Stage, mark: u32) -> Result<()> {
-    let shell = toolchain::shell()?;
+    let shell = toolchain::shell_for(stage)?;
     let build = work_dir::scratch("probe")?;
     files::copy_tree(&files::repository().join("tests/extension"), build.path())?;
     shell.change_dir(build.path());
-    let llvm = toolchain::llvm(&shell)?.join("bin");
+    let clang = toolchain::llvm_program(&shell, "clang")?;
     let (pg_config, mark) = (stage.program("pg_config"), mark.to_string());
     // Not every server's own compilers are at hand. A running backend must keep the old file.
     shell.remove_path(stage.pkglibdir.join("probe.so"))?;
     cmd!(shell, "make -s install PG_CONFIG={pg_config} PG_CPPFLAGS=-DMARK={mark} CC=cc")
         .args(["CFLAGS=-O2 -fPIC", "with_llvm=yes"])
         .args([
-            format!("CLANG={}/clang", llvm.display()),
-            format!("LLVM_BINPATH={}", llvm.display()),
+            format!("CLANG={}", clang.display()),
+            format!("LLVM_BINPATH={}", clang.with_file_name("").display()),
         ])
         .quiet()
         .run()?;
@@ -110,11 +110,16 @@ fn code_inlined_from_a_replaced_library_is_not_reused() -> Result<()> {
     cluster.stop()
 }
 
-/// Bitcode from rustc's LLVM, which is newer than ours.
-fn newer_bitcode() -> Result<Vec<u8>> {
-    let shell = toolchain::shell()?;
-    let emit = cmd!(shell, "rustc - --crate-type lib --emit llvm-bc=-").stdin("pub fn f() {}");
-    Ok(emit.quiet().output()?.stdout)
+/// The start of a module that says that LLVM 99 wrote it.
+fn newer_bitcode() -> Vec<u8> {
+    let field = |value: u32, bits: u32| (0..bits).map(move |bit| (value >> bit & 1) as u8);
+    let record = [(3, 5), (1, 6), (6, 6)].into_iter();
+    let name =
+        b"LLVM99".iter().flat_map(|&c| [(u32::from(c) & 31 | 32, 6), (u32::from(c) >> 5, 6)]);
+    let mut bits = Vec::from_iter(record.chain(name).flat_map(|(value, bits)| field(value, bits)));
+    bits.resize(4 * 32, 0);
+    let block = bits.chunks(8).map(|byte| byte.iter().rfold(0, |high, bit| high << 1 | bit));
+    b"BC\xc0\xde\x35\x14\0\0\x04\0\0\0".iter().copied().chain(block).collect()
 }
 
 #[test]
@@ -129,8 +134,7 @@ fn unusable_bitcode_means_a_plain_call() -> Result<()> {
             .map(|(at, byte)| if at < 64 { *byte } else { !byte })
             .collect();
         let halved = intact[..intact.len() / 8 * 4].to_vec();
-        for contents in
-            [None, Some(Vec::new()), Some(halved), Some(garbage), Some(newer_bitcode()?)]
+        for contents in [None, Some(Vec::new()), Some(halved), Some(garbage), Some(newer_bitcode())]
         {
             fs::remove_file(&file).ok();
             contents.map_or(Ok(()), |bytes| fs::write(&file, bytes))?;
@@ -189,15 +193,15 @@ fn status_says_why_the_servers_bitcode_is_unusable() -> Result<()> {
     let mut problem = || {
         sql::value(
             &mut client,
-            "SELECT coalesce(bitcode_problem, 'none') FROM jit_provider.status()",
+            "SELECT coalesce(remedy, bitcode_problem, 'none') FROM jit_provider.status()",
         )
     };
     if stage.has_bitcode() {
         assert_eq!(problem()?, "none");
-        fs::write(stage.bitcode_dir().join("postgres/utils/adt/int.bc"), newer_bitcode()?)?;
-        assert!(problem()?.contains("newer than"));
+        fs::write(stage.bitcode_dir().join("postgres/utils/adt/int.bc"), newer_bitcode())?;
+        assert!(problem()?.contains("make install LLVM=99"));
         fs::write(stage.bitcode_dir().join("postgres.index.bc"), "not bitcode")?;
-        assert!(problem()?.ends_with("postgres.index.bc is damaged"));
+        assert!(problem()?.contains("postgres.index.bc is damaged. Reinstall"));
         fs::remove_file(stage.bitcode_dir().join("postgres.index.bc"))?;
     }
     assert!(problem()?.ends_with("postgres.index.bc does not exist"));

@@ -11,12 +11,7 @@ use crate::support::{Mode, check_no_fallbacks, compiled, connect, memory_kb, sta
 /// Beyond the peak of the same query without JIT.
 const MOST_MEMORY_KB: i64 = 400 << 10;
 
-const MODES: [&str; 4] = [
-    "SET jit_provider.mode = baseline",
-    "SET jit_provider.mode = eager; SET jit_optimize_above_cost = 0; SET jit_inline_above_cost = 0",
-    "SET jit_provider.switch_after = 2",
-    "SET jit_provider.mode = adaptive",
-];
+const FORCED_MODES: [Mode; 3] = [Mode::Baseline, Mode::EagerOptimized, Mode::SwitchAfter(2)];
 
 fn start() -> Result<(Cluster, Client)> {
     let builder =
@@ -50,18 +45,18 @@ fn large_queries_match_the_interpreter() -> Result<()> {
         let mut oracle = session(&cluster, &format!("SET jit = off; {schema}"))?;
         let (expected, usual_kb) =
             (sql::rows(&mut oracle, &query)?, memory_kb(&mut oracle, "VmHWM")?);
-        for mode in MODES {
+        for mode in FORCED_MODES.into_iter().chain([Mode::Adaptive]) {
             let (mut client, before) = (
-                session(&cluster, &format!("{mode}; {schema}"))?,
+                session(&cluster, &format!("{}; {schema}", mode.statements()))?,
                 stat(&mut observer, "tier_changes")?,
             );
-            let context = format!("{}, {mode}", extreme.name);
+            let context = format!("{}, {mode:?}", extreme.name);
             ensure!(
                 sql::rows(&mut client, &query).context(context.clone())? == expected,
                 "other rows: {context}"
             );
             ensure!(
-                mode == MODES[3] || stat(&mut observer, "tier_changes")? > before,
+                mode == Mode::Adaptive || stat(&mut observer, "tier_changes")? > before,
                 "no compiled code ran: {context}"
             );
             let more_kb = memory_kb(&mut client, "VmHWM")? - usual_kb;
@@ -84,7 +79,7 @@ fn nesting_works_as_deep_as_the_stack_allows() -> Result<()> {
     let deepest =
         depths.partition_point(|&depth| sql::rows(&mut observer, &extremes::nested(depth)).is_ok());
     let expected = sql::rows(&mut observer, &extremes::nested(deepest))?;
-    for mode in &MODES[..3] {
+    for mode in FORCED_MODES.map(Mode::statements) {
         let mut client = session(&cluster, &format!("{mode}; SET max_stack_depth = 1024"))?;
         assert_eq!(
             compiled(&mut client, |client| Ok(sql::rows(client, &extremes::nested(deepest))?))?,

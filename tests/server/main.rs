@@ -1,6 +1,7 @@
 //! The tests that need a server. `make test` stages one with the extension in it, and runs them.
 
 mod adaptive;
+mod administration;
 mod baseline;
 mod builtins;
 mod cache_key;
@@ -12,8 +13,11 @@ mod interruptions;
 mod limits;
 mod memory;
 mod operators;
+mod packages;
 mod provider;
 mod regression_suite;
+mod releases;
 mod scans;
 mod support;
+mod tools;
 mod tpch;

@@ -63,7 +63,7 @@ fn check_failures_are_not_ours(run: &Run, cluster: &Cluster, mode: Mode) -> Resu
 
     let report = differences.iter().map(|(test, diff)| format!("{test}\n{diff}")).join("\n");
     let mode = format!("{mode:?}").replace(['(', ')'], "");
-    let kept = run.keep(&format!("pg{}-regress-{mode}", installation().major))?;
+    let kept = run.keep(&format!("pg{}-regress-{mode}", installation().release.major))?;
     fs::write(kept.join("jit.diffs"), &report)?;
     fs::write(kept.join("server.log"), cluster.log()?)?;
     bail!(

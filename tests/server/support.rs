@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use postgres::Client;
 use similar::TextDiff;
 use xtask::cluster::Builder;
-use xtask::settings::{BASELINE, EAGER, JIT_OFF, RECOMMENDED};
+use xtask::settings::{JIT_OFF, RECOMMENDED};
 pub use xtask::sql::stat;
 use xtask::sql::{self, Outcome};
 use xtask::{Cluster, Installation, TESTED_PG_CONFIG, files};
@@ -28,7 +29,7 @@ pub const PARALLEL: &str = "SET max_parallel_workers_per_gather = 2; SET paralle
     SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0";
 
 /// When expressions are compiled, and how well. In every mode all of them are offered.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
     /// Before their first call, with neither inlining nor optimisation.
     Eager,
@@ -51,21 +52,35 @@ impl Mode {
     /// The same for another installation.
     pub fn cluster_of(self, server: &Installation) -> Builder {
         let builder = Cluster::builder(server).settings(RECOMMENDED);
-        let eager = |builder: Builder, threshold| {
-            builder
-                .settings(EAGER)
-                .set("jit_inline_above_cost", threshold)
-                .set("jit_optimize_above_cost", threshold)
+        self.settings().fold(builder, |builder, (name, value)| match value {
+            Some(value) => builder.set(name, &value),
+            None => builder,
+        })
+    }
+
+    /// Statements that move a session of an adaptive cluster to this mode, from any other.
+    pub fn statements(self) -> String {
+        let set = |(name, value): (_, Option<String>)| {
+            format!("SET {name} = {}", value.unwrap_or("DEFAULT".into()))
         };
-        match self {
-            Self::Eager => eager(builder, "-1"),
-            Self::EagerOptimized => eager(builder, "0"),
-            Self::Baseline => builder.settings(BASELINE),
-            Self::Adaptive => builder,
-            Self::SwitchAfter(calls) => {
-                builder.set("jit_provider.switch_after", &calls.to_string())
-            }
-        }
+        self.settings().map(set).join("; ")
+    }
+
+    fn settings(self) -> impl Iterator<Item = (&'static str, Option<String>)> {
+        let (mode, threshold, calls) = match self {
+            Self::Eager => ("eager", Some("-1"), None),
+            Self::EagerOptimized => ("eager", Some("0"), None),
+            Self::Baseline => ("baseline", None, None),
+            Self::Adaptive => ("adaptive", None, None),
+            Self::SwitchAfter(calls) => ("adaptive", None, Some(calls.to_string())),
+        };
+        [
+            ("jit_provider.mode", Some(mode.into())),
+            ("jit_inline_above_cost", threshold.map(String::from)),
+            ("jit_optimize_above_cost", threshold.map(String::from)),
+            ("jit_provider.switch_after", calls),
+        ]
+        .into_iter()
     }
 }
 
@@ -97,6 +112,20 @@ pub fn connect(cluster: &Cluster) -> Result<Client> {
     sql::with_jit(&mut client, false, |client| Ok(client.batch_execute(create)?))?;
     Ok(client)
 }
+
+/// A query on the table of [`start_with_table`].
+pub const QUERY: &str = "SELECT sum(a * 2) FROM t WHERE b > 2";
+
+/// Starts a cluster with the extension and a small table `t`.
+pub fn start_with_table(builder: Builder) -> Result<(Cluster, Client)> {
+    let cluster = builder.start()?;
+    let mut client = connect(&cluster)?;
+    client.batch_execute(TABLE)?;
+    Ok((cluster, client))
+}
+
+pub const TABLE: &str =
+    "CREATE TABLE t AS SELECT g AS a, g % 7 AS b FROM generate_series(1, 20000) g; ANALYZE t";
 
 /// Runs `action`, and fails unless some expression began to run compiled code meanwhile.
 /// Without this check, a test passes just as well when PostgreSQL never calls the provider.

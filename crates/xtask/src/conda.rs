@@ -1,47 +1,67 @@
-//! The versions of PostgreSQL that Debian's release lacks, from conda-forge.
+//! The servers and tools that Debian's release lacks, from conda-forge.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use xshell::{Shell, cmd};
 
+use crate::releases::Release;
 use crate::{Installation, progress, work_dir};
 
-/// The version of PostgreSQL that we take from conda-forge.
-pub const MAJOR: u32 = 18;
-
 /// What to tell a user who has no client.
-pub const NO_CLIENT: &str = "PostgreSQL 18 comes from conda-forge, but none of micromamba, mamba \
-    and conda is on PATH. Install one of them, or name an installation of 18 with PG_CONFIG=";
+pub const NO_CLIENT: &str = "The other versions of PostgreSQL come from conda-forge, but none of \
+    micromamba, mamba and conda is on PATH. Install one of them, or name a server with PG_CONFIG=";
 
-fn client() -> Option<PathBuf> {
-    ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok())
+const CHANNEL: [&str; 3] = ["--override-channels", "--channel", "conda-forge"];
+
+fn client() -> Result<PathBuf> {
+    let mut clients = ["micromamba", "mamba", "conda"].into_iter();
+    clients.find_map(|name| which::which(name).ok()).context(NO_CLIENT)
 }
 
 /// Whether anything can be installed from conda-forge.
 pub fn is_available() -> bool {
-    client().is_some()
+    client().is_ok()
 }
 
-/// The newest release of [`MAJOR`] at the time of the first call.
-pub fn postgresql() -> Result<Installation> {
-    install(&format!("postgresql={MAJOR}"))
+/// One release, or the newest of a major version at the time of the first call.
+pub fn postgresql(version: impl std::fmt::Display) -> Result<Installation> {
+    Installation::new(install(&format!("postgresql={version}"), &[])?.join("bin/pg_config"))
 }
 
-/// The newest minor release that is older than `server`.
-pub fn release_before(server: &Installation) -> Result<Installation> {
-    let Installation { major, minor, .. } = server;
-    install(&format!("postgresql>={major}.0,<{major}.{minor}"))
+/// A program that is a package of its own.
+pub fn program(name: &str) -> Result<PathBuf> {
+    Ok(install(name, &[])?.join("bin").join(name))
 }
 
-fn install(spec: &str) -> Result<Installation> {
-    let prefix = work_dir::cached("conda", spec, |prefix| {
+/// The server's headers of a release, which are in the package of the client library.
+pub fn headers(release: Release) -> Result<PathBuf> {
+    Ok(install(&format!("libpq={release}"), &["--no-deps"])?.join("include/server"))
+}
+
+/// The releases of a major version that have [`headers`].
+pub fn releases(major: u32) -> Result<BTreeSet<Release>> {
+    let (shell, client, spec) = (Shell::new()?, client()?, format!("libpq={major}"));
+    let found = cmd!(shell, "{client} search --json {CHANNEL...} {spec}").read()?;
+    let found: Value = serde_json::from_str(&found)?;
+    // The first is the form of mamba's answer, and the second that of conda's.
+    let packages = found["result"]["pkgs"].as_array().or(found["libpq"].as_array());
+    let packages = packages.with_context(|| format!("conda-forge has no {spec}"))?;
+    Ok(packages.iter().filter_map(|package| package["version"].as_str()?.parse().ok()).collect())
+}
+
+fn install(spec: &str, options: &[&str]) -> Result<PathBuf> {
+    work_dir::cached("conda", spec, |prefix| {
         progress(format_args!("Installing {spec} from conda-forge"));
-        let (shell, client) = (Shell::new()?, client().context(NO_CLIENT)?);
-        cmd!(shell, "{client} create --yes --quiet --prefix {prefix}")
-            .args(["--override-channels", "--channel", "conda-forge", spec])
-            .run()?;
+        let (shell, client) = (Shell::new()?, client()?);
+        cmd!(
+            shell,
+            "{client} create --yes --quiet --prefix {prefix} {CHANNEL...} {options...} {spec}"
+        )
+        .quiet()
+        .run()?;
         Ok(())
-    })?;
-    Installation::new(prefix.join("bin/pg_config"))
+    })
 }

@@ -1,35 +1,68 @@
 //! Installing what is missing from Debian's packages.
 
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
 use xshell::{Cmd, Shell, cmd};
 
+use crate::installation::SUPPORTED_MAJORS;
 use crate::{Installation, progress};
-
-/// The version of PostgreSQL that we take from Debian.
-pub const MAJOR: u32 = 15;
 
 /// While this file says so, installing a server does not create and start a cluster.
 const NO_CLUSTER_FILE: &str = "/etc/postgresql-common/createcluster.d/jit_provider.conf";
 
-/// Debian's PostgreSQL with its headers, installed first if need be.
+/// The distribution's own PostgreSQL with its headers, installed first if need be.
 pub fn postgresql() -> Result<Installation> {
-    require(&[&format!("postgresql-{MAJOR}"), &format!("postgresql-server-dev-{MAJOR}")])?;
-    Installation::new(format!("/usr/lib/postgresql/{MAJOR}/bin/pg_config"))
-        .context("Debian's PostgreSQL is not here; name another with PG_CONFIG=")
+    let is_server = |major: &u32| offers(&format!("postgresql-{major}"));
+    let pg_config =
+        |major: &u32| PathBuf::from(format!("/usr/lib/postgresql/{major}/bin/pg_config"));
+    let newest_first = || SUPPORTED_MAJORS.into_iter().rev();
+    let major = (newest_first().find(|major| pg_config(major).with_file_name("postgres").exists()))
+        .or_else(|| newest_first().find(is_server))
+        .context(
+            "this system has no supported PostgreSQL as a package; name one with PG_CONFIG=",
+        )?;
+    require(&[&format!("postgresql-{major}"), &format!("postgresql-server-dev-{major}")])?;
+    Installation::new(pg_config(&major))
+}
+
+/// Whether this is Debian, or a system that has its tools.
+pub fn is_present() -> bool {
+    which::which("dpkg-query").is_ok()
+}
+
+/// Whether apt could install `package`.
+pub fn offers(package: &str) -> bool {
+    let has_versions = || {
+        let shell = Shell::new()?;
+        update(&shell)?;
+        anyhow::Ok(cmd!(shell, "apt-cache madison {package}").read()?.contains(" Packages"))
+    };
+    is_present() && has_versions().unwrap_or(false)
+}
+
+/// Once is enough for a run.
+fn update(shell: &Shell) -> Result<()> {
+    static IS_UPDATED: AtomicBool = AtomicBool::new(false);
+    if !IS_UPDATED.swap(true, Relaxed) {
+        as_root(shell).args(["apt-get", "update"]).run()?;
+    }
+    Ok(())
 }
 
 /// Installs the headers of `server`, if it is one of Debian's, which come without.
 pub fn require_headers(server: &Installation) -> Result<()> {
     if server.bindir.starts_with("/usr/lib/postgresql") {
-        require(&[&format!("postgresql-server-dev-{}", server.major)])?;
+        require(&[&format!("postgresql-server-dev-{}", server.release.major)])?;
     }
     Ok(())
 }
 
 /// Installs those of `packages` that are missing. On other systems that is left to the user.
 pub fn require(packages: &[&str]) -> Result<()> {
-    if which::which("dpkg-query").is_err() {
+    if !is_present() {
         progress(format_args!("Not on Debian; assuming the likes of {}", packages.join(" ")));
         return Ok(());
     }
@@ -39,7 +72,7 @@ pub fn require(packages: &[&str]) -> Result<()> {
         return Ok(());
     }
     progress(format_args!("Installing Debian packages: {}", missing.join(" ")));
-    as_root(&shell).args(["apt-get", "update"]).run()?;
+    update(&shell)?;
 
     let install = [&["apt-get", "install", "--yes", "--no-install-recommends"], &*missing].concat();
     let plan = cmd!(shell, "env LC_ALL=C").args(&install).arg("--simulate").read()?;

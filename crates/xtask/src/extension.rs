@@ -21,10 +21,10 @@ pub struct Extension {
 impl Extension {
     /// Builds the library against the headers of `server`.
     pub fn build(server: &Installation) -> Result<Self> {
-        Self::build_in(&toolchain::shell()?, server)
+        Self::build_in(&toolchain::shell_for(server)?, server)
     }
 
-    /// Likewise, from the source tree that a [`toolchain::shell`] has been moved to.
+    /// Likewise, from the source tree that a [`toolchain::shell_for`] has been moved to.
     pub fn build_in(shell: &Shell, server: &Installation) -> Result<Self> {
         progress(format_args!("Building for {server}"));
         toolchain::cargo_for(shell, "build", server).run()?;
@@ -35,16 +35,26 @@ impl Extension {
         Ok(Self { library: Path::new(target).join("release/libjit_provider.so") })
     }
 
+    /// The build that is installed in `server`.
+    pub fn installed_in(server: &Installation) -> Self {
+        Self { library: server.pkglibdir.join(LIBRARY) }
+    }
+
     /// Copies the library, the control file and the scripts into `server`, and says where.
     pub fn install(&self, server: &Installation) -> Result<Vec<PathBuf>> {
+        self.copy_to(&server.pkglibdir, &server.extension_dir())
+    }
+
+    /// Likewise into any two directories. The library comes first.
+    pub fn copy_to(&self, libraries: &Path, extensions: &Path) -> Result<Vec<PathBuf>> {
         let shell = Shell::new()?;
-        let mut installed = vec![server.pkglibdir.join(LIBRARY)];
+        let mut installed = vec![libraries.join(LIBRARY)];
         replace(&shell, &self.library, &installed[0], "755")?;
 
         let mut sources = scripts_in(&files::repository().join("sql"))?;
         sources.push(files::repository().join(CONTROL_FILE));
         for source in sources {
-            let target = server.extension_dir().join(source.file_name().context("no file name")?);
+            let target = extensions.join(source.file_name().context("no file name")?);
             replace(&shell, &source, &target, "644")?;
             installed.push(target);
         }

@@ -8,17 +8,16 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::process::CommandExt;
+use crate::releases::Release;
 
 /// The major versions that the library can be built for.
-pub const SUPPORTED_MAJORS: [u32; 2] = [15, 18];
+pub const SUPPORTED_MAJORS: [u32; 4] = [15, 16, 17, 18];
 
 /// Where one build of PostgreSQL keeps its parts.
 #[derive(Clone, Debug)]
 pub struct Installation {
-    /// The 15 of 15.4.
-    pub major: u32,
-    /// The 4 of 15.4.
-    pub minor: u32,
+    /// Which it is.
+    pub release: Release,
     /// The whole version string, with any packager's suffix.
     pub version: String,
     /// The options that it was built with.
@@ -36,20 +35,25 @@ pub struct Installation {
 impl Installation {
     /// Asks `pg_config`, and refuses a version that we do not support.
     pub fn new(pg_config: impl AsRef<Path>) -> Result<Self> {
-        let output = Command::new(pg_config.as_ref()).env("LC_ALL", "C").read("")?;
+        let pg_config = pg_config.as_ref();
+        let output = Command::new(pg_config).env("LC_ALL", "C").read("").with_context(|| {
+            format!(
+                "{} does not work; name the server's pg_config with PG_CONFIG=",
+                pg_config.display()
+            )
+        })?;
         let values: HashMap<_, _> = output.lines().filter_map(|l| l.split_once(" = ")).collect();
         let value = |name| values.get(name).with_context(|| format!("pg_config gave no {name}"));
 
         let version = value("VERSION")?.to_string();
-        let (major, minor) =
+        let release =
             parse_version(&version).with_context(|| format!("{version} is not a release"))?;
         ensure!(
-            SUPPORTED_MAJORS.contains(&major),
+            SUPPORTED_MAJORS.contains(&release.major),
             "{version} is not supported; set PG_CONFIG to that of one of {SUPPORTED_MAJORS:?}"
         );
         Ok(Self {
-            major,
-            minor,
+            release,
             version,
             configure: value("CONFIGURE")?.to_string(),
             bindir: value("BINDIR")?.into(),
@@ -57,6 +61,18 @@ impl Installation {
             sharedir: value("SHAREDIR")?.into(),
             includedir_server: value("INCLUDEDIR-SERVER")?.into(),
         })
+    }
+
+    /// Fails, with the remedy, unless extensions can be built against it.
+    pub fn check_headers(&self) -> Result<()> {
+        let major = self.release.major;
+        ensure!(
+            self.includedir_server.join("postgres.h").exists(),
+            "the headers of {self} are not in {}; install its development package, such as \
+             postgresql-server-dev-{major} or postgresql{major}-devel",
+            self.includedir_server.display()
+        );
+        Ok(())
     }
 
     /// The path of a program such as `psql` or `pg_config`.
@@ -87,14 +103,14 @@ impl Installation {
 
 impl fmt::Display for Installation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "PostgreSQL {}.{}", self.major, self.minor)
+        write!(f, "PostgreSQL {}", self.release)
     }
 }
 
-fn parse_version(version: &str) -> Option<(u32, u32)> {
-    let (major, rest) = version.strip_prefix("PostgreSQL ")?.split_once('.')?;
-    let minor = rest.split(|c: char| !c.is_ascii_digit()).next()?;
-    Some((major.parse().ok()?, minor.parse().ok()?))
+fn parse_version(version: &str) -> Option<Release> {
+    let mut parts =
+        version.strip_prefix("PostgreSQL ")?.split(|c: char| !c.is_ascii_digit() && c != '.');
+    parts.next()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -103,8 +119,11 @@ mod tests {
 
     #[test]
     fn only_releases_have_a_version() {
-        assert_eq!(parse_version("PostgreSQL 15.20 (Debian 15.20-0+deb12u1)"), Some((15, 20)));
-        assert_eq!(parse_version("PostgreSQL 18.6"), Some((18, 6)));
+        assert_eq!(
+            parse_version("PostgreSQL 15.20 (Debian 15.20-0+deb12u1)"),
+            "15.20".parse().ok()
+        );
+        assert_eq!(parse_version("PostgreSQL 18.6"), Some(Release { major: 18, minor: 6 }));
         assert_eq!(parse_version("PostgreSQL 19devel (Debian 19~1.pgdg)"), None);
     }
 }

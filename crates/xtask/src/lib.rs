@@ -13,9 +13,12 @@ pub mod extension;
 pub mod extremes;
 pub mod files;
 pub mod installation;
+pub mod llvm;
+pub mod package;
 pub mod pg_regress;
 mod postmaster;
 pub mod process;
+pub mod releases;
 pub mod settings;
 pub mod source_package;
 pub mod sql;
@@ -33,9 +36,6 @@ pub use stage::Stage;
 
 /// Tells the tests the `pg_config` of the stage that they are to test.
 pub const TESTED_PG_CONFIG: &str = "JIT_PROVIDER_TESTED_PG_CONFIG";
-
-/// Tells the tests the `pg_config` of an older minor release, staged with the same library.
-pub const OLDER_PG_CONFIG: &str = "JIT_PROVIDER_OLDER_PG_CONFIG";
 
 /// Has servers run under valgrind, with the suppressions in the file that it names.
 pub const VALGRIND: &str = "JIT_PROVIDER_VALGRIND";

@@ -12,6 +12,8 @@ use nix::sys::stat::{Mode, umask};
 use xtask::work_dir;
 
 /// Builds, tests, measures and installs jit_provider.
+///
+/// LLVM=22, or LLVM=DIRECTORY, chooses the LLVM to build with.
 #[derive(Parser)]
 struct Cli {
     /// The pg_config of the PostgreSQL to use
@@ -26,8 +28,12 @@ struct Cli {
 enum Task {
     /// Show a query with JIT off and on, in a throw-away cluster
     Demo,
-    /// Run the tests, by default on every supported version
+    /// Run the tests, by default on the oldest and the newest supported version
     Test(tasks::test::Options),
+    /// Run the tests on every supported version
+    TestAll(tasks::test::AllOptions),
+    /// Compare the headers of the minor releases that one build is to serve
+    TestReleases,
     /// Run PostgreSQL's suites on an assert-enabled build, and our cases under valgrind
     TestAssert(tasks::test_assert::Options),
     /// Compare generated queries with jit = off
@@ -40,6 +46,8 @@ enum Task {
     Install,
     /// Remove the extension from PostgreSQL's directories
     Uninstall,
+    /// Write a Debian package and a tarball to dist/
+    Package,
     /// Measure against jit = off and other providers
     Bench(bench::Options),
     /// Keep a benchmark server running, to profile it
@@ -65,13 +73,16 @@ fn run(Cli { pg_config, task }: Cli) -> Result<()> {
 
     let result = match task {
         Task::Demo => tasks::demo::run(pg_config),
-        Task::Test(options) => tasks::test::run(pg_config, &options),
+        Task::Test(options) => tasks::test::on_oldest_and_newest(pg_config, &options),
+        Task::TestAll(options) => tasks::test::on_all(pg_config, &options),
+        Task::TestReleases => tasks::test_releases::run(pg_config),
         Task::Fuzz(options) => tasks::fuzz::run(pg_config, &options),
         Task::Mutants(options) => tasks::mutants::run(pg_config, &options),
         Task::TestAssert(options) => tasks::test_assert::run(&options),
         Task::Lint => tasks::lint::run(pg_config),
         Task::Install => tasks::install::install(pg_config),
         Task::Uninstall => tasks::install::uninstall(pg_config),
+        Task::Package => tasks::package::run(pg_config),
         Task::Bench(options) => bench::run(pg_config, &options),
         Task::Serve(options) => bench::serve::run(pg_config, &options),
     };

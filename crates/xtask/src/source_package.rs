@@ -99,14 +99,14 @@ impl PrivateApt {
     }
 }
 
-/// The sources of this machine's release, and of sid for newer servers, from the same mirrors.
+/// The sources of this machine's release, and of Debian's newer ones for their servers, from the same mirrors.
 fn sources_list(configured: &str, release: &str) -> String {
     let security = format!("{release}-security");
     let mut sources = Vec::new();
     for line in configured.lines() {
         match line.split(' ').collect_tuple() {
             Some((uri, suite, "main")) if suite == release => {
-                sources.extend([(uri, suite), (uri, "sid")]);
+                sources.extend([suite, "stable", "sid"].map(|suite| (uri, suite)));
             }
             Some((uri, suite, "main")) if suite == security => sources.push((uri, suite)),
             _ => {}
@@ -124,8 +124,8 @@ mod tests {
         let configured = "file:/debian/ bookworm main\nfile:/debian/ bookworm main\n\
             file:/security/ bookworm-security main\nfile:/vendor/ bookworm stable\n\
             file:/other/ bookworm-other main";
-        let expected = "deb-src file:/debian/ bookworm main\ndeb-src file:/debian/ sid main\n\
-            deb-src file:/security/ bookworm-security main\n";
+        let expected = "deb-src file:/debian/ bookworm main\ndeb-src file:/debian/ stable main\n\
+            deb-src file:/debian/ sid main\ndeb-src file:/security/ bookworm-security main\n";
         assert_eq!(sources_list(configured, "bookworm"), expected);
     }
 }

@@ -14,8 +14,17 @@ use tempfile::TempDir;
 use crate::{Extension, Installation, files, work_dir};
 
 /// Named one by one, because the directory that they are in may be `/usr/bin`.
-const PROGRAMS: [&str; 8] =
-    ["initdb", "pg_basebackup", "pg_config", "pg_ctl", "pg_dump", "pgbench", "postgres", "psql"];
+const PROGRAMS: [&str; 9] = [
+    "initdb",
+    "pg_basebackup",
+    "pg_config",
+    "pg_ctl",
+    "pg_dump",
+    "pg_restore",
+    "pgbench",
+    "postgres",
+    "psql",
+];
 
 /// An [`Installation`] that is ours to change, removed on drop.
 ///

@@ -4,42 +4,39 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use itertools::Itertools;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{Installation, files};
+use crate::{Installation, debian, files, llvm};
 
-/// What building the library takes on Debian, besides PostgreSQL.
-pub const PACKAGES: &[&str] = &[
-    "build-essential",
-    "clang-19",
-    "libclang-19-dev",
-    "libpolly-19-dev",
-    "libzstd-dev",
-    "llvm-19-dev",
-    "zlib1g-dev",
-];
+/// What building the library takes on Debian, besides PostgreSQL and LLVM.
+const PACKAGES: &[&str] = &["build-essential", "libzstd-dev", "zlib1g-dev"];
 
-const LLVM_PREFIX: &str = "LLVM_SYS_191_PREFIX";
-
-/// A shell at the top of the source tree, in which LLVM and every server's headers are found.
+/// A shell at the top of the source tree, in which every server's headers are found.
 pub fn shell() -> Result<Shell> {
     let shell = Shell::new()?;
     shell.change_dir(files::repository());
-    if env::var_os(LLVM_PREFIX).is_none() {
-        shell.set_var(LLVM_PREFIX, "/usr/lib/llvm-19");
-    }
-    let mut includes: Vec<PathBuf> =
-        env::var_os("C_INCLUDE_PATH").iter().flat_map(env::split_paths).collect();
-    includes.push(files::repository().join("crates/xtask/include"));
+    // .cargo/config.toml does the same, unless the user has set the variable.
+    let own = env::var_os("C_INCLUDE_PATH").unwrap_or_default();
+    let includes = env::split_paths(&own).chain([files::repository().join("crates/xtask/include")]);
+    let includes = includes.filter(|path| path.is_dir()).unique();
     shell.set_var("C_INCLUDE_PATH", env::join_paths(includes)?);
     // The variables given to our Makefile must not override those of one that a test runs.
     shell.set_var("MAKEFLAGS", "");
     Ok(shell)
 }
 
-/// Where the LLVM of such a shell is installed.
-pub fn llvm(shell: &Shell) -> Result<PathBuf> {
-    Ok(shell.var(LLVM_PREFIX)?.into())
+/// Likewise, with all that it takes to build for `server`, which is installed first if need be.
+pub fn shell_for(server: &Installation) -> Result<Shell> {
+    debian::require(PACKAGES)?;
+    let shell = shell()?;
+    shell.set_var(llvm::PREFIX, llvm::prefix_for(server)?);
+    Ok(shell)
+}
+
+/// One of the programs of such a shell's LLVM.
+pub fn llvm_program(shell: &Shell, name: &str) -> Result<PathBuf> {
+    Ok(PathBuf::from(shell.var(llvm::PREFIX)?).join("bin").join(name))
 }
 
 /// `cargo SUBCOMMAND` on some packages. All use one profile, so that nothing is built twice.
@@ -57,6 +54,6 @@ pub fn cargo_on_crates<'a>(shell: &'a Shell, subcommand: &str) -> Cmd<'a> {
 /// `cargo SUBCOMMAND` on the library, configured for `server`.
 pub fn cargo_for<'a>(shell: &'a Shell, subcommand: &str, server: &Installation) -> Cmd<'a> {
     cargo(shell, subcommand, &["jit_provider"])
-        .args(["--no-default-features", "--features", &format!("pg{}", server.major)])
+        .args(["--no-default-features", "--features", &format!("pg{}", server.release.major)])
         .env("PGRX_PG_CONFIG_PATH", server.program("pg_config"))
 }

@@ -10,8 +10,8 @@ use xshell::cmd;
 use crate::pg_regress::Run;
 use crate::{Cluster, Installation, files, source_package, toolchain, work_dir};
 
-/// Names a PostgreSQL source tree, or its `src/test/regress`, to be used instead of a download.
-pub const SOURCE_OVERRIDE: &str = "REGRESS_SOURCE";
+/// Lists source trees of PostgreSQL, as PATH would. A server's own version is taken from there.
+const SOURCE_OVERRIDE: &str = "REGRESS_SOURCE";
 
 const PATH_IN_TREE: &str = "src/test/regress";
 const SCHEDULE: &str = "parallel_schedule";
@@ -35,7 +35,7 @@ impl Suite {
             .quiet()
             .run()?;
         // Before 18, the trigger tests expect these two from contrib beside it.
-        if server.major < 18 {
+        if server.release.major < 18 {
             for module in ["autoinc.so", "refint.so"] {
                 shell.copy_file(server.pkglibdir.join(module), module)?;
             }
@@ -50,18 +50,20 @@ impl Suite {
     }
 }
 
-/// The suite's source: the folder that the user names, or else a download, made only once.
-fn source(server: &Installation) -> Result<PathBuf> {
-    if let Some(folder) = env::var_os(SOURCE_OVERRIDE) {
-        let folder = files::repository().join(folder);
-        return [folder.join(PATH_IN_TREE), folder.clone()]
-            .into_iter()
-            .find(|candidate| candidate.join(SCHEDULE).exists())
-            .with_context(|| format!("there is no regression suite in {}", folder.display()));
+/// The suite's source: in a tree that the user names, or else a download, made only once.
+pub fn source(server: &Installation) -> Result<PathBuf> {
+    let version = format!("PACKAGE_VERSION='{}.", server.release.major);
+    for tree in env::var_os(SOURCE_OVERRIDE).iter().flat_map(env::split_paths) {
+        let tree = files::repository().join(tree);
+        let configure = files::read(tree.join("configure"))
+            .with_context(|| format!("{SOURCE_OVERRIDE} must name source trees of PostgreSQL"))?;
+        if configure.contains(&version) {
+            return Ok(tree.join(PATH_IN_TREE));
+        }
     }
-    let tree = work_dir::cached("regress", (server.major, server.minor), |tree| {
-        source_package::unpack(server.major, Some(server.minor), PATH_IN_TREE, tree)
+    let tree = work_dir::cached("regress", (server.release.major, server.release.minor), |tree| {
+        source_package::unpack(server.release.major, Some(server.release.minor), PATH_IN_TREE, tree)
     });
-    let advice = || format!("no regression suite; name a source tree with {SOURCE_OVERRIDE}=");
+    let advice = || format!("name a source tree of {server} with {SOURCE_OVERRIDE}=");
     Ok(tree.with_context(advice)?.join(PATH_IN_TREE))
 }

@@ -64,7 +64,7 @@ impl<'a> Generator<'a> {
         settings.push(format!("jit_provider.switch_after = {}", pick(self.rng, &[1, 1, 2, 3, 9])));
         let has_worker = self.chance(2);
         if has_worker {
-            let force = if installation().major < 16 {
+            let force = if installation().release.major < 16 {
                 "force_parallel_mode"
             } else {
                 "debug_parallel_query"

@@ -12,14 +12,9 @@ use super::query::Query;
 use super::schema::{self, Table};
 use crate::support::{Mode, connect, diff, eventually};
 
-/// What each session sets. The one that switches tiers mid-query is told when by the query.
-pub const MODES: [&str; 5] = [
-    "SET jit_provider.mode = baseline",
-    "SET jit_provider.mode = eager",
-    "SET jit_provider.mode = eager; SET jit_optimize_above_cost = 0; SET jit_inline_above_cost = 0",
-    "SET jit_provider.mode = adaptive",
-    "SET jit_provider.mode = adaptive; SET jit_provider.switch_after = -1",
-];
+/// One session each. The one that switches tiers mid-query is told when by the query.
+pub const MODES: [Mode; 5] =
+    [Mode::Baseline, Mode::Eager, Mode::EagerOptimized, Mode::SwitchAfter(1), Mode::Adaptive];
 /// The mode in which heat decides, and so these small tables seldom get compiled code.
 pub const BY_HEAT: usize = 4;
 
@@ -44,12 +39,10 @@ pub enum Verdict {
 
 impl Harness {
     pub fn start() -> Result<Self> {
-        // Costs that disabled nodes inflate must not turn the optimiser on.
-        let builder =
-            Mode::Adaptive.cluster().set("autovacuum", "off").set("log_min_messages", "log");
-        let cluster = builder
-            .set("jit_optimize_above_cost", "1e30")
-            .set("jit_inline_above_cost", "1e30")
+        let cluster = Mode::Adaptive
+            .cluster()
+            .set("autovacuum", "off")
+            .set("log_min_messages", "log")
             .start()?;
         let (oracle, sessions) = sessions(&cluster)?;
         Ok(Self { cluster, oracle, seen_changes: 0, sessions })
@@ -95,9 +88,7 @@ impl Harness {
             sql::value(&mut self.oracle, "SELECT tier_changes FROM jit_provider.stats_row()")?
                 .parse()?;
         let ran_compiled = std::mem::replace(&mut self.seen_changes, changes) != changes;
-        // A worker's error can overtake one of its leader's.
-        let raced = matches!((expected, &actual), (Err(a), Err(b)) if query.has_worker() && a.context != b.context);
-        Ok(match actual == *expected || raced {
+        Ok(match actual == *expected {
             true => Verdict::Same { ran_compiled },
             false => Verdict::Differs(diff(&shown(expected), &shown(&actual))),
         })
@@ -130,5 +121,8 @@ fn sessions(cluster: &Cluster) -> Result<(Client, Vec<Client>)> {
         client.batch_execute(&format!("{COMMON}; {settings}"))?;
         anyhow::Ok(client)
     };
-    Ok((session("SET jit = off")?, MODES.into_iter().map(session).collect::<Result<_>>()?))
+    Ok((
+        session("SET jit = off")?,
+        MODES.iter().map(|mode| session(&mode.statements())).collect::<Result<_>>()?,
+    ))
 }

@@ -71,7 +71,7 @@ impl Failure {
         format!(
             "{comment}{COMMON};\n{}{};\nBEGIN;\n{}\nCOMMIT;\n",
             schema::script(&self.tables),
-            MODES[self.mode],
+            MODES[self.mode].statements(),
             in_mode(&self.query, self.mode).sql()
         )
     }

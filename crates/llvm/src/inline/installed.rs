@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use inkwell::AddressSpace;
 use inkwell::context::Context;
 use inkwell::module::Module;
-use inkwell::values::{BasicValue, InstructionOpcode};
+use inkwell::values::BasicValue;
 use jit_program::Symbol;
 
 use super::index::{self, Index};
-use super::source::Source;
+use super::source::{Source, is_call};
 use super::{Inlined, adopt, digest, import};
 use crate::Error;
 
@@ -71,7 +72,8 @@ impl Installed {
         module: &Module<'ctx>,
         symbols: impl Iterator<Item = &'a Symbol>,
     ) -> Result<Inlined<'ctx>, Error> {
-        let mut importer = Importer { installed: self, module, copies: HashMap::new() };
+        let mut importer =
+            Importer { installed: self, module, files: HashMap::new(), copies: HashMap::new() };
         let mut copies = Vec::new();
         for symbol in symbols {
             let library =
@@ -122,6 +124,8 @@ impl Installed {
 struct Importer<'a, 'ctx> {
     installed: &'a Installed,
     module: &'a Module<'ctx>,
+    /// The files that have been read and checked, unless they are unusable.
+    files: HashMap<PathBuf, Option<Rc<[u8]>>>,
     /// The name of each copy, by library, function and budget.
     copies: HashMap<(PathBuf, String, usize), Option<String>>,
 }
@@ -150,10 +154,11 @@ impl Importer<'_, '_> {
         Ok(Some(copy))
     }
 
-    fn bitcode(&self, library: &Path, name: &str, budget: usize) -> Option<Vec<u8>> {
+    fn bitcode(&mut self, library: &Path, name: &str, budget: usize) -> Option<Rc<[u8]>> {
         let index = self.installed.index(library).ok()?;
         let (_, path) = index.find(name).filter(|(definition, _)| definition.size <= budget)?;
-        self.installed.module(path).ok()
+        let read = || self.installed.module(path).ok().map(Rc::from);
+        self.files.entry(path.clone()).or_insert_with(read).clone()
     }
 
     /// Has `caller` call the copy. Where it takes the address, that stays the original's.
@@ -166,7 +171,7 @@ impl Importer<'_, '_> {
         for call in caller.get_basic_block_iter().flat_map(|block| block.get_instructions()) {
             let last = call.get_num_operands().saturating_sub(1);
             let callee = || call.get_operand(last)?.value();
-            if call.get_opcode() == InstructionOpcode::Call && callee() == Some(original) {
+            if is_call(call) && callee() == Some(original) {
                 call.set_operand(last, copy.as_global_value().as_pointer_value());
             }
         }

@@ -6,6 +6,7 @@ use std::ptr;
 
 use inkwell::context::AsContextRef;
 use inkwell::module::Module;
+use inkwell::values::{AsValueRef, InstructionValue};
 use llvm_sys::LLVMLinkage::{LLVMAppendingLinkage, LLVMExternalLinkage, LLVMInternalLinkage};
 use llvm_sys::bit_reader::LLVMGetBitcodeModuleInContext2;
 use llvm_sys::core::*;
@@ -203,6 +204,11 @@ impl Node<'_> {
             !LLVMGetEnumAttributeAtIndex(self.0, index, kind).is_null()
         }
     }
+}
+
+/// Not by its opcode, of which a newer LLVM has some that our bindings lack.
+pub(super) fn is_call(instruction: InstructionValue<'_>) -> bool {
+    Node::new(instruction.as_value_ref()).is_some_and(Node::is_call)
 }
 
 /// Keeps `noreturn`, `cold` and how narrow arguments are extended.

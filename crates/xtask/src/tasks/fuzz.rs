@@ -22,7 +22,7 @@ pub struct Options {
 
 pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
     let stage = super::build_and_stage(pg_config)?;
-    Ok(command(&toolchain::shell()?, &stage, options)?.run()?)
+    Ok(command(&toolchain::shell_for(&stage)?, &stage, options)?.run()?)
 }
 
 /// The generator is part of the tests.

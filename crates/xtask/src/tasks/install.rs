@@ -1,18 +1,13 @@
 //! `make install` and `make uninstall`: the only tasks that change a real installation.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xtask::settings::RECOMMENDED;
 use xtask::{Extension, Installation, progress};
 
-/// As with any extension, the default is the `pg_config` on PATH.
-fn named_or_on_path(pg_config: Option<&Path>) -> Option<PathBuf> {
-    pg_config.map(Into::into).or_else(|| which::which("pg_config").ok())
-}
-
 pub fn install(pg_config: Option<&Path>) -> Result<()> {
-    let server = super::one_server(named_or_on_path(pg_config).as_deref())?;
+    let server = super::one_server(Some(&super::named_or_on_path(pg_config)?))?;
     let extension = Extension::build(&server)?;
 
     progress(format_args!("Installing into {server}"));
@@ -27,8 +22,7 @@ pub fn install(pg_config: Option<&Path>) -> Result<()> {
 }
 
 pub fn uninstall(pg_config: Option<&Path>) -> Result<()> {
-    let pg_config = named_or_on_path(pg_config).context("no pg_config on PATH; set PG_CONFIG")?;
-    let server = Installation::new(pg_config)?;
+    let server = Installation::new(super::named_or_on_path(pg_config)?)?;
 
     progress(format_args!("Uninstalling from {server}"));
     let removed = Extension::uninstall(&server)?;
@@ -39,6 +33,7 @@ pub fn uninstall(pg_config: Option<&Path>) -> Result<()> {
         println!("jit_provider is not installed there.");
     } else {
         println!("\nA server will not start while shared_preload_libraries names jit_provider.");
+        println!("Reset jit_provider and jit_above_cost too.");
     }
     Ok(())
 }

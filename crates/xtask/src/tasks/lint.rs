@@ -1,18 +1,21 @@
-//! `make lint`: formatters and linters for the Rust, C and shell code.
+//! `make lint`: formatters and linters for the Rust, C and shell code, and for the workflow.
 
 use std::path::Path;
 
 use anyhow::Result;
 use xshell::cmd;
-use xtask::{debian, files, progress, toolchain};
+use xtask::installation::SUPPORTED_MAJORS;
+use xtask::{conda, debian, files, progress, toolchain};
 
 const C_DIRECTORIES: [&str; 3] = ["bitcode", "src/pg", "tests/extension"];
+const SCRIPTS: [&str; 4] =
+    [".ci/run", "packaging/install.sh", "packaging/debian/postinst", "packaging/debian/prerm"];
 const STRICT_CLIPPY: [&str; 4] = ["--all-targets", "--", "--deny", "warnings"];
 
 pub fn run(pg_config: Option<&Path>) -> Result<()> {
     debian::require(&["clang-format-19", "clang-tidy-19", "shellcheck"])?;
-    let servers = super::all_servers(pg_config)?;
-    let shell = toolchain::shell()?;
+    let servers = super::servers(pg_config, &SUPPORTED_MAJORS)?;
+    let shell = toolchain::shell_for(&servers[0])?;
 
     let (mut sources, mut headers) = (Vec::new(), Vec::new());
     for directory in C_DIRECTORIES.map(|name| files::repository().join(name)) {
@@ -24,7 +27,12 @@ pub fn run(pg_config: Option<&Path>) -> Result<()> {
     progress("Checking formatting and scripts");
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "clang-format-19 --dry-run -Werror {sources...} {headers...}").run()?;
-    cmd!(shell, "shellcheck .ci/run").run()?;
+    cmd!(shell, "shellcheck {SCRIPTS...}").run()?;
+    if super::can_use_conda()? {
+        let workflows =
+            files::matching(&files::repository().join(".github/workflows"), "", ".yml")?;
+        shell.cmd(conda::program("actionlint")?).args(workflows).run()?;
+    }
 
     progress("Linting the crates that need no server");
     toolchain::cargo_on_crates(&shell, "clippy").args(STRICT_CLIPPY).run()?;

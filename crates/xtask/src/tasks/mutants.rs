@@ -103,8 +103,11 @@ pub struct Options {
 
 pub fn run(pg_config: Option<&Path>, Options { only, minutes }: &Options) -> Result<()> {
     let server = super::one_server(pg_config)?;
-    let (shell, in_copy, copy) =
-        (toolchain::shell()?, toolchain::shell()?, work_dir::scratch("mutants")?);
+    let (shell, in_copy, copy) = (
+        toolchain::shell_for(&server)?,
+        toolchain::shell_for(&server)?,
+        work_dir::scratch("mutants")?,
+    );
     // With what has been built, and the times by which cargo judges that.
     let (source, target) = (files::repository().join("."), copy.path());
     cmd!(shell, "cp --archive --reflink=auto {source} {target}").run()?;

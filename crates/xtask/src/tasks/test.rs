@@ -5,13 +5,14 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use clap::builder::FalseyValueParser;
 use xshell::{Cmd, Shell};
+use xtask::installation::SUPPORTED_MAJORS;
 use xtask::settings::{EAGER, RECOMMENDED};
-use xtask::{Cluster, Extension, Installation, OLDER_PG_CONFIG, Stage, TESTED_PG_CONFIG};
+use xtask::{Cluster, Extension, Installation, Stage, TESTED_PG_CONFIG};
 use xtask::{conda, debian, files, pg_regress, progress, toolchain, upstream_suite, work_dir};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Run only `unit` (the crates' tests), `sql` (tests/sql), or the tests in tests/server whose
+    /// Run only some of `unit` (the crates' tests), `sql` (tests/sql), and the tests in tests/server whose
     /// names contain one of these words
     #[arg(long, env = "ONLY")]
     only: Option<String>,
@@ -21,6 +22,18 @@ pub struct Options {
     bless: bool,
 }
 
+#[derive(clap::Args)]
+pub struct AllOptions {
+    /// The major versions to test on
+    #[arg(long, env = "MAJORS", value_delimiter = ' ', default_values_t = SUPPORTED_MAJORS)]
+    majors: Vec<u32>,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// The module of `tests/server` that runs PostgreSQL's own suite.
+const SUITE_TESTS: &str = "regression_suite";
+
 #[derive(PartialEq)]
 enum Part {
     Unit,
@@ -28,45 +41,81 @@ enum Part {
     Server,
 }
 
-impl Options {
-    fn wants(&self, part: Part) -> bool {
-        match self.only.as_deref() {
-            None | Some("") => true,
-            Some("unit") => part == Part::Unit,
-            Some("sql") => part == Part::Sql,
-            Some(_) => part == Part::Server,
+impl Part {
+    fn named_by(word: &str) -> Self {
+        match word {
+            "unit" => Self::Unit,
+            "sql" => Self::Sql,
+            _ => Self::Server,
         }
     }
 }
 
-pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
-    let shell = toolchain::shell()?;
-    ensure!(
-        pg_config.is_some() || shell.var_os(upstream_suite::SOURCE_OVERRIDE).is_none(),
-        "a source tree suits one version: give PG_CONFIG too"
-    );
-    debian::require(&["bzip2"])?;
-    let servers = super::all_servers(pg_config)?;
+impl Options {
+    fn words(&self) -> impl Iterator<Item = &str> {
+        self.only.iter().flat_map(|only| only.split_whitespace())
+    }
 
+    fn wants(&self, part: Part) -> bool {
+        self.words().next().is_none() || self.words().any(|word| Part::named_by(word) == part)
+    }
+
+    fn wants_suite(&self) -> bool {
+        let names_it = |word: &str| SUITE_TESTS.contains(word) || word.starts_with(SUITE_TESTS);
+        self.words().next().is_none() || self.words().any(names_it)
+    }
+}
+
+/// `make test`. The oldest and the newest version take both sides of every difference.
+pub fn on_oldest_and_newest(pg_config: Option<&Path>, options: &Options) -> Result<()> {
+    let [oldest, .., newest] = SUPPORTED_MAJORS;
+    run(
+        &super::servers(pg_config, &[oldest, newest])?,
+        options,
+        super::is_ci() && pg_config.is_none(),
+    )
+}
+
+/// `make test-all`.
+pub fn on_all(pg_config: Option<&Path>, options: &AllOptions) -> Result<()> {
+    ensure!(pg_config.is_some() || conda::is_available(), conda::NO_CLIENT);
+    run(&super::servers(pg_config, &options.majors)?, &options.options, false)
+}
+
+fn run(servers: &[Installation], options: &Options, needs_suite: bool) -> Result<()> {
+    debian::require(&["bzip2", "gdb"])?;
     if options.wants(Part::Unit) {
         progress("Testing the crates");
+        let shell = toolchain::shell_for(&servers[0])?;
         toolchain::cargo_on_crates(&shell, "test").run()?;
         toolchain::cargo(&shell, "test", &["xtask"]).run()?;
     }
     if !options.wants(Part::Sql) && !options.wants(Part::Server) {
         return Ok(());
     }
-    for server in &servers {
-        let extension = Extension::build(server)?;
-        let stage = Stage::with_extension(server, &extension)?;
+    let mut verdicts = Vec::new();
+    for server in servers {
+        let shell = toolchain::shell_for(server)?;
+        let stage = Stage::with_extension(server, &Extension::build_in(&shell, server)?)?;
+        let mut verdict = format!("Passed on {server}");
         if options.wants(Part::Sql) {
             sql_tests(&shell, &stage, options.bless)?;
         }
         if options.wants(Part::Server) {
-            server_tests(&shell, &stage, &extension, options.only.as_deref())?;
+            progress(format_args!("Running tests/server on {server}"));
+            let mut tests = command(&shell, &stage).args(options.words());
+            if options.wants_suite()
+                && let Err(error) = upstream_suite::source(server)
+            {
+                ensure!(!needs_suite, error);
+                verdict += &format!(", without PostgreSQL's own suite: {error:#}");
+                tests = tests.args(["--skip", SUITE_TESTS]);
+            }
+            tests.run()?;
         }
-        progress(format_args!("Passed on {server}"));
+        verdicts.push(verdict);
     }
+    verdicts.into_iter().for_each(progress);
     Ok(())
 }
 
@@ -95,33 +144,13 @@ fn sql_tests(shell: &Shell, server: &Installation, bless: bool) -> Result<()> {
 
     let failed = run.failed();
     if !bless && !failed.is_empty() {
-        let kept = run.keep(&format!("pg{}-sql", server.major))?;
+        let kept = run.keep(&format!("pg{}-sql", server.release.major))?;
         bail!("{failed:?} failed; see {}, or accept the output with BLESS=1", kept.display());
     }
     for name in failed {
         progress(format_args!("Rewriting tests/expected/{name}.out"));
         shell.write_file(expected_file(&name), run.output(&name)?)?;
     }
-    Ok(())
-}
-
-/// Runs `tests/server`, which learns from the environment what to test.
-fn server_tests(
-    shell: &Shell,
-    server: &Installation,
-    extension: &Extension,
-    filter: Option<&str>,
-) -> Result<()> {
-    let older = if server.major == conda::MAJOR && server.minor > 0 && super::can_use_conda()? {
-        Some(Stage::with_extension(&conda::release_before(server)?, extension)?)
-    } else {
-        None
-    };
-    progress(format_args!("Running tests/server on {server}"));
-    command(shell, server)
-        .args(filter.unwrap_or_default().split_whitespace())
-        .envs(older.as_ref().map(|older| (OLDER_PG_CONFIG, older.program("pg_config"))))
-        .run()?;
     Ok(())
 }
 

@@ -39,11 +39,18 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let wants = |name: &str| options.only.iter().all(|word| name.contains(word));
-    debian::require(&[toolchain::PACKAGES, &PACKAGES].concat())?;
-    let shell = toolchain::shell()?;
-    let built = work_dir::cached("assert", (MAJOR, CONFIGURE), build)?;
+    debian::require(&PACKAGES)?;
+    let shell = toolchain::shell_for(&debian::postgresql()?)?;
+    let llvm =
+        [("CLANG", "clang"), ("LLVM_CONFIG", "llvm-config")].into_iter().map(|(name, program)| {
+            Ok(format!("{name}={}", toolchain::llvm_program(&shell, program)?.display()))
+        });
+    let options = CONFIGURE.into_iter().map(|option| Ok(option.into())).chain(llvm);
+    let options = options.collect::<Result<Vec<String>>>()?;
+    let built =
+        work_dir::cached("assert", (MAJOR, &options), |directory| build(directory, &options))?;
     let server = Installation::new(built.join("install/bin/pg_config"))?;
-    let stage = Stage::with_extension(&server, &Extension::build(&server)?)?;
+    let stage = Stage::with_extension(&server, &Extension::build_in(&shell, &server)?)?;
 
     let mut failed = Vec::new();
     for (mode, settings) in MODES {
@@ -70,9 +77,10 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn build(directory: &Path) -> Result<()> {
-    // Not the toolchain's shell, whose xlocale.h configure would take for the system's.
+fn build(directory: &Path, options: &[String]) -> Result<()> {
     let (shell, source) = (Shell::new()?, directory.join("source"));
+    // Or configure would take our xlocale.h for the system's.
+    shell.set_var("C_INCLUDE_PATH", "");
     shell.create_dir(directory)?;
     source_package::unpack(MAJOR, None, "*", &source)?;
     progress(format_args!("Building PostgreSQL {MAJOR}, to be kept"));
@@ -80,8 +88,8 @@ fn build(directory: &Path) -> Result<()> {
     // In a header, so that extensions are built with it too.
     let manual = "src/include/pg_config_manual.h";
     shell.write_file(manual, shell.read_file(manual)? + "#define USE_VALGRIND\n")?;
-    let (prefix, llvm) = (directory.join("install"), toolchain::llvm(&toolchain::shell()?)?);
-    cmd!(shell, "./configure --quiet --prefix {prefix} {CONFIGURE...} CLANG={llvm}/bin/clang LLVM_CONFIG={llvm}/bin/llvm-config").run()?;
+    let prefix = directory.join("install");
+    cmd!(shell, "./configure --quiet --prefix {prefix} {options...}").run()?;
     let jobs = format!("--jobs={}", thread::available_parallelism()?);
     // PostgreSQL generates its headers only in a top-level make.
     for target in ["world-bin", "install-world-bin"] {

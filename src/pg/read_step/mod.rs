@@ -1,6 +1,8 @@
-//! Reads an `ExprEvalStep`.
+//! Reads an `ExprEvalStep`. Here are the steps that every version has in the same form.
 
-use jit_program::{Comparison, Field, SlotKind};
+mod versioned;
+
+use jit_program::{Field, SlotKind};
 use pgrx::pg_sys::ExprEvalOp::*;
 use pgrx::pg_sys::{self, ExprEvalStep, ExprState, TupleTableSlotOps};
 
@@ -21,7 +23,7 @@ pub unsafe fn read(state: *mut ExprState, step: *mut ExprEvalStep) -> Option<Ste
     unsafe {
         let opcode = raw::ExecEvalStepOp(state, step);
         let (state, op) = (&*state, &*step);
-        let kind = versioned(opcode, state, op)
+        let kind = versioned::read(opcode, state, op)
             .or_else(|| values(opcode, state, op))
             .or_else(|| calls(opcode, op))
             .or_else(|| logic(opcode, op))
@@ -60,7 +62,7 @@ unsafe fn values(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Option<K
             EEOP_PARAM_EXEC => Kind::PlanParameter(d.param.paramid as usize),
             EEOP_PARAM_EXTERN => fixed_parameter(state, op)
                 .unwrap_or_else(|| Kind::Helper(address!(ExecEvalParamExtern))),
-            // 15 marks a value that the caller supplies with a null pointer.
+            // Before 18, a null pointer marks a value that the caller supplies.
             EEOP_CASE_TESTVAL if d.casetest.value.is_null() => SUPPLIED_CASE,
             EEOP_DOMAIN_TESTVAL if d.casetest.value.is_null() => SUPPLIED_DOMAIN,
             EEOP_CASE_TESTVAL | EEOP_DOMAIN_TESTVAL => Kind::Copy {
@@ -298,104 +300,4 @@ unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<usize> {
         EEOP_GROUPING_FUNC => address!(ExecEvalGroupingFunc),
         _ => return None,
     })
-}
-
-#[cfg(feature = "pg15")]
-unsafe fn versioned(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Option<Kind> {
-    use pg_sys::RowCompareType::*;
-    // Callers of projections and of aggregate transitions ignore the result.
-    let for_effects = !state.resultslot.is_null() || state.expr.cast() == state.parent;
-    Some(match opcode {
-        EEOP_DONE if for_effects => Kind::Finish,
-        EEOP_DONE => Kind::Return,
-        // SAFETY: see `read`.
-        EEOP_ROWCOMPARE_FINAL => Kind::RowOrder(match unsafe { op.d.rowcompare_final.rctype } {
-            ROWCOMPARE_LT => Comparison::Lt,
-            ROWCOMPARE_LE => Comparison::Le,
-            ROWCOMPARE_GE => Comparison::Ge,
-            ROWCOMPARE_GT => Comparison::Gt,
-            _ => return None,
-        }),
-        _ => return None,
-    })
-}
-
-#[cfg(feature = "pg18")]
-unsafe fn versioned(opcode: Type, _: &ExprState, op: &ExprEvalStep) -> Option<Kind> {
-    use pg_sys::CompareType::*;
-    // SAFETY: see `read`.
-    unsafe {
-        let d = &op.d;
-        let hash = |chained: bool, strict: bool| Kind::Hash {
-            call: Call::new(d.hashdatum.fcinfo_data),
-            previous: chained.then(|| Cell::nullable(d.hashdatum.iresult)),
-            null: strict.then(|| target(d.hashdatum.jumpdone)),
-        };
-        let presorted = |function: usize| {
-            let check = d.agg_presorted_distinctcheck;
-            Kind::SkipIfRepeated {
-                function,
-                call: Call::new((*check.pertrans).transfn_fcinfo),
-                per_transition: check.pertrans as usize,
-                to: target(check.jumpdistinct),
-            }
-        };
-        Some(match opcode {
-            EEOP_DONE_RETURN => Kind::Return,
-            EEOP_DONE_NO_RETURN => Kind::Finish,
-            EEOP_OLD_FETCHSOME => fetch(Slot::Old, op),
-            EEOP_NEW_FETCHSOME => fetch(Slot::New, op),
-            EEOP_OLD_VAR => column(Slot::Old, op),
-            EEOP_NEW_VAR => column(Slot::New, op),
-            EEOP_OLD_SYSVAR => Kind::SystemColumn { slot: Slot::Old },
-            EEOP_NEW_SYSVAR => Kind::SystemColumn { slot: Slot::New },
-            EEOP_ASSIGN_OLD_VAR => assign(Slot::Old, op),
-            EEOP_ASSIGN_NEW_VAR => assign(Slot::New, op),
-            EEOP_CASE_TESTVAL_EXT => SUPPLIED_CASE,
-            EEOP_DOMAIN_TESTVAL_EXT => SUPPLIED_DOMAIN,
-            EEOP_FUNCEXPR_STRICT_1 | EEOP_FUNCEXPR_STRICT_2 => {
-                Kind::Call(Call::new(d.func.fcinfo_data))
-            }
-            EEOP_RETURNINGEXPR => Kind::Returning {
-                absent: d.returningexpr.nullflag,
-                done: target(d.returningexpr.jumpdone),
-            },
-            EEOP_ROWCOMPARE_FINAL => Kind::RowOrder(match d.rowcompare_final.cmptype {
-                COMPARE_LT => Comparison::Lt,
-                COMPARE_LE => Comparison::Le,
-                COMPARE_GE => Comparison::Ge,
-                COMPARE_GT => Comparison::Gt,
-                _ => return None,
-            }),
-            EEOP_HASHDATUM_SET_INITVAL => {
-                Kind::Literal(Some(d.hashdatum_initvalue.init_value.value()))
-            }
-            EEOP_HASHDATUM_FIRST => hash(false, false),
-            EEOP_HASHDATUM_FIRST_STRICT => hash(false, true),
-            EEOP_HASHDATUM_NEXT32 => hash(true, false),
-            EEOP_HASHDATUM_NEXT32_STRICT => hash(true, true),
-            EEOP_JSONEXPR_PATH => {
-                let json = &*d.jsonexpr.jsestate;
-                let jumps =
-                    [json.jump_empty, json.jump_error, json.jump_eval_coercion, json.jump_end];
-                let targets = jumps.into_iter().filter(|&to| to >= 0).map(target).collect();
-                Kind::Dispatch { function: address!(ExecEvalJsonExprPath), targets }
-            }
-            EEOP_AGG_STRICT_INPUT_CHECK_ARGS_1 => strict_arguments(op),
-            EEOP_AGG_PRESORTED_DISTINCT_SINGLE => {
-                presorted(address!(ExecEvalPreOrderedDistinctSingle))
-            }
-            EEOP_AGG_PRESORTED_DISTINCT_MULTI => {
-                presorted(address!(ExecEvalPreOrderedDistinctMulti))
-            }
-            EEOP_PARAM_SET => Kind::Helper(address!(ExecEvalParamSet)),
-            EEOP_IOCOERCE_SAFE => Kind::Helper(address!(ExecEvalCoerceViaIOSafe)),
-            EEOP_JSON_CONSTRUCTOR => Kind::Helper(address!(ExecEvalJsonConstructor)),
-            EEOP_IS_JSON => Kind::Helper(address!(ExecEvalJsonIsPredicate)),
-            EEOP_JSONEXPR_COERCION => Kind::Helper(address!(ExecEvalJsonCoercion)),
-            EEOP_JSONEXPR_COERCION_FINISH => Kind::Helper(address!(ExecEvalJsonCoercionFinish)),
-            EEOP_MERGE_SUPPORT_FUNC => Kind::Helper(address!(ExecEvalMergeSupportFunc)),
-            _ => return None,
-        })
-    }
 }

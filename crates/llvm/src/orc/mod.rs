@@ -1,6 +1,8 @@
 //! Links objects into this process with ORC's LLJIT, which inkwell does not wrap.
 #![allow(unsafe_code)]
 
+mod block;
+
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{self, NonNull};
 
@@ -11,7 +13,7 @@ use llvm_sys::error::{
 use llvm_sys::execution_engine::{
     LLVMCreateGDBRegistrationListener, LLVMCreatePerfJITEventListener,
 };
-use llvm_sys::orc2::ee::*;
+use llvm_sys::orc2::ee::LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener;
 use llvm_sys::orc2::lljit::*;
 use llvm_sys::orc2::*;
 
@@ -146,7 +148,7 @@ impl Drop for Linked {
     }
 }
 
-/// Only the RuntimeDyld layer takes listeners. Without any, LLJIT picks its own.
+/// Only the RuntimeDyld layer takes listeners. Without any, LLJIT picks JITLink.
 extern "C" fn listening_layer(
     listeners: *mut c_void,
     session: LLVMOrcExecutionSessionRef,
@@ -156,7 +158,7 @@ extern "C" fn listening_layer(
     // null in a build without it.
     unsafe {
         let wanted = *listeners.cast::<Listeners>();
-        let layer = LLVMOrcCreateRTDyldObjectLinkingLayerWithSectionMemoryManager(session);
+        let layer = block::layer(session);
         let debugger = wanted.debugger.then(|| LLVMCreateGDBRegistrationListener());
         let profiler = wanted.profiler.then(|| LLVMCreatePerfJITEventListener());
         for listener in debugger.into_iter().chain(profiler).filter(|each| !each.is_null()) {

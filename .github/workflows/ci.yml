@@ -1,0 +1,36 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  make:
+    name: make ${{ matrix.target }}
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        target:
+          - lint
+          - test
+          - test-all MAJORS="16 17"
+          - test-all MAJORS=15 LLVM=22
+          - test-releases
+          - package
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup component add clippy rustfmt
+      - run: make ${{ matrix.target }}
+      - if: matrix.target == 'package'
+        uses: actions/upload-artifact@v4
+        with:
+          name: packages
+          path: dist/

@@ -1,0 +1,20 @@
+//! `make package`: a Debian package and a tarball, in `dist/`.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use xtask::{Extension, debian, files, package, progress};
+
+pub fn run(pg_config: Option<&Path>) -> Result<()> {
+    let server = super::one_server(super::named_or_on_path(pg_config).ok().as_deref())?;
+    let (extension, directory) = (Extension::build(&server)?, files::repository().join("dist"));
+    fs::create_dir_all(&directory)?;
+
+    progress(format_args!("Packaging for {server}"));
+    println!("{}", package::tarball(&extension, server.release, &directory)?.display());
+    if debian::is_present() {
+        println!("{}", package::deb(&extension, server.release, &directory)?.display());
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! Mistakes in the configuration, each with what to do about it. These need pgrx's guard.
+
+use jit_llvm::Unusable;
+
+use crate::pg::server;
+use crate::{cache, release};
+
+/// What keeps every query of the server from us.
+pub fn obstacle() -> Option<String> {
+    let mismatch =
+        || release::mismatch().map(|mismatch| format!("{mismatch}. {}", release::REMEDY));
+    other_provider().or_else(mismatch)
+}
+
+fn other_provider() -> Option<String> {
+    let provider = server::setting(c"jit_provider");
+    (provider != "jit_provider").then(|| {
+        format!(
+            "The JIT provider is \"{provider}\". Set jit_provider = 'jit_provider' in postgresql.conf and restart the server."
+        )
+    })
+}
+
+/// Runs in the postmaster. The threshold that suits us would have another provider compile everything.
+pub fn warn_if_unused() {
+    if let Some(remedy) = other_provider() {
+        let way_back = "To keep the other provider, remove jit_provider from shared_preload_libraries and reset jit_above_cost.";
+        server::warn("jit_provider is preloaded but not used", &format!("{remedy} {way_back}"));
+    }
+}
+
+/// What keeps this session's queries from any provider.
+pub fn switched_off() -> Option<String> {
+    let remedies = [
+        (server::setting(c"jit") == "off", "jit is off. Set jit = on."),
+        (
+            server::setting(c"jit_expressions") == "off",
+            "jit_expressions is off. Set jit_expressions = on.",
+        ),
+        (
+            server::setting(c"jit_above_cost").starts_with('-'),
+            "jit_above_cost is negative. Set jit_above_cost = 0.",
+        ),
+    ];
+    remedies.into_iter().find(|(applies, _)| *applies).map(|(_, remedy)| remedy.into())
+}
+
+/// What keeps a provider that is active from doing all that it could.
+pub fn advice(bitcode: Option<&Unusable>) -> Option<String> {
+    let threshold = server::setting(c"jit_above_cost");
+    if threshold != "0" {
+        return Some(format!(
+            "Queries that are estimated to cost less than {threshold} are not compiled, however hot. Set jit_above_cost = 0."
+        ));
+    }
+    if !cache::is_shared() {
+        return Some("Each backend has to compile its own code. Add jit_provider to shared_preload_libraries and restart the server.".into());
+    }
+    let remedy = match bitcode? {
+        // Many servers come without.
+        Unusable::Missing(_) => return None,
+        Unusable::Damaged(_) => "Reinstall the server's bitcode.".into(),
+        Unusable::TooNew(version) => format!(
+            "Run make install LLVM={version} in the source of jit_provider, and restart the server."
+        ),
+        Unusable::Replaced => "Restart the server.".into(),
+    };
+    Some(format!("The server's bitcode cannot be inlined: {}. {remedy}", bitcode?))
+}

@@ -1,0 +1,52 @@
+//! One build on other minor releases, which come from conda-forge.
+
+use anyhow::Result;
+use xtask::releases::Release;
+use xtask::{Extension, Stage, conda, sql};
+
+use crate::support::{Mode, QUERY, check_no_fallbacks, installation, same_as_interpreter};
+use crate::support::{start_with_table, stat};
+
+/// `None` without a client for conda-forge, which `make test` has then warned of.
+fn with_our_build(release: Release) -> Result<Option<Stage>> {
+    let extension = Extension::installed_in(installation());
+    conda::is_available()
+        .then(|| Stage::with_extension(&conda::postgresql(release)?, &extension))
+        .transpose()
+}
+
+#[test]
+fn the_oldest_release_with_the_same_layouts_runs_compiled_code() -> Result<()> {
+    let oldest = installation().release.alike()?[0];
+    let Some(stage) = with_our_build(oldest)? else { return Ok(()) };
+    let (mut cluster, mut client) = start_with_table(Mode::SwitchAfter(100).cluster_of(&stage))?;
+    for query in
+        [QUERY, "SELECT b, avg(a / 3.0), max(nullif(a::text, '9')) FROM t GROUP BY b ORDER BY b"]
+    {
+        same_as_interpreter(&mut client, query)?.unwrap();
+    }
+    let status = "SELECT concat_ws(' ', active, remedy, built_for, server_version) FROM jit_provider.status()";
+    assert_eq!(sql::value(&mut client, status)?, format!("t {} {oldest}", installation().release));
+    check_no_fallbacks(&mut client)?;
+    assert!(!cluster.log()?.contains("was built for"));
+    cluster.stop()
+}
+
+/// Every release of 18 is listed.
+#[test]
+fn a_release_that_is_not_listed_gets_no_code_and_one_warning_with_the_remedy() -> Result<()> {
+    let oldest = installation().release.alike()?[0];
+    let Some(minor) = oldest.minor.checked_sub(1) else { return Ok(()) };
+    let Some(stage) = with_our_build(Release { minor, ..oldest })? else { return Ok(()) };
+    let (mut cluster, mut client) = start_with_table(Mode::Eager.cluster_of(&stage))?;
+    assert_eq!(sql::value(&mut cluster.connect()?, "SELECT count(*) FROM t WHERE a > 5")?, "19995");
+    assert_eq!(stat(&mut client, "tier_changes")?, 0);
+    assert_eq!(sql::fallbacks(&mut client)?, ["server_version"]);
+    let remedy =
+        sql::value(&mut client, "SELECT remedy FROM jit_provider.status() WHERE NOT active")?;
+    assert!(remedy.contains("Run make install"), "{remedy}");
+    let log = cluster.log()?;
+    assert_eq!(log.matches("WARNING:  jit_provider was built for").count(), 1, "{log}");
+    assert!(log.contains("HINT:  Run make install"), "{log}");
+    cluster.stop()
+}
