@@ -4,22 +4,22 @@
 //! arguments of calls, the expression's result and a few scratch cells. All others are written to
 //! memory, where the interpreter's helpers find them.
 
+use std::cmp::Reverse;
+
 use jit_program::{Builder, Field, Nullable, Place, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Decoder;
+use super::live::{Live, Rank, Stacks};
 use crate::pg::step::{Cell, Kind, Steps, Target};
 
-/// The cells in registers that hold a value, each by its null flag's address. It is only as long
-/// as the expression is deep.
-pub type Live = Vec<(usize, Nullable)>;
-
+/// A cell is known by its null flag's address.
 #[derive(Default)]
 pub struct Cells {
-    /// For each cell in a register, the last step that reads it.
-    registers: FxHashMap<usize, Target>,
+    registers: FxHashMap<usize, Rank>,
     /// The cells that some step writes.
     written: FxHashSet<usize>,
+    stacks: Stacks,
     live: Live,
 }
 
@@ -28,7 +28,11 @@ impl Cells {
         let mut registers = FxHashMap::default();
         for (index, step) in expression.steps.iter().enumerate() {
             let mut read = |cell: Cell| {
-                registers.insert(cell.null_address(), index);
+                let serial = Reverse(registers.len());
+                registers
+                    .entry(cell.null_address())
+                    .or_insert(Rank { until: index, serial })
+                    .until = index;
             };
             match step.kind {
                 Kind::Call(call)
@@ -45,9 +49,10 @@ impl Cells {
                 _ => {}
             }
         }
-        registers.insert(expression.result.null_address(), Target::MAX);
+        let lasting = Rank { until: Target::MAX, serial: Reverse(0) };
+        registers.insert(expression.result.null_address(), lasting);
         let written = expression.steps.iter().map(|step| step.result.null_address()).collect();
-        Self { registers, written, live: Live::new() }
+        Self { registers, written, ..Self::default() }
     }
 
     /// The executor puts a constant argument in place once, and gives it no step.
@@ -60,16 +65,15 @@ impl Cells {
     }
 
     fn held(&self, cell: Cell) -> Option<Nullable> {
-        find(&self.live, cell.null_address())
+        self.stacks.get(self.live, *self.registers.get(&cell.null_address())?)
     }
 
-    fn forget(&mut self, cell: Cell) {
-        self.live.retain(|&(key, _)| key != cell.null_address());
+    /// Has a cell in a register hold a value, or none.
+    fn hold(&mut self, cell: Cell, value: Option<Nullable>) {
+        if let Some(&rank) = self.registers.get(&cell.null_address()) {
+            self.live = self.stacks.set(self.live, rank, value);
+        }
     }
-}
-
-fn find(live: &Live, cell: usize) -> Option<Nullable> {
-    live.iter().rfind(|&&(key, _)| key == cell).map(|&(_, value)| value)
 }
 
 /// Reading and writing.
@@ -93,14 +97,13 @@ impl Decoder<'_> {
     /// Reads a cell that will next hold something else, perhaps of another type.
     pub(super) fn take(&mut self, cell: Cell) -> Nullable {
         let value = self.read(cell);
-        self.cells.forget(cell);
+        self.cells.hold(cell, None);
         value
     }
 
     pub(super) fn write(&mut self, cell: Cell, value: Nullable) {
         if self.cells.in_register(cell) {
-            self.cells.forget(cell);
-            self.cells.live.push((cell.null_address(), value));
+            self.cells.hold(cell, Some(value));
         } else {
             store(&mut self.b, cell, value);
         }
@@ -145,14 +148,14 @@ impl Decoder<'_> {
     /// Jumps to a step if `condition` holds.
     pub(super) fn leave(&mut self, condition: Value, to: Target) {
         if let Some(path) = self.b.split(condition) {
-            self.arrivals.entry(to).or_default().push((path, self.cells.live.clone()));
+            self.arrivals.entry(to).or_default().push((path, self.cells.live));
         }
     }
 
     /// Likewise, and only then sets `cell`.
     pub(super) fn leave_with(&mut self, condition: Value, to: Target, cell: Cell, value: Nullable) {
         let Some(taken) = self.b.split(condition) else { return };
-        let (rest, live) = (self.b.suspend(), self.cells.live.clone());
+        let (rest, live) = (self.b.suspend(), self.cells.live);
         self.b.resume(taken);
         self.write(cell, value);
         self.leave(Value::TRUE, to);
@@ -162,18 +165,14 @@ impl Decoder<'_> {
 
     /// Merges the paths that lead to a step. A cell survives if it has a value on all of them.
     pub(super) fn arrive(&mut self, step: Target) {
-        let Cells { registers, live, .. } = &mut self.cells;
-        let Some(mut paths) = self.arrivals.remove(&step) else {
-            return live.retain(|(cell, _)| registers[cell] >= step);
-        };
-        paths.extend(self.b.suspend().map(|path| (path, std::mem::take(live))));
-        let everywhere = |cell: usize| paths.iter().all(|(_, live)| find(live, cell).is_some());
-        let cells = paths[0].1.iter().map(|&(cell, _)| cell);
-        let cells: Vec<usize> =
-            cells.filter(|cell| registers[cell] >= step && everywhere(*cell)).collect();
-        let values = |live: Live| cells.iter().filter_map(|&cell| find(&live, cell)).collect();
-        let merged =
-            self.b.join(paths.into_iter().map(|(path, live)| (path, values(live))).collect());
-        *live = cells.into_iter().zip(merged).collect();
+        let Cells { stacks, live, .. } = &mut self.cells;
+        *live = stacks.at(*live, step);
+        let Some(mut arrivals) = self.arrivals.remove(&step) else { return };
+        arrivals.extend(self.b.suspend().map(|path| (path, *live)));
+        let (paths, lives): (Vec<_>, _) =
+            arrivals.into_iter().map(|(path, live)| (path, stacks.at(live, step))).unzip();
+        let (shared, cells, values) = stacks.part(lives);
+        let merged = self.b.join(paths.into_iter().zip(values).collect());
+        *live = stacks.push(shared, cells.into_iter().zip(merged));
     }
 }

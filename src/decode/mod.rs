@@ -8,6 +8,7 @@ mod calls;
 mod cells;
 mod columns;
 mod lists;
+mod live;
 mod logic;
 pub mod scan;
 
@@ -20,9 +21,10 @@ use jit_program::{
     Type, Value,
 };
 
-use self::cells::{Cells, Live};
+use self::cells::Cells;
 pub use self::columns::MOST_COMPILED_COLUMNS;
 use self::columns::SlotState;
+use self::live::Live;
 use self::scan::Row;
 use crate::pg::embedded;
 use crate::pg::step::{Kind, Slot, Step, Steps, Target, server};

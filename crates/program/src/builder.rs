@@ -1,10 +1,15 @@
 //! Builds a Program block by block, folding what is already known.
 
+use itertools::Itertools;
+
 use crate::builtins::Builtin;
 use crate::{
     Bindings, Block, BlockId, Comparison, Exit, Helper, Inst, Nullable, Op, Place, Program,
     Register, Type, Value,
 };
+
+/// More paths meet in stages. LLVM's time for a block grows with the square of its predecessors.
+const WIDEST_JOIN: usize = 64;
 
 /// A block that control reaches and that has no exit yet.
 #[derive(Debug)]
@@ -278,6 +283,15 @@ impl Builder {
             let Some((path, values)) = paths.pop() else { return Vec::new() };
             self.resume(path);
             return values;
+        }
+        if paths.len() > WIDEST_JOIN {
+            let groups = paths.into_iter().chunks(WIDEST_JOIN);
+            let joined = groups.into_iter().map(|group| {
+                let values = self.join(group.collect());
+                (self.suspend().expect("a group has paths"), values)
+            });
+            paths = joined.collect();
+            return self.join(paths);
         }
         let target = self.new_block();
         for (path, _) in &paths {

@@ -34,6 +34,7 @@ impl Program {
         let mut verifier = Verifier {
             program: self,
             dominators: vec![None; self.blocks.len()],
+            shortcuts: Vec::with_capacity(self.blocks.len()),
             definitions: vec![None; self.registers as usize],
             sealed: vec![false; self.blocks.len()],
         };
@@ -47,6 +48,8 @@ struct Verifier<'a> {
     program: &'a Program,
     /// The immediate dominator of each block, as far as the edges seen so far tell.
     dominators: Vec<Option<BlockId>>,
+    /// For each block that has been begun, its depth in their tree and a more distant dominator.
+    shortcuts: Vec<(usize, BlockId)>,
     definitions: Vec<Option<(BlockId, Type)>>,
     /// The blocks that may have no further predecessor.
     sealed: Vec<bool>,
@@ -55,6 +58,7 @@ struct Verifier<'a> {
 impl Verifier<'_> {
     fn block(&mut self, id: BlockId, block: &Block) -> Checked {
         require(id.0 == 0 || self.dominators[id.0].is_some(), "unreachable block")?;
+        self.shortcuts.push(self.dominators[id.0].map_or((0, id), |above| self.shortcut(above)));
         block.params.iter().try_for_each(|&param| self.define(param, id))?;
         for inst in &block.insts {
             require(!inst.op.can_fail(), "unattempted operation that can fail")?;
@@ -103,12 +107,22 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn common_dominator(&self, mut a: BlockId, mut b: BlockId) -> BlockId {
-        while a != b {
-            let later = if a > b { &mut a } else { &mut b };
-            *later = self.dominators[later.0].unwrap_or(BlockId(0));
+    /// Two leaps of one length make a longer one, so any dominator is a few leaps away.
+    fn shortcut(&self, above: BlockId) -> (usize, BlockId) {
+        let (depth, near) = self.shortcuts[above.0];
+        let (near_depth, far) = self.shortcuts[near.0];
+        let are_equal = depth - near_depth == near_depth - self.shortcuts[far.0].0;
+        (depth + 1, if are_equal { far } else { above })
+    }
+
+    fn common_dominator(&self, a: BlockId, b: BlockId) -> BlockId {
+        let (mut earlier, mut later) = (a.min(b), a.max(b));
+        while earlier != later {
+            let leap = Some(self.shortcuts[later.0].1).filter(|&leap| leap >= earlier);
+            let next = leap.or(self.dominators[later.0]).unwrap_or(BlockId(0));
+            (earlier, later) = (earlier.min(next), earlier.max(next));
         }
-        a
+        earlier
     }
 
     fn define(&mut self, register: Register, block: BlockId) -> Checked {
@@ -126,7 +140,7 @@ impl Verifier<'_> {
         match value {
             Value::Register(register) => match self.definitions.get(register.id as usize) {
                 Some(&Some((home, ty))) => {
-                    ty == register.ty && (home.0 == 0 || self.common_dominator(home, block) == home)
+                    ty == register.ty && home <= block && self.common_dominator(home, block) == home
                 }
                 _ => false,
             },

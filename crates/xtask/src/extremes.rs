@@ -16,7 +16,7 @@ const NUMBERS: &str =
     "CREATE TABLE t AS SELECT g * 37 AS a, g / 7.0::float8 AS f FROM generate_series(1, 60) g;";
 
 /// All kinds.
-pub const ALL: [Extreme; 8] = [
+pub const ALL: [Extreme; 10] = [
     Extreme {
         name: "columns",
         size: 1600,
@@ -86,6 +86,22 @@ pub const ALL: [Extreme; 8] = [
         },
     },
     Extreme { name: "nesting", size: 2000, scripts: |size| (NUMBERS.into(), nested(size)) },
+    Extreme {
+        name: "nested_case",
+        size: 1000,
+        scripts: |size| {
+            let (open, close) = ("a - CASE WHEN f > 1 THEN ".repeat(size), " END".repeat(size));
+            (NUMBERS.into(), format!("SELECT {open}a{close} FROM t"))
+        },
+    },
+    Extreme {
+        name: "numeric_sums",
+        size: 800,
+        scripts: |size| {
+            let sums = (0..size).map(|n| format!("sum(a * {n}.5)")).join(", ");
+            (NUMBERS.into(), format!("SELECT {sums} FROM t"))
+        },
+    },
 ];
 
 fn case(tested: &str, arms: usize, arm: fn(usize) -> String) -> String {
