@@ -113,10 +113,7 @@ impl<'a> Decoder<'a> {
     /// Passes the columns that the steps up to the next clause's end read, and no more.
     fn walk_for_clause(&mut self, steps: &[Step]) {
         let clause = steps.iter().take_while(|step| !matches!(step.kind, Kind::Qual { .. }));
-        self.walk_for(clause.filter_map(|step| match step.kind {
-            Kind::Column { index, .. } | Kind::AssignColumn { index, .. } => Some(index),
-            _ => None,
-        }));
+        self.walk_for(clause.filter_map(Step::column));
     }
 
     fn walk_for(&mut self, columns: impl Iterator<Item = usize>) {

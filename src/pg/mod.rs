@@ -16,6 +16,7 @@ pub mod context;
 pub mod embedded;
 pub mod expr;
 pub mod function;
+pub mod page;
 pub mod planning;
 pub mod raw;
 mod read_step;

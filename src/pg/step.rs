@@ -140,6 +140,16 @@ pub struct Step {
     pub kind: Kind,
 }
 
+impl Step {
+    /// The column of a slot that it reads.
+    pub fn column(&self) -> Option<usize> {
+        match self.kind {
+            Kind::Column { index, .. } | Kind::AssignColumn { index, .. } => Some(index),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 #[cfg_attr(not(since_pg18), expect(dead_code, reason = "some steps are newer"))]
 pub enum Kind {

@@ -2,96 +2,25 @@
 //!
 //! An ERROR in an expression jumps over these functions, so they own nothing.
 
-use jit_kernels::groups::Groups;
 use jit_program::{Cursor, Outcome};
 use pgrx::pg_sys::{Datum, ExprContext, ExprState, PlanState, TupleTableSlot};
 
 use super::Consumer;
 use super::plan::pays_to_filter;
-use crate::decode::scan::{Pipeline, key_words};
-use crate::pg::agg_node::{Agg, StatesWatch};
+use super::tally::Tally;
+use crate::decode::scan::Pipeline;
 use crate::pg::context::Context;
 use crate::pg::expr::{Expr, Route};
-use crate::pg::scan::{self, Page, SeqScan};
+use crate::pg::page::Page;
+use crate::pg::scan::{self, SeqScan};
 use crate::pg::server;
 use crate::run::{Compiled, Run};
 use crate::tier::{self, Countdown};
 
 /// The rows after which a scan that only filters looks at its selectivity again.
 const FILTER_WINDOW: usize = 4096;
-/// Likewise for the share of rows that start a group, which is high at first however few groups
-/// there are. The short one is for aggregations that the planner expects to have little to merge.
-const GROUP_WINDOW: usize = 1 << 17;
-const SHORT_GROUP_WINDOW: usize = 1 << 14;
-/// Beyond this share, looking for a row's group before PostgreSQL does costs more than it saves.
-const MOST_NOVELTY: f64 = 0.7;
-/// More would not stay in the processor's caches, and so not be faster than PostgreSQL's table.
-const MOST_GROUP_BYTES: usize = 16 << 20;
 
 type Loop = unsafe extern "C-unwind" fn(*const usize, *mut ExprContext, *mut Cursor) -> usize;
-
-/// What the scans below one Agg node know of its groups.
-#[repr(C)]
-pub(super) struct Grouping {
-    groups: Groups,
-    node: Agg,
-    watch: StatesWatch,
-    /// Whether the node has just been given a row of an unknown group.
-    is_learning: bool,
-    tally: Tally,
-    pays: bool,
-}
-
-impl Grouping {
-    pub fn new(node: Agg) -> Self {
-        let groups =
-            Groups::new(key_words(&node.keys()), (node.memory_limit() / 4).min(MOST_GROUP_BYTES));
-        let window =
-            if node.estimated_novelty() > MOST_NOVELTY { SHORT_GROUP_WINDOW } else { GROUP_WINDOW };
-        Self {
-            groups,
-            node,
-            watch: node.watch_states(),
-            is_learning: false,
-            tally: Tally::new(window),
-            pays: true,
-        }
-    }
-
-    /// Takes in what the node has done since it was last given a row.
-    #[inline]
-    fn catch_up(&mut self) {
-        if self.watch.were_dropped() {
-            self.groups.clear();
-        }
-        if std::mem::take(&mut self.is_learning) && self.node.last_states() != 0 {
-            self.groups.learn(self.node.last_states());
-        }
-    }
-}
-
-/// The share of some rows that had to be returned.
-struct Tally {
-    window: usize,
-    rows: usize,
-    returned: usize,
-}
-
-impl Tally {
-    fn new(window: usize) -> Self {
-        Self { window, rows: 0, returned: 0 }
-    }
-
-    /// Gives the share at the end of each window.
-    #[inline]
-    fn count(&mut self, kept_back: usize, returned: bool) -> Option<f64> {
-        self.rows += kept_back + usize::from(returned);
-        self.returned += usize::from(returned);
-        (self.rows >= self.window).then(|| {
-            std::mem::take(&mut self.returned) as f64 / std::mem::take(&mut self.rows) as f64
-        })
-    }
-}
 
 pub struct Driver {
     pub scan: SeqScan,
@@ -205,15 +134,7 @@ impl Driver {
                     .iter()
                     .chain([&scan.node()])
                     .for_each(|&node| scan::count_returned(node, cursor.absorbed));
-                let grouping = &mut *consumer.grouping;
-                grouping.is_learning = outcome == Outcome::Ungrouped;
-                grouping.pays &= grouping
-                    .tally
-                    .count(cursor.absorbed, stopped)
-                    .is_none_or(|share| share < MOST_NOVELTY);
-                if !grouping.pays {
-                    (grouping.is_learning, (*this).is_pushing) = (false, false);
-                }
+                (*this).is_pushing &= (*consumer.grouping).observe(cursor.absorbed, outcome);
             }
             if let Some(countdown) = &mut (*this).climbing
                 && countdown.tick_rows(cursor.row - first + usize::from(stopped))

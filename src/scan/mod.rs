@@ -3,15 +3,17 @@
 #![allow(unsafe_code)]
 
 mod driver;
+mod grouping;
 mod plan;
+mod tally;
 
 use std::collections::HashMap;
 
 use jit_llvm::Options;
 use pgrx::pg_sys::{NodeTag, PlanState};
 
-use self::driver::Grouping;
 pub use self::driver::{Driver, bridge};
+use self::grouping::Grouping;
 pub use self::plan::Plan;
 use crate::decode::{self, Features};
 use crate::pg::agg_node::Agg;

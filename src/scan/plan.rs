@@ -101,7 +101,7 @@ fn needs_slot(step: &Step) -> bool {
 fn steps(expr: Expr) -> Result<Steps, Refusal> {
     (expr.step_count() <= MOST_STEPS).then_some(()).ok_or("it is too large")?;
     let steps = expr.steps().ok_or("it has an unknown step")?;
-    let is_far = |step: &Step| matches!(step.kind, Kind::Column { index, .. } | Kind::AssignColumn { index, .. } if index >= MOST_COMPILED_COLUMNS);
+    let is_far = |step: &Step| step.column().is_some_and(|index| index >= MOST_COMPILED_COLUMNS);
     if steps.steps.iter().any(is_far) { Err("it reads too many columns") } else { Ok(steps) }
 }
 

@@ -99,7 +99,7 @@ impl PrivateApt {
     }
 }
 
-/// The sources of this machine's release, and of Debian's newer ones for their servers, from the same mirrors.
+/// The sources of this machine's release and of Debian's newer ones, from the same mirrors.
 fn sources_list(configured: &str, release: &str) -> String {
     let security = format!("{release}-security");
     let mut sources = Vec::new();
