@@ -12,7 +12,7 @@ pub struct Clang {
     pub shell: Shell,
     /// The programs of the LLVM that is linked in.
     programs: PathBuf,
-    pub flags: Vec<String>,
+    flags: Vec<String>,
 }
 
 impl Clang {
@@ -42,6 +42,17 @@ impl Clang {
     /// One of LLVM's programs.
     pub fn tool(&self, name: &str) -> PathBuf {
         self.programs.join(name)
+    }
+
+    /// For code that is linked into the library.
+    pub fn library(&self) -> cc::Build {
+        let mut build = cc::Build::new();
+        build
+            .compiler(self.tool("clang"))
+            .flags(&self.flags)
+            .flag("-fvisibility=hidden")
+            .warnings_into_errors(true);
+        build
     }
 
     pub fn compile(&self, source: &Path, output: &str) -> Cmd<'_> {

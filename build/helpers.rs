@@ -8,12 +8,7 @@ use crate::clang::{Clang, source};
 
 /// Gives the bitcode, which is also in `embedded.bc`. `helpers.rs` lists the addresses.
 pub fn generate(clang: &Clang) -> Result<Vec<u8>> {
-    let mut library = cc::Build::new();
-    library
-        .compiler(clang.tool("clang"))
-        .flags(&clang.flags)
-        .flag("-fvisibility=hidden")
-        .warnings_into_errors(true);
+    let mut library = clang.library();
     let mut modules = Vec::new();
     for path in clang.shell.read_dir(source("bitcode"))? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -21,5 +21,5 @@ fn main() -> Result<()> {
     let clang = Clang::new(&server.headers()?)?;
     let abi = abi::generate(&clang)?;
     let bitcode = helpers::generate(&clang)?;
-    stencils::generate(&clang.shell, &abi, &bitcode)
+    stencils::generate(&clang, &abi, &bitcode)
 }

@@ -2,8 +2,7 @@
 
 use enum_map::EnumMap;
 use jit_program::{Abi, Position};
-use jit_stencil::Filling::*;
-use jit_stencil::{Library, Patch, Refusal, Sequence, Template};
+use jit_stencil::{Library, Refusal, Sequence};
 
 use super::raw::address;
 
@@ -20,6 +19,8 @@ pub fn helpers() -> Vec<(&'static str, usize)> {
 
 /// Copies and patches this build's stencils.
 pub fn stitch(sequence: &Sequence) -> Result<Vec<u8>, Refusal> {
+    #[allow(unused_imports, reason = "some processors have no stencils")]
+    use jit_stencil::{Filling::*, Patch, Template};
     include!(concat!(env!("OUT_DIR"), "/stencils.rs")).stitch(sequence)
 }
 

@@ -57,6 +57,7 @@ unsafe extern "C-unwind" {
     pub fn cstring_to_text(string: *const c_char) -> usize;
     pub fn DirectFunctionCall2Coll(function: usize, collation: Oid, a: usize, b: usize) -> usize;
     pub fn get_collation_isdeterministic(collation: Oid) -> bool;
+    pub fn get_op_hash_functions(operator: Oid, left: &mut Oid, right: &mut Oid) -> bool;
     pub fn GetDatabaseEncoding() -> c_int;
     pub fn pg_database_encoding_max_length() -> c_int;
 
@@ -106,7 +107,7 @@ unsafe extern "C-unwind" {
     pub fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
 }
 
-/// The address of a C function that only generated code calls.
+/// The address of a C function that only generated code calls. Never that of a variable.
 macro_rules! address {
     ($name:ident) => {{
         unsafe extern "C" {
