@@ -2,6 +2,7 @@
 #include "bytes.h"
 
 #include "common/hashfn.h"
+#include "utils/uuid.h"
 
 Datum
 jit_combine_hashes(Datum hash, Datum next)
@@ -49,4 +50,10 @@ jit_hash_padded(Datum text)
     Bytes string;
 
     return in_place(text, &string) ? hash_of(without_padding(string)) : UNCOVERED;
+}
+
+int64
+jit_hash_uuid(Datum uuid)
+{
+    return hash_of((Bytes) {DatumGetPointer(uuid), UUID_LEN});
 }

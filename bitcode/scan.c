@@ -98,3 +98,12 @@ jit_group_entry(Datum groups, Datum hash, Datum entry_words)
 
     return table[0] + (hash & table[1]) * entry_words * sizeof(Datum);
 }
+
+/* `sieve` starts with the address of its bits, and one less than their number. */
+Datum
+jit_sieve_bit(Datum sieve, Datum hash)
+{
+    const Datum *header = (const Datum *) sieve;
+
+    return ((const uint64 *) header[0])[(hash & header[1]) / 64] >> hash % 64 & 1;
+}

@@ -39,6 +39,7 @@ CREATE FUNCTION jit_provider.stats_row(
     OUT evictions bigint,
     OUT tier_changes bigint,
     OUT compiled_scans bigint,
+    OUT sieves bigint,
     OUT baseline_changes bigint,
     OUT baseline_compilations bigint,
     OUT baseline_time double precision,

@@ -37,7 +37,8 @@ unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
     unsafe {
         let expr = Expr::ready(state);
         let policy = Policy::current();
-        if sql::explain::capture(expr) || policy.passes_over(expr) {
+        if sql::explain::capture(expr) || (!tier::scans::is_gauge(expr) && policy.passes_over(expr))
+        {
             return false;
         }
         tier::watch(expr, policy);

@@ -28,6 +28,8 @@ pub enum Counter {
     /// Programs compiled from stencils.
     BaselineCompilations,
     BaselineNanoseconds,
+    /// Hash tables of joins that scans have made a sieve of.
+    Sieves,
 }
 
 /// Why an expression stayed in the interpreter.

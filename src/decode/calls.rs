@@ -10,6 +10,7 @@ use super::Decoder;
 use crate::kernels::PatternKernel;
 use crate::pg::function::Call;
 use crate::pg::step::{Cell, Target};
+use crate::pg::text::Collation;
 
 /// A call with its arguments at hand.
 pub struct Callee {
@@ -96,6 +97,16 @@ impl Callee {
     }
 }
 
+/// The lowering of a strict function outside an aggregate, if it has one that is exact here.
+pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
+    builtins::find(name).filter(|builtin| match builtin.needs {
+        Needs::Nothing => true,
+        Needs::Deterministic | Needs::Pattern(..) => collation.is_deterministic(),
+        Needs::ByteOrder => collation.orders_by_bytes(),
+        Needs::Aggregate | Needs::Subtotal => false,
+    })
+}
+
 impl Decoder<'_> {
     /// The first `supplied` arguments do not come from cells, and are for the caller to replace.
     pub(super) fn callee(&mut self, call: Call, supplied: usize) -> Callee {
@@ -117,15 +128,8 @@ impl Decoder<'_> {
         Callee { call, args, in_place, native, kernel, symbol: symbol.map(Box::new) }
     }
 
-    /// The lowering of an ordinary call, if it has one that is exact here.
     pub(super) fn native(&self, call: Call) -> Option<&'static Builtin> {
-        builtins::find(call.builtin_name()?).filter(|builtin| match builtin.needs {
-            _ if !call.strict => false,
-            Needs::Nothing => true,
-            Needs::Deterministic | Needs::Pattern(..) => call.collation.is_deterministic(),
-            Needs::ByteOrder => call.collation.orders_by_bytes(),
-            Needs::Aggregate | Needs::Subtotal => false,
-        })
+        lowering(call.builtin_name().filter(|_| call.strict)?, call.collation)
     }
 
     pub(super) fn call(&mut self, call: Call) -> Nullable {

@@ -21,6 +21,7 @@ use jit_program::{
     Type, Value,
 };
 
+pub use self::calls::lowering;
 use self::cells::Cells;
 pub use self::columns::MOST_COMPILED_COLUMNS;
 use self::columns::SlotState;

@@ -1,9 +1,10 @@
-//! A scan's qual, its projection and the aggregation above it, as one Program for a page's rows.
+//! A scan's qual, its projection and the work of the node above it, as one Program for a page's rows.
 //!
 //! Each row goes through the same steps in the same order as on the ordinary path, and the loop
 //! stops at the first row that it has to return. So nothing is evaluated that would not have been.
 
 use jit_kernels::groups::{KEY_OFFSET, PROBE_OFFSET};
+use jit_program::builtins::Builtin;
 use jit_program::{
     Builder, Comparison, Exit, Field, Helper, Nullable, Op, Outcome, Place, Program, Storage, Type,
     UNCOVERED, Value,
@@ -17,6 +18,7 @@ use crate::pg::tupdesc::Layout;
 pub struct Pipeline {
     pub layout: Layout,
     pub qual: Option<Steps>,
+    pub sifting: Option<Sifting>,
     pub projection: Option<Steps>,
     pub aggregation: Option<Aggregation>,
 }
@@ -25,6 +27,14 @@ impl Pipeline {
     pub fn only_filters(&self) -> bool {
         self.projection.is_none() && self.aggregation.is_none()
     }
+}
+
+/// Leaves out the rows for which the hash join above has no partner.
+pub struct Sifting {
+    /// The table's columns that the join hashes, each with its function.
+    pub keys: Vec<(usize, &'static Builtin)>,
+    /// The address of the `Sieve`.
+    pub sieve: usize,
 }
 
 pub struct Aggregation {
@@ -81,6 +91,7 @@ impl<'a> Decoder<'a> {
     /// Ends early where a qual is known to fail.
     fn stages(&mut self, pipeline: &'a Pipeline) -> Option<()> {
         pipeline.qual.iter().try_for_each(|qual| self.stage(qual))?;
+        pipeline.sifting.iter().for_each(|sifting| self.sift(sifting));
         if pipeline.aggregation.is_some() {
             self.row().outputs = pipeline.projection.as_ref().map(|_| Vec::new());
         }
@@ -154,6 +165,30 @@ impl<'a> Decoder<'a> {
             let (driver, row) = (self.b.bind(driver), self.b.compute(Type::Word, Op::Row));
             self.b.helper(Helper::FillSlot, &[driver, row]);
         }
+    }
+
+    /// Hashes as the join does. A NULL adds nothing, and the join itself may then drop the row.
+    fn sift(&mut self, Sifting { keys, sieve }: &Sifting) {
+        self.walk_for(keys.iter().map(|&(index, _)| index));
+        let mut hash = None;
+        for &(index, function) in keys {
+            let column = self.row_column(index);
+            let hash_of_value = |b: &mut Builder| {
+                let (part, failed) = b.native(function, &[column.value]);
+                b.end(failed, |_| Exit::Yield(Outcome::Passed));
+                Nullable::some(part)
+            };
+            let part =
+                self.b.choose(column.null, |_| Nullable::some(Value::ZERO), hash_of_value).value;
+            hash =
+                Some(hash.map_or(part, |hash| self.b.helper(Helper::CombineHashes, &[hash, part])));
+        }
+        let b = &mut self.b;
+        let args = [b.bind(*sieve), hash.expect("a hash join has a key")];
+        let bit = b.helper(Helper::SieveBit, &args);
+        let is_alone = b.compare_zero(Comparison::Eq, bit);
+        let alone = b.split(is_alone);
+        b.end(alone, |_| Exit::NextRow { absorbed: true });
     }
 
     /// The first probe is made here. A row of an unknown group is returned to the Agg node.

@@ -1,14 +1,13 @@
 //! An Agg node, as the scans below it see it.
 
-use std::ffi::c_void;
-
 use jit_program::Storage;
 use pgrx::pg_sys::AggStrategy::{AGG_HASHED, AGG_PLAIN};
-use pgrx::pg_sys::{self, AggState, AppendState, MemoryContextCallback, NodeTag, PlanState};
+use pgrx::pg_sys::{self, AggState};
 
 use super::expr::Expr;
-use super::scan::SeqScan;
-use super::{raw, tupdesc};
+use super::scan::Feed;
+use super::tupdesc;
+use super::watch::ResetWatch;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Agg(*mut AggState);
@@ -42,26 +41,9 @@ impl Agg {
         self.state().aggstrategy == AGG_HASHED
     }
 
-    /// The scans whose rows come to it unchanged, each with the Append nodes on the way.
-    pub fn scans(self) -> Vec<(SeqScan, Vec<*mut PlanState>)> {
-        let (mut scans, mut pending) =
-            (Vec::new(), vec![(self.state().ss.ps.lefttree, Vec::new())]);
-        while let Some((node, mut appends)) = pending.pop() {
-            // SAFETY: a node's children are initialised before it is.
-            unsafe {
-                if let Some(scan) = SeqScan::new(node) {
-                    scans.push((scan, appends));
-                } else if (*node).type_ == NodeTag::T_AppendState {
-                    let append = &*node.cast::<AppendState>();
-                    appends.push(node);
-                    pending.extend(
-                        (0..append.as_nplans as usize)
-                            .map(|index| (*append.appendplans.add(index), appends.clone())),
-                    );
-                }
-            }
-        }
-        scans
+    pub fn scans(self) -> Vec<Feed> {
+        // SAFETY: a node's children are initialised before it is.
+        unsafe { Feed::all_of(self.state().ss.ps.lefttree) }
     }
 
     /// The steps that advance the states of a group that is in memory.
@@ -100,50 +82,23 @@ impl Agg {
         unsafe { *if self.is_hashed() { state.hash_pergroup } else { state.pergroups } as usize }
     }
 
-    /// Can raise an ERROR.
-    pub fn watch_states(self) -> StatesWatch {
-        // SAFETY: the query's memory outlasts that of the states, whose reset runs the callback.
-        unsafe {
-            let memory = (*self.state().ss.ps.state).es_query_cxt;
-            StatesWatch {
-                node: self,
-                callback: raw::MemoryContextAllocZero(memory, size_of::<MemoryContextCallback>())
-                    .cast(),
-            }
-        }
+    /// For [`Self::has_dropped_groups`]. Can raise an ERROR.
+    pub fn watch(self) -> ResetWatch {
+        // SAFETY: the query's memory outlasts that of the states.
+        unsafe { ResetWatch::new(self.state().ss.ps.state) }
     }
-}
 
-/// Tells when an Agg node has dropped its groups, as it does on a rescan.
-pub struct StatesWatch {
-    node: Agg,
-    /// Its argument is set while it is registered.
-    callback: *mut MemoryContextCallback,
-}
-
-impl StatesWatch {
-    /// Whether the groups have been dropped since the last call. The first call says so too.
+    /// Whether it has since the last call. The first call says so too.
     #[inline]
-    pub fn were_dropped(&mut self) -> bool {
-        unsafe extern "C-unwind" fn disarm(callback: *mut c_void) {
-            // SAFETY: it is its own argument.
-            unsafe { (*callback.cast::<MemoryContextCallback>()).arg = std::ptr::null_mut() };
-        }
-        // SAFETY: a callback is unregistered by being run, and is registered only then.
-        unsafe {
-            let dropped = (*self.callback).arg.is_null();
-            if dropped {
-                let state = self.node.state();
-                let context =
-                    if self.node.is_hashed() { state.hashcontext } else { *state.aggcontexts };
-                (*self.callback).func = Some(disarm);
-                (*self.callback).arg = self.callback.cast();
-                raw::MemoryContextRegisterResetCallback(
-                    (*context).ecxt_per_tuple_memory,
-                    self.callback,
-                );
+    pub fn has_dropped_groups(self, watch: &mut ResetWatch) -> bool {
+        let (state, dropped) = (self.state(), !watch.is_watching());
+        if dropped {
+            // SAFETY: there is one grouping set, whose states live in this context.
+            unsafe {
+                let context = if self.is_hashed() { state.hashcontext } else { *state.aggcontexts };
+                watch.watch((*context).ecxt_per_tuple_memory);
             }
-            dropped
         }
+        dropped
     }
 }

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use pgrx::pg_sys::{self, Datum, EState, ExprContext, ExprState};
 
 use super::agg_node::Agg;
+use super::hash_join::HashJoin;
 use super::scan::SeqScan;
 use super::step::{Cell, Kind, Steps};
 use super::{raw, read_step};
@@ -72,6 +73,18 @@ impl Expr {
         // SAFETY: only transitions have their Agg node in the place of an expression tree, and
         // the node builds them last.
         (state.expr.cast() == state.parent).then(|| unsafe { Agg::new(state.parent.cast()) })?
+    }
+
+    /// Its node, if that is a join for which scans could leave rows out.
+    #[inline]
+    pub fn hash_join(&self) -> Option<HashJoin> {
+        // SAFETY: an expression's parent outlives it, and a join initialises its children first.
+        unsafe { HashJoin::new(self.state().parent) }
+    }
+
+    /// Likewise, if this is the one expression that compares the join's keys.
+    pub fn hash_clauses_of(&self) -> Option<HashJoin> {
+        self.hash_join().filter(|node| self.state().expr.cast() == node.hash_clauses())
     }
 
     fn state(&self) -> &ExprState {

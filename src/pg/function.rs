@@ -66,16 +66,7 @@ impl Call {
     /// The C name, if this is a function of the server under its own OID, which no user can
     /// replace.
     pub fn builtin_name(&self) -> Option<&'static str> {
-        let oid = self.oid.to_u32() as usize;
-        // SAFETY: the index has an entry up to the last OID, which is either `u16::MAX` or a
-        // position in the table. All three are constants.
-        unsafe {
-            (oid <= raw::fmgr_last_builtin_oid.to_u32() as usize).then_some(())?;
-            let index = *raw::fmgr_builtin_oid_index.as_ptr().add(oid);
-            let entry =
-                (index != u16::MAX).then(|| &*raw::fmgr_builtins.as_ptr().add(index.into()))?;
-            (entry.function == self.function).then(|| CStr::from_ptr(entry.name).to_str().ok())?
-        }
+        builtin(self.oid).filter(|&(_, address)| address == self.function).map(|(name, _)| name)
     }
 
     /// The name under which bitcode would have this function.
@@ -98,6 +89,19 @@ impl Call {
                     symbol.library.iter().all(|library| stamp(&library.name) == Some(library.stamp))
                 }),
         }
+    }
+}
+
+/// The C name and the address of one of the server's own functions.
+pub(super) fn builtin(oid: Oid) -> Option<(&'static str, usize)> {
+    let oid = oid.to_u32() as usize;
+    // SAFETY: the index has an entry up to the last OID, which is either `u16::MAX` or a position
+    // in the table. All three are constants.
+    unsafe {
+        (oid <= raw::fmgr_last_builtin_oid.to_u32() as usize).then_some(())?;
+        let index = *raw::fmgr_builtin_oid_index.as_ptr().add(oid);
+        let entry = (index != u16::MAX).then(|| &*raw::fmgr_builtins.as_ptr().add(index.into()))?;
+        Some((CStr::from_ptr(entry.name).to_str().ok()?, entry.function))
     }
 }
 

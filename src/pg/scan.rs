@@ -7,7 +7,7 @@ use pgrx::pg_sys::{
 
 use super::expr::Expr;
 use super::page::Page;
-use super::{raw, tupdesc};
+use super::{raw, tree, tupdesc};
 
 /// `ExecProcNodeMtd`.
 pub type Produce = unsafe extern "C-unwind" fn(*mut PlanState) -> *mut TupleTableSlot;
@@ -71,6 +71,20 @@ impl SeqScan {
     pub fn has_volatile_projection(self) -> bool {
         // SAFETY: the target list is an expression tree.
         unsafe { raw::contain_volatile_functions((*self.state().ps.plan).targetlist.cast()) }
+    }
+
+    /// The table's column behind each of its own, or `None` for a system column. Absent if it
+    /// computes anything.
+    pub fn plain_columns(self) -> Option<Vec<Option<usize>>> {
+        // SAFETY: the target list has a `TargetEntry` for each column.
+        unsafe {
+            let column = |cell: &pg_sys::ListCell| {
+                tree::column_number((*cell.ptr_value.cast::<pg_sys::TargetEntry>()).expr)
+                    .filter(|&number| number != 0)
+                    .map(|number| usize::try_from(number - 1).ok())
+            };
+            tree::cells((*self.state().ps.plan).targetlist).iter().map(column).collect()
+        }
     }
 
     pub fn layout(self) -> tupdesc::Layout {
@@ -225,6 +239,38 @@ impl SeqScan {
         if let Some(counts) = unsafe { self.state().ps.instrument.as_mut() } {
             counts.nfiltered1 += rows as f64;
         }
+    }
+}
+
+/// A scan whose rows come to some node unchanged.
+pub struct Feed {
+    pub scan: SeqScan,
+    /// The Append nodes on the way.
+    pub appends: Vec<*mut PlanState>,
+}
+
+impl Feed {
+    /// Those that make up the rows of `node`, or some of them.
+    ///
+    /// # Safety
+    /// As for [`SeqScan::new`].
+    pub(super) unsafe fn all_of(node: *mut PlanState) -> Vec<Self> {
+        let (mut feeds, mut pending) = (Vec::new(), vec![(node, Vec::new())]);
+        while let Some((node, mut appends)) = pending.pop() {
+            // SAFETY: a node's children are initialised before it is.
+            unsafe {
+                if let Some(scan) = SeqScan::new(node) {
+                    feeds.push(Self { scan, appends });
+                } else if (*node).type_ == NodeTag::T_AppendState {
+                    let append = &*node.cast::<pg_sys::AppendState>();
+                    let children =
+                        (0..append.as_nplans as usize).map(|n| *append.appendplans.add(n));
+                    appends.push(node);
+                    pending.extend(children.map(|child| (child, appends.clone())));
+                }
+            }
+        }
+        feeds
     }
 }
 

@@ -5,9 +5,9 @@
 use jit_program::{Cursor, Outcome};
 use pgrx::pg_sys::{Datum, ExprContext, ExprState, PlanState, TupleTableSlot};
 
-use super::Consumer;
 use super::plan::pays_to_filter;
 use super::tally::Tally;
+use super::{Consumer, Sink};
 use crate::decode::scan::Pipeline;
 use crate::pg::context::Context;
 use crate::pg::expr::{Expr, Route};
@@ -52,7 +52,8 @@ impl Driver {
     }
 
     pub(super) fn prepare(&mut self, pipeline: &Pipeline, consumer: Option<Consumer>) {
-        self.consumer = consumer.filter(|_| pipeline.aggregation.is_some());
+        self.consumer =
+            consumer.filter(|_| pipeline.aggregation.is_some() || pipeline.sifting.is_some());
         if pipeline.only_filters() {
             self.selectivity = Some(Tally::new(FILTER_WINDOW));
             self.is_pushing = pays_to_filter(self.scan.estimated_selectivity());
@@ -96,10 +97,18 @@ impl Driver {
     }
 
     #[inline]
-    fn catch_up(&mut self) {
-        if let Some(consumer) = &self.consumer {
-            // SAFETY: the run keeps its groupings, and no loop that uses this one is running.
-            unsafe { (*consumer.grouping).catch_up() };
+    unsafe fn catch_up(&mut self) {
+        // SAFETY: the node is being asked for a row. The run keeps its sinks, and no loop that
+        // uses this one is running.
+        unsafe {
+            match self.consumer.as_ref().map(|consumer| consumer.sink) {
+                Some(Sink::Agg(_, grouping)) => (*grouping).catch_up(),
+                Some(Sink::Join(_, sieve)) => {
+                    (*sieve).catch_up();
+                    self.is_pushing |= (*sieve).is_on();
+                }
+                None => {}
+            }
         }
     }
 
@@ -114,7 +123,7 @@ impl Driver {
     #[inline]
     unsafe fn run(this: *mut Self, page: Page, mut cursor: Cursor) -> Outcome {
         // SAFETY: the loop may call back into the driver, so no reference to that is held across
-        // it. The grouping lasts as long as the run.
+        // it. The sink lasts as long as the run.
         unsafe {
             let (scan, first) = ((*this).scan, cursor.row);
             let (code, bindings) = (*this).code.unwrap_unchecked();
@@ -134,7 +143,12 @@ impl Driver {
                     .iter()
                     .chain([&scan.node()])
                     .for_each(|&node| scan::count_returned(node, cursor.absorbed));
-                (*this).is_pushing &= (*consumer.grouping).observe(cursor.absorbed, outcome);
+                match consumer.sink {
+                    Sink::Agg(_, grouping) => {
+                        (*this).is_pushing &= (*grouping).observe(cursor.absorbed, outcome)
+                    }
+                    Sink::Join(_, sieve) => (*sieve).count(cursor.absorbed, false),
+                }
             }
             if let Some(countdown) = &mut (*this).climbing
                 && countdown.tick_rows(cursor.row - first + usize::from(stopped))

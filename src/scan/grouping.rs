@@ -5,7 +5,8 @@ use jit_program::Outcome;
 
 use super::tally::Tally;
 use crate::decode::scan::key_words;
-use crate::pg::agg_node::{Agg, StatesWatch};
+use crate::pg::agg_node::Agg;
+use crate::pg::watch::ResetWatch;
 
 /// The rows over which the share that start a group is taken, which is high at first however few
 /// groups there are. The short one is for aggregations that the planner expects to merge little.
@@ -21,7 +22,7 @@ const MOST_GROUP_BYTES: usize = 16 << 20;
 pub struct Grouping {
     groups: Groups,
     node: Agg,
-    watch: StatesWatch,
+    watch: ResetWatch,
     /// Whether the node has just been given a row of an unknown group.
     is_learning: bool,
     tally: Tally,
@@ -37,7 +38,7 @@ impl Grouping {
         Self {
             groups,
             node,
-            watch: node.watch_states(),
+            watch: node.watch(),
             is_learning: false,
             tally: Tally::new(window),
             pays: true,
@@ -47,7 +48,7 @@ impl Grouping {
     /// Takes in what the node has done since it was last given a row.
     #[inline]
     pub fn catch_up(&mut self) {
-        if self.watch.were_dropped() {
+        if self.node.has_dropped_groups(&mut self.watch) {
             self.groups.clear();
         }
         if std::mem::take(&mut self.is_learning) && self.node.last_states() != 0 {

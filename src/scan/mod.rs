@@ -1,10 +1,11 @@
 //! Compiled scans: one loop over a heap page in place of a Seq Scan's qual, its projection, and
-//! the transitions of the Agg node above it.
+//! the transitions of the Agg node above it, or the first test of a Hash Join.
 #![allow(unsafe_code)]
 
 mod driver;
 mod grouping;
 mod plan;
+mod sieve;
 mod tally;
 
 use std::collections::HashMap;
@@ -15,9 +16,11 @@ use pgrx::pg_sys::{NodeTag, PlanState};
 pub use self::driver::{Driver, bridge};
 use self::grouping::Grouping;
 pub use self::plan::Plan;
+use self::sieve::Sieve;
 use crate::decode::{self, Features};
 use crate::pg::agg_node::Agg;
-use crate::pg::scan::SeqScan;
+use crate::pg::hash_join::HashJoin;
+use crate::pg::scan::{Feed, SeqScan};
 use crate::run::{Decoded, Run};
 use crate::stats::Fallback;
 
@@ -27,37 +30,63 @@ use crate::stats::Fallback;
 pub struct Scans {
     /// By plan node number.
     drivers: Vec<Option<*mut Driver>>,
-    groupings: Vec<*mut Grouping>,
-    /// The Agg nodes whose scans have not been looked for yet.
-    unexamined: Vec<Agg>,
+    sinks: Vec<Sink>,
+    /// The nodes whose scans have not been looked for yet.
+    unexamined: Vec<Parent>,
     consumers: HashMap<SeqScan, Consumer>,
 }
 
-/// The Agg node that takes a scan's rows.
+/// A node that the scans below it can do some work for.
+#[derive(Clone, Copy)]
+pub enum Parent {
+    Agg(Agg),
+    Join(HashJoin),
+}
+
+impl Parent {
+    pub fn scans(self) -> Vec<Feed> {
+        match self {
+            Self::Agg(node) => node.scans(),
+            Self::Join(node) => node.scans(),
+        }
+    }
+}
+
+/// Such a node, with what its scans share.
+#[derive(Clone, Copy)]
+enum Sink {
+    Agg(Agg, *mut Grouping),
+    Join(HashJoin, *mut Sieve),
+}
+
+/// Where a scan's rows go.
 #[derive(Clone)]
 struct Consumer {
-    node: Agg,
-    grouping: *mut Grouping,
+    sink: Sink,
     appends: Vec<*mut PlanState>,
 }
 
 impl Scans {
-    /// A node does not know its parent, so each Agg node is noted as it is initialised.
-    pub fn note(&mut self, node: Agg) {
-        self.unexamined.push(node);
+    /// A node does not know its parent, so each parent is noted as it is initialised.
+    pub fn note(&mut self, parent: Parent) {
+        self.unexamined.push(parent);
     }
 
     fn consumer(&mut self, scan: SeqScan) -> Option<Consumer> {
-        for node in std::mem::take(&mut self.unexamined) {
-            let scans = node.scans();
-            if !scans.is_empty() {
-                let grouping = Box::into_raw(Box::new(Grouping::new(node)));
-                self.groupings.push(grouping);
-                self.consumers.extend(
-                    scans
-                        .into_iter()
-                        .map(|(scan, appends)| (scan, Consumer { node, grouping, appends })),
-                );
+        for parent in std::mem::take(&mut self.unexamined) {
+            let feeds = parent.scans();
+            if !feeds.is_empty() {
+                let sink = match parent {
+                    Parent::Agg(node) => {
+                        Sink::Agg(node, Box::into_raw(Box::new(Grouping::new(node))))
+                    }
+                    Parent::Join(node) => {
+                        Sink::Join(node, Box::into_raw(Box::new(Sieve::new(node))))
+                    }
+                };
+                self.sinks.push(sink);
+                let consumer = |Feed { scan, appends }| (scan, Consumer { sink, appends });
+                self.consumers.extend(feeds.into_iter().map(consumer));
             }
         }
         self.consumers.get(&scan).cloned()
@@ -83,7 +112,10 @@ impl Drop for Scans {
         // SAFETY: each came from a Box, and the executor runs no more.
         unsafe {
             self.drivers.iter().flatten().for_each(|&driver| drop(Box::from_raw(driver)));
-            self.groupings.iter().for_each(|&grouping| drop(Box::from_raw(grouping)));
+            self.sinks.iter().for_each(|&sink| match sink {
+                Sink::Agg(_, grouping) => drop(Box::from_raw(grouping)),
+                Sink::Join(_, sieve) => drop(Box::from_raw(sieve)),
+            });
         }
     }
 }
@@ -95,7 +127,7 @@ pub fn add(
     options: Options,
 ) -> (Plan, Option<Result<Decoded, Fallback>>) {
     let consumer = run.scans.consumer(driver.scan);
-    let plan = Plan::new(driver.scan, consumer.as_ref());
+    let plan = Plan::new(driver.scan, consumer.as_ref().map(|consumer| consumer.sink));
     let decoded = plan.pipeline.as_ref().map(|pipeline| {
         driver.prepare(pipeline, consumer);
         let features = Features { deform: true, symbols: options.inline };

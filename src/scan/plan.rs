@@ -3,10 +3,12 @@
 use jit_kernels::groups::LONGEST_KEY;
 use jit_program::Storage;
 
-use super::Consumer;
-use crate::decode::MOST_COMPILED_COLUMNS;
-use crate::decode::scan::{Aggregation, Pipeline, key_words};
+use super::Sink;
+use crate::decode::scan::{Aggregation, Pipeline, Sifting, key_words};
+use crate::decode::{MOST_COMPILED_COLUMNS, lowering};
+use crate::pg::agg_node::Agg;
 use crate::pg::expr::Expr;
+use crate::pg::hash_join::{HashJoin, Key};
 use crate::pg::scan::SeqScan;
 use crate::pg::step::{Kind, Step, Steps};
 
@@ -23,7 +25,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(scan: SeqScan, consumer: Option<&Consumer>) -> Self {
+    pub(super) fn new(scan: SeqScan, sink: Option<Sink>) -> Self {
         let mut left = Vec::new();
         let qual = part("scan", scan.qual(), &mut left, steps);
         if !left.is_empty() {
@@ -32,20 +34,25 @@ impl Plan {
         let projection =
             part("projection", scan.projection(), &mut left, |expr| projection(scan, expr));
         let is_projected = left.is_empty();
-        let aggregation = part("aggregation", consumer, &mut left, |consumer| {
-            is_projected.then_some(()).ok_or("it reads the projection")?;
-            aggregation(consumer)
-        });
-        let is_empty = qual.is_none() && projection.is_none() && aggregation.is_none();
-        Self {
-            pipeline: (!is_empty).then(|| Pipeline {
-                layout: scan.layout(),
-                qual,
-                projection,
-                aggregation,
-            }),
-            left,
+        let (mut sifting, mut aggregation) = (None, None);
+        match sink {
+            Some(Sink::Join(node, sieve)) => {
+                sifting =
+                    part("sieve", Some(node), &mut left, |node| sift(scan, node, sieve as usize));
+            }
+            Some(Sink::Agg(node, grouping)) => {
+                aggregation = part("aggregation", Some(node), &mut left, |node| {
+                    is_projected.then_some(()).ok_or("it reads the projection")?;
+                    aggregate(node, grouping as usize)
+                });
+            }
+            None => {}
         }
+        let has_work =
+            qual.is_some() || sifting.is_some() || projection.is_some() || aggregation.is_some();
+        let pipeline =
+            || Pipeline { layout: scan.layout(), qual, sifting, projection, aggregation };
+        Self { pipeline: has_work.then(pipeline), left }
     }
 
     /// For `jit_provider.explain()`.
@@ -62,9 +69,13 @@ impl Plan {
                     false => format!("pushed clause {number}"),
                 });
             }
+            notes.extend(pipeline.sifting.as_ref().map(|_| "sieved for the join".into()));
             notes.extend(pipeline.projection.as_ref().map(|_| "fused projection".into()));
             notes.extend(pipeline.aggregation.as_ref().map(|_| "fused aggregation".into()));
-            if pipeline.only_filters() && !pays_to_filter(scan.estimated_selectivity()) {
+            if pipeline.only_filters()
+                && pipeline.sifting.is_none()
+                && !pays_to_filter(scan.estimated_selectivity())
+            {
                 notes.push("starts on the ordinary path: most rows are expected to pass".into());
             }
         }
@@ -129,15 +140,26 @@ fn projection(scan: SeqScan, expr: Expr) -> Result<Steps, Refusal> {
     }
 }
 
-fn aggregation(consumer: &Consumer) -> Result<Aggregation, Refusal> {
-    let keys = consumer.node.keys();
+/// The rows that are left out are not projected either, which nobody must notice.
+fn sift(scan: SeqScan, node: HashJoin, sieve: usize) -> Result<Sifting, Refusal> {
+    let columns = scan.plain_columns().ok_or("the scan computes a column")?;
+    let lowered = |Key { column, function, collation }| {
+        let index = columns.get(column)?.filter(|&index| index < MOST_COMPILED_COLUMNS)?;
+        Some((index, lowering(function, collation)?))
+    };
+    let keys = node.keys().and_then(|keys| keys.into_iter().map(lowered).collect());
+    Ok(Sifting { keys: keys.ok_or("a key is not a column with a native hash")?, sieve })
+}
+
+/// `groups` is the address of the `Grouping`, in which they come first.
+fn aggregate(node: Agg, groups: usize) -> Result<Aggregation, Refusal> {
+    let keys = node.keys();
     let is_usable = |&(index, storage): &(usize, Storage)| {
         index < MOST_COMPILED_COLUMNS && storage != Storage::CString
     };
     (key_words(&keys) <= LONGEST_KEY && keys.iter().all(is_usable))
         .then_some(())
         .ok_or("its key is too wide")?;
-    let transitions = without_slot(consumer.node.transitions().ok_or("it has no transitions")?)?;
-    // The groups come first in a Grouping.
-    Ok(Aggregation { transitions, keys, groups: consumer.grouping as usize })
+    let transitions = without_slot(node.transitions().ok_or("it has no transitions")?)?;
+    Ok(Aggregation { transitions, keys, groups })
 }

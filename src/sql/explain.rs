@@ -82,7 +82,7 @@ fn take(expr: Expr) -> bool {
     let node = Subject::title(tag, false);
     capture.parts.push(Part { node_id, node, decoded: Some(decoded), note: None });
     capture.offered.push(expr);
-    if let Some(node) = tier::scans::consumer(expr) {
+    if let Some(node) = tier::scans::parent(expr) {
         capture.run.scans.note(node);
     }
     CAPTURE.set(Some(capture));

@@ -72,7 +72,7 @@ pub unsafe fn watch(expr: Expr, policy: Policy) {
     // goes with the memory of its ExprState.
     unsafe {
         let mut context = Context::<Run>::of(expr.executor());
-        if let Some(node) = scans::consumer(expr) {
+        if let Some(node) = scans::parent(expr) {
             match reserve::admit(0) {
                 Ok(()) => context.payload().scans.note(node),
                 Err(reason) => return reason.count(),
@@ -264,6 +264,9 @@ impl Expression {
                 Some(next) => return next,
                 None => (self.role, self.countdown) = (Role::Alone, own),
             }
+        }
+        if self.countdown.policy.passes_over(self.expr) {
+            return Ok(Next::Stay(None));
         }
         // The loop that is on its way will take this expression's calls.
         let is_adaptive = self.countdown.policy == Policy::Adaptive;

@@ -45,7 +45,7 @@ impl Policy {
         }
     }
 
-    /// Whether an expression is not even counted. A mode that promises code says why there is none.
+    /// Whether an expression is left to the interpreter. A mode that promises code says why there is none.
     #[inline]
     pub fn passes_over(self, expr: Expr) -> bool {
         let passes = matches!(self, Self::Adaptive | Self::Baseline) && expr.is_trivial();

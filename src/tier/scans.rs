@@ -1,17 +1,16 @@
 //! Moves a scan to its compiled loop.
 //!
 //! A scan with a qual is counted through that. One without gets a counting `ExecProcNode`, once
-//! its projection or the Agg node above it has shown that there is work.
+//! its projection or the node above it has shown that there is work.
 
 use pgrx::pg_sys::{PlanState, TupleTableSlot};
 
 use super::{Countdown, Next, Policy};
-use crate::pg::agg_node::Agg;
 use crate::pg::context::Context;
 use crate::pg::expr::Expr;
 use crate::pg::scan::SeqScan;
 use crate::run::Run;
-use crate::scan::{self, Driver};
+use crate::scan::{self, Driver, Parent};
 use crate::settings;
 use crate::stats::{Counter, Fallback};
 
@@ -25,13 +24,20 @@ pub fn is_wanted(expr: Expr) -> bool {
 
 /// The scans whose loops could take this expression in.
 pub fn served_by(expr: Expr) -> impl Iterator<Item = SeqScan> {
-    let below = expr.aggregation().map(|node| node.scans()).unwrap_or_default();
-    below.into_iter().map(|(scan, _)| scan).chain(expr.scan())
+    let parent = expr.aggregation().map(Parent::Agg).or_else(|| expr.hash_join().map(Parent::Join));
+    parent.into_iter().flat_map(Parent::scans).map(|feed| feed.scan).chain(expr.scan())
 }
 
-/// The Agg node that scans are to find, if this expression is the first form of its transitions.
-pub fn consumer(expr: Expr) -> Option<Agg> {
-    expr.aggregation().filter(|node| node.transitions().is_none() && is_wanted(expr))
+/// The node that scans are to find, for just one of its expressions.
+pub fn parent(expr: Expr) -> Option<Parent> {
+    let agg = expr.aggregation().filter(|node| node.transitions().is_none()).map(Parent::Agg);
+    agg.or_else(|| expr.hash_clauses_of().map(Parent::Join)).filter(|_| is_wanted(expr))
+}
+
+/// Whether an expression is counted, however trivial, as the only sign that a scan has work.
+#[inline]
+pub fn is_gauge(expr: Expr) -> bool {
+    expr.hash_join().is_some() && is_wanted(expr)
 }
 
 /// Whether this is an aggregation with scans below it whose loops could take it in.

@@ -71,7 +71,7 @@ fn large_queries_match_the_interpreter() -> Result<()> {
 fn nesting_works_as_deep_as_the_stack_allows() -> Result<()> {
     let (mut cluster, mut observer) = start()?;
     observer.batch_execute(
-        "CREATE TABLE t AS SELECT generate_series(1, 9) AS a; SET max_stack_depth = 1024;
+        "CREATE TABLE t (a int NOT NULL); INSERT INTO t SELECT generate_series(1, 9); SET max_stack_depth = 1024;
          CREATE FUNCTION descend(n int) RETURNS bigint LANGUAGE plpgsql
              AS 'BEGIN RETURN (SELECT max(CASE WHEN a = 9 AND n <> 0 THEN descend(n - 1) + 1 END) FROM t); END'",
     )?;

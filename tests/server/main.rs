@@ -18,6 +18,7 @@ mod provider;
 mod regression_suite;
 mod releases;
 mod scans;
+mod sieves;
 mod support;
 mod tools;
 mod tpch;

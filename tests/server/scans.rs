@@ -34,7 +34,7 @@ const TABLE: &str = "
     ANALYZE;
     RESET jit";
 
-fn start(mode: Mode) -> Result<(Cluster, Client)> {
+pub fn start(mode: Mode) -> Result<(Cluster, Client)> {
     let cluster = mode.cluster().set("max_parallel_workers_per_gather", "0").start()?;
     let mut client = connect(&cluster)?;
     client.batch_execute(TABLE)?;
@@ -48,12 +48,12 @@ fn scanned<T>(client: &mut Client, action: impl FnOnce(&mut Client) -> Result<T>
     Ok(result)
 }
 
-fn same(client: &mut Client, query: &str) -> Result<Outcome> {
+pub fn same(client: &mut Client, query: &str) -> Result<Outcome> {
     scanned(client, |client| same_as_interpreter(client, query)).context(query.to_owned())
 }
 
 /// The rows, and the rows, loops and filtered rows that EXPLAIN shows.
-fn same_with_counts(client: &mut Client, query: &str) -> Result<()> {
+pub fn same_with_counts(client: &mut Client, query: &str) -> Result<()> {
     same(client, query)?.unwrap();
     let explain = format!(
         "SELECT regexp_replace(line, 'Memory.*|Buffers.*', '') FROM pg_temp.explained({}) line",
@@ -63,7 +63,7 @@ fn same_with_counts(client: &mut Client, query: &str) -> Result<()> {
     Ok(())
 }
 
-const EXPLAINED: &str = "CREATE FUNCTION pg_temp.explained(query text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+pub const EXPLAINED: &str = "CREATE FUNCTION pg_temp.explained(query text) RETURNS SETOF text LANGUAGE plpgsql AS $$
     BEGIN RETURN QUERY EXECUTE 'EXPLAIN (ANALYZE, COSTS off, TIMING off, SUMMARY off, BUFFERS off) ' || query; END $$";
 
 test_in_modes!(queries_match {

@@ -64,6 +64,8 @@ helpers! {
     HashText(Word) -> Word: INLINE | PARTIAL;
     /// The hash of a string without its trailing spaces.
     HashPadded(Word) -> Word: INLINE | PARTIAL;
+    /// The hash of a UUID.
+    HashUuid(Word) -> Word: INLINE;
 
     // decimal.c and decimal_called.c
     /// `(datum, is_null)`: reads a numeric in place.
@@ -172,6 +174,8 @@ helpers! {
     KeyHash(Word, Word) -> Word: INLINE;
     /// `(groups, hash, words)`: the first entry at which to look for a key.
     GroupEntry(Word, Word, Word) -> Word: INLINE;
+    /// `(sieve, hash)`: zero if no row of a join's inner side has this hash.
+    SieveBit(Word, Word) -> Word: INLINE;
 
     // The kernels, whose first or last argument is their state.
     /// `(string, pattern, kernel)`: whether it matches.

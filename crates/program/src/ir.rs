@@ -200,7 +200,8 @@ pub enum Exit {
     Interpret(Value),
     /// Goes on with the page's next row.
     NextRow {
-        /// Whether this one went into aggregates. Otherwise it was filtered out.
+        /// Whether this one counts as returned: it went into aggregates, or a join has no use
+        /// for it. Otherwise it was filtered out.
         absorbed: bool,
     },
     /// Leaves the loop at this row.

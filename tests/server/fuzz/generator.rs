@@ -112,19 +112,26 @@ impl<'a> Generator<'a> {
 
     fn sources(&mut self) -> Expr {
         let left = self.source("a");
-        if !self.chance(20) {
+        if !self.chance(25) {
             return Expr::form("", left, []);
         }
-        let ty = self.some_type();
-        let (left_key, outer) = (self.varying(ty, 1), std::mem::take(&mut self.scope));
+        // Only a join on plain columns has its outer rows sieved.
+        let (ty, is_plain) = (self.some_type(), self.chance(40));
+        let depth = u32::from(!is_plain);
+        let (left_key, outer) = (self.varying(ty, depth), std::mem::take(&mut self.scope));
         let right = self.source("b");
-        let key = Expr::form("bool", "{} = {}", [left_key, self.varying(ty, 1)]);
-        let key = if self.chance(50) { key } else { Expr::form("bool", "true", []) };
+        let key = Expr::form("bool", "{} = {}", [left_key, self.varying(ty, depth)]);
+        let key = if is_plain || self.chance(50) { key } else { Expr::form("bool", "true", []) };
         self.scope.extend(outer);
-        let kind = pick(self.rng, &["", "LEFT", "LEFT", "FULL"]);
-        let template = format!(
-            "{left} {kind} JOIN {right} ON a.id / 2 = b.id / 2 AND {{}} AND {{}} IS NOT FALSE"
-        );
+        let (kind, near) = match is_plain {
+            true => (
+                pick(self.rng, &["", "", "RIGHT"]),
+                pick(self.rng, &["a.id = b.id", "abs(a.id - b.id) < 3"]),
+            ),
+            false => (pick(self.rng, &["", "LEFT", "LEFT", "FULL"]), "a.id / 2 = b.id / 2"),
+        };
+        let template =
+            format!("{left} {kind} JOIN {right} ON {near} AND {{}} AND {{}} IS NOT FALSE");
         Expr::form("", template, [key, self.varying("bool", 2)])
     }
 

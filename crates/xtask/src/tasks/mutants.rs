@@ -16,7 +16,7 @@ struct Mutant {
     wrong: &'static str,
 }
 
-const MUTANTS: [Mutant; 12] = [
+const MUTANTS: [Mutant; 13] = [
     Mutant {
         name: "nan_is_unequal",
         file: "crates/llvm/src/emit/native/float.rs",
@@ -82,6 +82,12 @@ const MUTANTS: [Mutant; 12] = [
         file: "bitcode/scan.c",
         right: "earlier << 1 | is_null",
         wrong: "earlier << 1 | (is_null & earlier)",
+    },
+    Mutant {
+        name: "sieve_keys_swapped",
+        file: "src/decode/scan.rs",
+        right: "&[hash, part]",
+        wrong: "&[part, hash]",
     },
     Mutant {
         name: "long_strings_equal",

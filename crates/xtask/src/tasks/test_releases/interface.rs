@@ -12,7 +12,7 @@ use xshell::{Shell, cmd};
 use xtask::{files, toolchain};
 
 /// With those that they include, these have all that the Rust code uses.
-const HEADERS: [&str; 19] = [
+const HEADERS: [&str; 20] = [
     "postgres.h",
     "access/heapam.h",
     "access/parallel.h",
@@ -20,6 +20,7 @@ const HEADERS: [&str; 19] = [
     "catalog/pg_collation_d.h",
     "executor/execExpr.h",
     "executor/executor.h",
+    "executor/hashjoin.h",
     "executor/nodeAgg.h",
     "jit/jit.h",
     "miscadmin.h",
