@@ -15,6 +15,7 @@ PG_FUNCTION_INFO_V1(probe_mark);
 PG_FUNCTION_INFO_V1(probe_nested);
 PG_FUNCTION_INFO_V1(probe_count);
 PG_FUNCTION_INFO_V1(probe_multiply_add);
+PG_FUNCTION_INFO_V1(probe_multiply_then_add);
 
 Datum
 probe_mark(PG_FUNCTION_ARGS)
@@ -36,7 +37,16 @@ probe_count(PG_FUNCTION_ARGS)
     PG_RETURN_INT32(++calls);
 }
 
-/* Rounds twice as the server's compiler builds it, and once if fused. */
+/* Where the processor can, gcc fuses these statements and clang does not. */
+Datum
+probe_multiply_then_add(PG_FUNCTION_ARGS)
+{
+    double square = PG_GETARG_FLOAT8(0) * PG_GETARG_FLOAT8(0);
+
+    PG_RETURN_FLOAT8(square + PG_GETARG_FLOAT8(1));
+}
+
+/* clang fuses this one, and gcc only where the processor can. */
 Datum
 probe_multiply_add(PG_FUNCTION_ARGS)
 {

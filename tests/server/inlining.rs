@@ -40,7 +40,9 @@ fn start_with_probe(stage: &Stage) -> Result<(Cluster, Client)> {
          CREATE FUNCTION nested(int) RETURNS int LANGUAGE c STRICT AS 'probe', 'probe_nested';
          CREATE FUNCTION counted() RETURNS int LANGUAGE c AS 'probe', 'probe_count';
          CREATE FUNCTION multiply_add(float8, float8) RETURNS float8 LANGUAGE c STRICT
-             AS 'probe', 'probe_multiply_add';",
+             AS 'probe', 'probe_multiply_add';
+         CREATE FUNCTION multiply_then_add(float8, float8) RETURNS float8 LANGUAGE c STRICT
+             AS 'probe', 'probe_multiply_then_add';",
     )?;
     Ok((cluster, client))
 }
@@ -88,6 +90,7 @@ fn a_static_counter_stays_shared_and_floats_stay_unfused() -> Result<()> {
     }
     let residues = "SELECT multiply_add(x, -(x * x)) FROM (SELECT g / 7.0::float8 FROM generate_series(1, 50) g) t(x)";
     same_as_interpreter(&mut client, residues)?.unwrap();
+    assert_eq!(calls_in(&optimized_ir(&mut client, "SELECT multiply_then_add(0.1, 0.2)")?), 1);
     same_as_interpreter(
         &mut client,
         "SELECT setseed(0.5); SELECT random() FROM generate_series(1, 3)",

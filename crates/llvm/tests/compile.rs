@@ -52,7 +52,7 @@ fn apply(name: &str, args: [i64; 2]) -> (Program, Bindings) {
 
 #[test]
 fn integer_addition_checks_for_overflow() {
-    assert_snapshot!(optimized_ir(apply("int42pl", [0, 0]).0));
+    assert_snapshot!(optimized_ir(apply("int4pl", [0, 0]).0));
 }
 
 #[test]

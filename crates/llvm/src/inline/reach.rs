@@ -32,6 +32,8 @@ impl<'a> Reach<'a> {
                 return None;
             }
             for instruction in instructions {
+                // Compilers differ in which products they fuse with a sum, and so in the result.
+                (!instruction.multiplies_floats()).then_some(())?;
                 let mut operands = instruction.operands();
                 if instruction.is_call() {
                     reach.call(operands.next_back()?, root)?;
@@ -47,7 +49,7 @@ impl<'a> Reach<'a> {
             return self.refer(callee, root);
         }
         let name = callee.name();
-        // The server's compiler may not have fused what this would, and setjmp needs its frame.
+        // The first is such a product too, and setjmp needs its frame.
         if name.starts_with("llvm.fmuladd")
             || callee.has_attribute("returns_twice")
             || callee == root

@@ -13,7 +13,7 @@ use llvm_sys::core::*;
 use llvm_sys::debuginfo::LLVMStripModuleDebugInfo;
 use llvm_sys::linker::LLVMLinkModules2;
 use llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
-use llvm_sys::{LLVMUnnamedAddr, LLVMVisibility};
+use llvm_sys::{LLVMOpcode, LLVMUnnamedAddr, LLVMVisibility};
 
 /// Any value of a [`Source`]. inkwell's wrappers do not reach operands of constants.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -165,6 +165,13 @@ impl Node<'_> {
     /// Whether this is a call, whose last operand is then what it calls.
     pub fn is_call(self) -> bool {
         !unsafe { LLVMIsACallInst(self.0) }.is_null()
+    }
+
+    pub fn multiplies_floats(self) -> bool {
+        unsafe {
+            !LLVMIsABinaryOperator(self.0).is_null()
+                && LLVMGetInstructionOpcode(self.0) == LLVMOpcode::LLVMFMul
+        }
     }
 
     /// For a global.

@@ -11,9 +11,8 @@ use itertools::Itertools;
 use xshell::{Shell, cmd};
 use xtask::{files, toolchain};
 
-/// With those that they include, these have all that the Rust code uses.
-const HEADERS: [&str; 20] = [
-    "postgres.h",
+/// With those that they include, these have all that the Rust code uses. Not every version has each.
+const HEADERS: [&str; 22] = [
     "access/heapam.h",
     "access/parallel.h",
     "catalog/pg_authid_d.h",
@@ -23,6 +22,7 @@ const HEADERS: [&str; 20] = [
     "executor/hashjoin.h",
     "executor/nodeAgg.h",
     "jit/jit.h",
+    "mb/pg_wchar.h",
     "miscadmin.h",
     "optimizer/optimizer.h",
     "pgstat.h",
@@ -33,6 +33,8 @@ const HEADERS: [&str; 20] = [
     "utils/builtins.h",
     "utils/fmgrtab.h",
     "utils/lsyscache.h",
+    "utils/pg_locale.h",
+    "utils/resowner_private.h",
 ];
 
 /// A new member of a step can change what the interpreter does, without moving anything.
@@ -89,7 +91,10 @@ impl Reader {
     pub fn read(&self, headers: &Path) -> Result<Interface> {
         let program = toolchain::llvm_program(&self.shell, "clang")?;
         let clang = || cmd!(self.shell, "{program} -w -D_GNU_SOURCE -isystem {headers}");
-        let includes = HEADERS.map(|header| format!("#include \"{header}\"\n")).concat();
+        let include = |name| format!("#if __has_include(<{name}>)\n#include <{name}>\n#endif\n");
+        // ICU's own headers need not be here.
+        let includes =
+            format!("#include <postgres.h>\n#undef USE_ICU\n{}", HEADERS.map(include).concat());
         let ask =
             |options: &[&str]| clang().args(options).args(["-xc", "-"]).stdin(&includes).read();
 
