@@ -3,9 +3,10 @@
 TARGETS = demo test test-all test-assert test-releases fuzz mutants lint \
 	install uninstall package bench serve
 
-NO_CARGO = error: cargo is not on PATH. Install Rust from https://rustup.rs, and run make without sudo.
+require = command -v $(1) >/dev/null || { echo 'error: $(1) is not on PATH. $(2)' >&2; exit 1; }
 
 .PHONY: help $(TARGETS)
 help $(TARGETS):
-	@command -v cargo >/dev/null || { echo '$(NO_CARGO)' >&2; exit 1; }
+	@$(call require,cargo,Install Rust from https://rustup.rs and run make without sudo.)
+	@$(call require,cc,Install a C compiler: sudo apt-get install build-essential)
 	@cargo xtask $@

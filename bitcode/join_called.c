@@ -2,6 +2,7 @@
 #include "helper.h"
 
 #include "executor/hashjoin.h"
+#include "miscadmin.h"
 
 MemoryContext
 jit_table_memory(HashJoinTable table)
@@ -33,6 +34,7 @@ jit_mark_hashes(HashJoinTable table, uint64 *words, uint32 mask)
 
     while (chunk != NULL)
     {
+        CHECK_FOR_INTERRUPTS();
         for (size_t at = 0; at < chunk->used; rows++)
         {
             HashJoinTuple row = (HashJoinTuple) (HASH_CHUNK_DATA(chunk) + at);

@@ -39,7 +39,7 @@ impl Server {
         if let Err(Unusable::TooNew(version)) = compiler.check_bitcode() {
             println!(
                 "cargo::warning=The server's bitcode is too new to be inlined. Build with \
-                 make LLVM={version}, or set LLVM_SYS_191_PREFIX to where LLVM {version} is."
+                 make install LLVM={version}, or set LLVM_SYS_191_PREFIX to where LLVM {version} is."
             );
         }
         Ok(())

@@ -46,13 +46,16 @@ fn without_panic<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok().flatten()
 }
 
-/// A literal of this type as a key, unless it is toasted.
-pub fn literal_key<'a>(element: Element, datum: usize) -> Option<Key<'a>> {
+/// A literal as a key, unless it is toasted.
+///
+/// # Safety
+/// `datum` is a value of this type that outlives the result.
+pub unsafe fn literal_key<'a>(element: Element, datum: usize) -> Option<Key<'a>> {
     match element {
         Element::Int2 => Some(Key::Integer((datum as i16).into())),
         Element::Int4 => Some(Key::Integer((datum as i32).into())),
         Element::Int8 => Some(Key::Integer(datum as i64)),
-        // SAFETY: the decoder takes `element` from the function that this literal is passed to.
+        // SAFETY: as the caller promises.
         Element::Text | Element::Padded => unsafe { text::in_place(datum) }.map(Key::Bytes),
     }
 }

@@ -3,6 +3,7 @@
 
 use std::sync::OnceLock;
 
+use crate::pg::log;
 use crate::pg::server::{self, BUILT_FOR};
 
 static MISMATCH: OnceLock<Option<String>> = OnceLock::new();
@@ -20,7 +21,7 @@ pub fn check() {
         })
     });
     if let Some(message) = mismatch {
-        server::warn(message, REMEDY);
+        log::warn(message, REMEDY);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use jit_llvm::Unusable;
 
-use crate::pg::server;
+use crate::pg::{log, server};
 use crate::{cache, release};
 
 /// What keeps every query of the server from us.
@@ -25,7 +25,7 @@ fn other_provider() -> Option<String> {
 pub fn warn_if_unused() {
     if let Some(remedy) = other_provider() {
         let way_back = "To keep the other provider, remove jit_provider from shared_preload_libraries and reset jit_above_cost.";
-        server::warn("jit_provider is preloaded but not used", &format!("{remedy} {way_back}"));
+        log::warn("jit_provider is preloaded but not used", &format!("{remedy} {way_back}"));
     }
 }
 
@@ -61,7 +61,7 @@ pub fn advice(bitcode: Option<&Unusable>) -> Option<String> {
         Unusable::Missing(_) => return None,
         Unusable::Damaged(_) => "Reinstall the server's bitcode.".into(),
         Unusable::TooNew(version) => format!(
-            "Run make install LLVM={version} in the source of jit_provider, and restart the server."
+            "Run make install LLVM={version} in a source of jit_provider that supports it, and restart the server."
         ),
         Unusable::Replaced => "Restart the server.".into(),
     };

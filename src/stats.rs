@@ -32,7 +32,7 @@ pub enum Counter {
     Sieves,
 }
 
-/// Why an expression stayed in the interpreter.
+/// Why an expression stayed in a lower tier.
 #[derive(Clone, Copy, Debug, EnumCount, EnumIter, Eq, IntoStaticStr, PartialEq)]
 #[strum(serialize_all = "snake_case")]
 pub enum Fallback {

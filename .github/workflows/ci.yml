@@ -10,13 +10,14 @@ permissions:
 
 jobs:
   make:
-    name: make ${{ matrix.target }}
-    runs-on: ubuntu-latest
+    name: make ${{ matrix.target }} on ${{ matrix.runner }}
+    runs-on: ${{ matrix.runner }}
     container: rust:1.95-bookworm
     timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
+        runner: [ubuntu-24.04]
         target:
           - lint
           - test
@@ -24,6 +25,9 @@ jobs:
           - test-all MAJORS=15 LLVM=22
           - test-releases
           - package
+        include:
+          - runner: ubuntu-24.04-arm
+            target: package
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
@@ -32,5 +36,5 @@ jobs:
       - if: matrix.target == 'package'
         uses: actions/upload-artifact@v4
         with:
-          name: packages
+          name: packages-${{ runner.arch }}
           path: dist/

@@ -89,10 +89,10 @@ impl Decoder<'_> {
             .map(|(_, arm)| arm)
             .collect();
         (arms.len() >= FEWEST_ARMS).then_some(())?;
-        let keys: Vec<_> = arms
-            .iter()
-            .map(|arm| kernels::literal_key(element, arm.literal))
-            .collect::<Option<_>>()?;
+        #[allow(unsafe_code)]
+        // SAFETY: `element` is what the function takes that each literal is passed to.
+        let key = |arm: &Arm| unsafe { kernels::literal_key(element, arm.literal) };
+        let keys: Vec<_> = arms.iter().map(key).collect::<Option<_>>()?;
 
         let results = literal_results(steps, &arms);
         let (values, nulls) = results

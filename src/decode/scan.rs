@@ -14,6 +14,9 @@ use super::{Bound, Decoder, Features};
 use crate::pg::step::{Kind, Step, Steps};
 use crate::pg::tupdesc::Layout;
 
+/// Hashing more bytes twice would cost a row that passes more than one that does not saves.
+const LONGEST_SIFTED_KEY: i64 = 64;
+
 /// The expressions that one loop takes the place of.
 pub struct Pipeline {
     pub layout: Layout,
@@ -33,7 +36,7 @@ impl Pipeline {
 pub struct Sifting {
     /// The table's columns that the join hashes, each with its function.
     pub keys: Vec<(usize, &'static Builtin)>,
-    /// The address of the `Sieve`.
+    /// The address of the `Sieve`, whose second word is zero while it is off.
     pub sieve: usize,
 }
 
@@ -170,25 +173,26 @@ impl<'a> Decoder<'a> {
     /// Hashes as the join does. A NULL adds nothing, and the join itself may then drop the row.
     fn sift(&mut self, Sifting { keys, sieve }: &Sifting) {
         self.walk_for(keys.iter().map(|&(index, _)| index));
+        let sieve = self.b.bind(*sieve);
+        let mask = self.b.load(Place::at(sieve, Field::Word, 1));
+        let is_off = self.b.compare_zero(Comparison::Eq, mask);
+        let off = self.b.split(is_off);
         let mut hash = None;
         for &(index, function) in keys {
-            let column = self.row_column(index);
-            let hash_of_value = |b: &mut Builder| {
-                let (part, failed) = b.native(function, &[column.value]);
-                b.end(failed, |_| Exit::Yield(Outcome::Passed));
-                Nullable::some(part)
-            };
+            let (column, storage) =
+                (self.row_column(index), self.row().layout.columns[index].storage);
             let part =
-                self.b.choose(column.null, |_| Nullable::some(Value::ZERO), hash_of_value).value;
+                |b: &mut Builder| Nullable::some(hash_key(b, function, column.value, storage));
+            let part = self.b.choose(column.null, |_| Nullable::some(Value::ZERO), part).value;
             hash =
                 Some(hash.map_or(part, |hash| self.b.helper(Helper::CombineHashes, &[hash, part])));
         }
         let b = &mut self.b;
-        let args = [b.bind(*sieve), hash.expect("a hash join has a key")];
-        let bit = b.helper(Helper::SieveBit, &args);
+        let bit = b.helper(Helper::SieveBit, &[sieve, hash.expect("a hash join has a key")]);
         let is_alone = b.compare_zero(Comparison::Eq, bit);
         let alone = b.split(is_alone);
         b.end(alone, |_| Exit::NextRow { absorbed: true });
+        b.aside(off, |_| {});
     }
 
     /// The first probe is made here. A row of an unknown group is returned to the Agg node.
@@ -228,6 +232,19 @@ impl<'a> Decoder<'a> {
         };
         b.choose(differs, search, |_| Nullable::some(states)).value
     }
+}
+
+/// A row whose key is long or not in place is left to the join.
+fn hash_key(b: &mut Builder, function: &'static Builtin, value: Value, storage: Storage) -> Value {
+    if storage == Storage::Varlena {
+        let size = b.helper(Helper::TextSize, &[value]);
+        let is_long = b.compare(Comparison::Gt, size, Value::word(LONGEST_SIFTED_KEY));
+        let long = b.split(is_long);
+        b.end(long, |_| Exit::Yield(Outcome::Passed));
+    }
+    let (hash, failed) = b.native(function, &[value]);
+    b.end(failed, |_| Exit::Yield(Outcome::Passed));
+    hash
 }
 
 /// The words that stand for one grouping column.

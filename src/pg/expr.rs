@@ -17,6 +17,16 @@ pub type Evaluate =
 /// An `evalfunc`, and what it expects in `evalfunc_private`.
 pub type Route = (Evaluate, *mut c_void);
 
+/// The second half of an expression's [`Route`].
+///
+/// # Safety
+/// `state` is the first argument of the route's function.
+#[inline]
+pub unsafe fn private<T>(state: *mut ExprState) -> *mut T {
+    // SAFETY: as the caller promises.
+    unsafe { (*state).evalfunc_private.cast() }
+}
+
 /// An expression that is set up for the interpreter, and so can always go back to it.
 #[derive(Clone, Copy, Debug)]
 pub struct Expr {

@@ -102,7 +102,9 @@ impl HashJoin {
     /// next rescan goes another way if there was none at all, unless the table is shared.
     #[inline]
     pub fn has_had_a_row(self) -> bool {
-        self.state().hj_OuterNotEmpty || self.plan().join.plan.parallel_aware
+        // SAFETY: the inner child is a Hash node.
+        let hash = unsafe { &*self.state().js.ps.righttree.cast::<pg_sys::HashState>() };
+        self.state().hj_OuterNotEmpty || !hash.parallel_state.is_null()
     }
 
     /// For [`Self::watch_table`]. Can raise an ERROR.

@@ -17,6 +17,7 @@ pub mod embedded;
 pub mod expr;
 pub mod function;
 pub mod hash_join;
+pub mod log;
 pub mod page;
 pub mod planning;
 pub mod raw;

@@ -1,5 +1,6 @@
 //! The server's functions, declared without pgrx's guard. An ERROR in one jumps straight over
-//! the Rust frames above it, so those must hold no lock and no borrow of a global.
+//! the Rust frames above it, so those must hold no lock and no borrow of a global. What they own
+//! leaks, and so they own nothing where an ERROR is usual: in an expression, or on a cancel.
 
 use std::ffi::{c_char, c_int, c_void};
 
@@ -27,6 +28,7 @@ unsafe extern "C-unwind" {
     pub fn ExecReadyInterpretedExpr(state: *mut ExprState);
     pub fn CheckExprStillValid(state: *mut ExprState, context: *mut ExprContext);
     pub fn ExecEvalStepOp(state: *mut ExprState, step: *mut ExprEvalStep) -> ExprEvalOp::Type;
+    pub fn GetUserId() -> Oid;
     pub fn ProcessInterrupts();
     pub fn before_shmem_exit(callback: unsafe extern "C-unwind" fn(c_int, Datum), argument: usize);
     pub fn palloc(size: usize) -> *mut c_void;

@@ -34,6 +34,13 @@ impl SeqScan {
         }
     }
 
+    /// # Safety
+    /// `node` is the argument of a function that was given to [`Self::route`].
+    #[inline]
+    pub unsafe fn routed(node: *mut PlanState) -> Self {
+        Self(node.cast())
+    }
+
     fn state(&self) -> &ScanState {
         // SAFETY: as promised to `new`.
         unsafe { &*self.0 }

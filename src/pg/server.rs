@@ -1,6 +1,6 @@
 //! The server process that we are loaded into.
 
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
@@ -72,11 +72,8 @@ pub fn is_parallel_worker() -> bool {
 
 /// The current role and database.
 pub fn identity() -> (u32, u32) {
-    unsafe extern "C" {
-        fn GetUserId() -> pg_sys::Oid;
-    }
     // SAFETY: see above. The function only reads a variable.
-    unsafe { (GetUserId().to_u32(), pg_sys::MyDatabaseId.to_u32()) }
+    unsafe { (raw::GetUserId().to_u32(), pg_sys::MyDatabaseId.to_u32()) }
 }
 
 /// `CHECK_FOR_INTERRUPTS()`.
@@ -89,39 +86,6 @@ pub unsafe fn check_for_interrupts() {
         if ptr::read_volatile(&raw const pg_sys::InterruptPending) != 0 {
             raw::ProcessInterrupts();
         }
-    }
-}
-
-/// Writes to the server's log, never to the client, and never raises.
-pub fn log(message: &str) {
-    report(pg_sys::LOG_SERVER_ONLY, message, None);
-}
-
-/// Likewise, and as a WARNING where there is no client to be disturbed and the log takes those.
-pub fn warn(message: &str, hint: &str) {
-    // SAFETY: see above.
-    let is_heard = unsafe { pg_sys::log_min_messages } <= pg_sys::WARNING as i32;
-    let as_warning = is_heard && super::shmem::is_preloading();
-    report(if as_warning { pg_sys::WARNING } else { pg_sys::LOG_SERVER_ONLY }, message, Some(hint));
-}
-
-fn report(level: u32, message: &str, hint: Option<&str>) {
-    let [message, hint] =
-        [Some(message), hint].map(|text| text.and_then(|text| CString::new(text).ok()));
-    // SAFETY: this is the `ereport` macro. A pending cancel would be served at its end, and so is
-    // held off.
-    unsafe {
-        pg_sys::InterruptHoldoffCount += 1;
-        if raw::errstart(level as i32, ptr::null()) {
-            raw::errmsg_internal(c"%s".as_ptr(), message.unwrap_or_default().as_ptr());
-            if let Some(hint) = hint {
-                raw::errhint(c"%s".as_ptr(), hint.as_ptr());
-            }
-            raw::errhidestmt(true);
-            raw::errhidecontext(true);
-            raw::errfinish(c"jit_provider".as_ptr(), 0, ptr::null());
-        }
-        pg_sys::InterruptHoldoffCount -= 1;
     }
 }
 

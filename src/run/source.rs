@@ -10,7 +10,7 @@ use jit_llvm::Options;
 use super::{Compiled, Decoded, Run, Unit};
 use crate::cache::linked::Id;
 use crate::cache::{self, linked};
-use crate::pg::server;
+use crate::pg::{log, server};
 use crate::stats::{Counter, Fallback};
 use crate::subject::Subject;
 use crate::worker::{self, Job, Urgency};
@@ -216,7 +216,7 @@ impl Run {
     }
 
     fn fail(&mut self, key: Key, reason: Fallback, detail: &str) {
-        server::log(&format!("jit_provider leaves an expression to the interpreter: {detail}"));
+        log::note(&format!("jit_provider leaves an expression to the interpreter: {detail}"));
         self.unit(key).code = Source::Failed(reason);
     }
 }

@@ -10,7 +10,7 @@ use super::tally::Tally;
 use super::{Consumer, Sink};
 use crate::decode::scan::Pipeline;
 use crate::pg::context::Context;
-use crate::pg::expr::{Expr, Route};
+use crate::pg::expr::{Expr, Route, private};
 use crate::pg::page::Page;
 use crate::pg::scan::{self, SeqScan};
 use crate::pg::server;
@@ -68,8 +68,12 @@ impl Driver {
     pub unsafe fn of(node: *mut PlanState) -> *mut Self {
         // SAFETY: as the caller promises.
         unsafe {
-            let number = (*(*node).plan).plan_node_id as usize;
-            Context::<Run>::of((*node).state).payload().scans.driver(number).unwrap_unchecked()
+            let scan = SeqScan::routed(node);
+            Context::<Run>::of(scan.executor())
+                .payload()
+                .scans
+                .driver(scan.number())
+                .unwrap_unchecked()
         }
     }
 
@@ -222,7 +226,7 @@ pub unsafe extern "C-unwind" fn bridge(
 ) -> Datum {
     // SAFETY: `start` has routed the qual here, and PostgreSQL has just fetched a row.
     unsafe {
-        let driver = (*qual).evalfunc_private.cast::<Driver>();
+        let driver = private::<Driver>(qual);
         *null = false;
         (*driver).catch_up();
         match (*driver)

@@ -3,6 +3,8 @@
 //! The join compares hashes before anything else. So a row whose bit is clear has no effect on it,
 //! and need never leave the scan's loop.
 
+use std::ptr;
+
 use super::tally::Tally;
 use crate::pg::hash_join::HashJoin;
 use crate::pg::watch::ResetWatch;
@@ -19,8 +21,6 @@ const MOST_PASSING: f64 = 0.6;
 /// The rows over which that share is taken.
 const WINDOW: usize = 4096;
 
-static ALL_PASS: [u64; 1] = [u64::MAX];
-
 /// Generated code reads its first two members.
 #[repr(C)]
 pub struct Sieve {
@@ -31,6 +31,9 @@ pub struct Sieve {
     table: Table,
     tally: Tally,
     pays: bool,
+    /// The windows to wait before it is tried again, and those that the last failure had it wait.
+    rest: u32,
+    last_rest: u32,
 }
 
 enum Table {
@@ -48,7 +51,17 @@ impl Sieve {
     /// Can raise an ERROR.
     pub fn new(node: HashJoin) -> Self {
         let (watch, table, tally) = (node.watch(), Table::Unusable, Tally::new(WINDOW));
-        Self { address: ALL_PASS.as_ptr(), mask: 0, node, watch, table, tally, pays: false }
+        Self {
+            address: ptr::null(),
+            mask: 0,
+            node,
+            watch,
+            table,
+            tally,
+            pays: false,
+            rest: 0,
+            last_rest: 0,
+        }
     }
 
     #[inline]
@@ -80,16 +93,21 @@ impl Sieve {
             Table::Marked(words) if self.pays && self.node.has_had_a_row() => {
                 (words.as_ptr(), words.len() * u64::BITS as usize - 1)
             }
-            _ => (ALL_PASS.as_ptr(), 0),
+            _ => (ptr::null(), 0),
         };
     }
 
     /// Counts rows that the join had no use for, and perhaps one that it had.
     #[inline]
     pub fn count(&mut self, unwanted: usize, wanted: bool) {
-        if let Some(share) = self.tally.count(unwanted, wanted) {
-            self.pays = share < MOST_PASSING;
+        let Some(share) = self.tally.count(unwanted, wanted) else { return };
+        self.rest = self.rest.saturating_sub(1);
+        // While it is off, rows that only fail the join's filter look as if it would pay.
+        if self.is_on() && self.pays && share >= MOST_PASSING {
+            self.last_rest = self.last_rest.saturating_mul(2).max(1);
+            self.rest = self.last_rest;
         }
+        self.pays = share < MOST_PASSING && self.rest == 0;
     }
 
     #[cold]
@@ -107,7 +125,7 @@ impl Sieve {
     unsafe fn mark(&mut self, rows: usize) {
         let bits = (rows.max(64) * BITS_PER_ROW).next_power_of_two().min(1 << u32::BITS);
         let count = bits / u64::BITS as usize;
-        // Mapping a shared table can raise an ERROR, so this frame must not own the words.
+        // Marking can raise an ERROR, so this frame must not own the words.
         self.table = Table::Marked(Vec::new());
         if let Table::Marked(words) = &mut self.table
             && words.try_reserve_exact(count).is_ok()

@@ -18,7 +18,7 @@ pub use self::countdown::Countdown;
 pub use self::policy::Policy;
 use crate::decode::{Features, decode};
 use crate::pg::context::Context;
-use crate::pg::expr::{Evaluate, Expr, Route};
+use crate::pg::expr::{Evaluate, Expr, Route, private};
 use crate::pg::{raw, server};
 use crate::run::{Compiled, Decoded, Run};
 use crate::scan::{self, Driver};
@@ -117,7 +117,8 @@ unsafe extern "C-unwind" fn first_call(
     unsafe {
         // The interpreter's own first call, which we bypass because it would unroute us.
         raw::CheckExprStillValid(state, context);
-        (*state).evalfunc = Some(counted_call);
+        let expression = private::<Expression>(state);
+        (*expression).expr.route((counted_call, expression.cast()));
         counted_call(state, context, null)
     }
 }
@@ -129,7 +130,7 @@ unsafe extern "C-unwind" fn counted_call(
 ) -> Datum {
     // SAFETY: as in `first_call`.
     unsafe {
-        let expression = (*state).evalfunc_private.cast::<Expression>();
+        let expression = private::<Expression>(state);
         let function = if (*expression).countdown.tick() {
             checkpoint(expression)
         } else {
@@ -146,8 +147,7 @@ unsafe extern "C-unwind" fn baseline_call(
 ) -> Datum {
     // SAFETY: as in `first_call`. `checkpoint` sets the code before it names this function.
     unsafe {
-        let (code, bindings) =
-            (*(*state).evalfunc_private.cast::<Expression>()).baseline.unwrap_unchecked();
+        let (code, bindings) = (*private::<Expression>(state)).baseline.unwrap_unchecked();
         code(state, context, null, bindings)
     }
 }

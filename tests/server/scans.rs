@@ -9,8 +9,8 @@ use postgres::error::SqlState;
 use xtask::Cluster;
 use xtask::sql::{self, Outcome};
 
-use crate::support::{Mode, PARALLEL, check_no_fallbacks, connect, eventually};
-use crate::support::{same_as_interpreter, stat, test_in_modes};
+use crate::support::{Mode, PARALLEL, check_no_fallbacks, connect, counting, eventually};
+use crate::support::{same_as_interpreter, test_in_modes};
 
 /// Rows of three ages, with dead, updated, short and toasted ones among them.
 const TABLE: &str = "
@@ -42,9 +42,8 @@ pub fn start(mode: Mode) -> Result<(Cluster, Client)> {
 }
 
 fn scanned<T>(client: &mut Client, action: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
-    let before = stat(client, "compiled_scans")?;
-    let result = action(client)?;
-    ensure!(stat(client, "compiled_scans")? > before, "no compiled scan ran");
+    let (scans, result) = counting(client, "compiled_scans", action)?;
+    ensure!(scans > 0, "no compiled scan ran");
     Ok(result)
 }
 

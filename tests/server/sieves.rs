@@ -6,7 +6,7 @@ use xtask::{Cluster, sql};
 
 use crate::scans::{self, EXPLAINED, same, same_with_counts};
 use crate::support::{
-    Mode, PARALLEL, check_no_fallbacks, same_as_interpreter, stat, test_in_modes,
+    Mode, PARALLEL, check_no_fallbacks, counting, same_as_interpreter, test_in_modes,
 };
 
 /// Partners for a few rows of the scans' tables, in every type of key that they have.
@@ -26,9 +26,7 @@ fn start(mode: Mode) -> Result<(Cluster, Client)> {
 
 /// How many sieves were made meanwhile.
 fn sieves<T>(client: &mut Client, action: impl FnOnce(&mut Client) -> Result<T>) -> Result<i64> {
-    let before = stat(client, "sieves")?;
-    action(client)?;
-    Ok(stat(client, "sieves")? - before)
+    Ok(counting(client, "sieves", action)?.0)
 }
 
 fn sieved(client: &mut Client, query: &str) -> Result<()> {
@@ -78,6 +76,21 @@ fn a_rescan_keeps_the_sieve_with_the_table_and_remakes_it_with_a_new_one() -> Re
         assert_eq!(sieves(&mut client, |client| same(client, &query))?, expected);
         same_with_counts(&mut client, &query)?;
     }
+    cluster.stop()
+}
+
+/// With no outer row in one scan, the next would look for one before it builds its table.
+#[test]
+fn a_scan_whose_rows_all_lack_a_partner_does_not_look_empty() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Baseline)?;
+    let query = "SELECT (SELECT count(*) FROM t x JOIN few y USING (id)
+                          WHERE x.id % 97 = g AND y.id < 600 AND 1 / (y.late + 93 - g) < 9)
+                   FROM unnest('{0, 1, 100}'::int[]) g";
+    let made = sieves(&mut client, |client| {
+        assert_eq!(same(client, query)?.unwrap_err().message, "division by zero");
+        Ok(())
+    })?;
+    assert!(made > 0);
     cluster.stop()
 }
 

@@ -133,10 +133,20 @@ pub fn compiled<T>(
     client: &mut Client,
     action: impl FnOnce(&mut Client) -> Result<T>,
 ) -> Result<T> {
-    let before = stat(client, "tier_changes")?;
-    let result = action(client)?;
-    ensure!(stat(client, "tier_changes")? > before, "no compiled code ran");
+    let (changes, result) = counting(client, "tier_changes", action)?;
+    ensure!(changes > 0, "no compiled code ran");
     Ok(result)
+}
+
+/// Runs `action`, and also gives how much a counter of `jit_provider.stats` grew meanwhile.
+pub fn counting<T>(
+    client: &mut Client,
+    counter: &str,
+    action: impl FnOnce(&mut Client) -> Result<T>,
+) -> Result<(i64, T)> {
+    let before = stat(client, counter)?;
+    let result = action(client)?;
+    Ok((stat(client, counter)? - before, result))
 }
 
 /// The backend's process.

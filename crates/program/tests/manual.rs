@@ -9,7 +9,7 @@ fn the_manual_lists_every_row() {
     let page = fs::read_to_string(path).unwrap();
     let expected =
         [&page[..page.find(HEADING).unwrap()], &jit_program::builtins::manual()].concat();
-    if env::var_os("BLESS").is_some() {
+    if env::var("BLESS").is_ok_and(|bless| bless == "1") {
         fs::write(path, expected).unwrap();
     } else {
         assert!(

@@ -10,22 +10,32 @@ use xshell::{Cmd, Shell, cmd};
 use crate::installation::SUPPORTED_MAJORS;
 use crate::{Installation, progress};
 
-/// While this file says so, installing a server does not create and start a cluster.
-const NO_CLUSTER_FILE: &str = "/etc/postgresql-common/createcluster.d/jit_provider.conf";
+/// Runs its arguments so that installing a server creates no cluster, and leaves no trace of that.
+const WITHOUT_A_CLUSTER: &str = r#"
+    file=/etc/postgresql-common/createcluster.d/jit_provider.conf
+    trap 'rm -f "$file"' EXIT
+    trap 'exit 130' HUP INT TERM
+    echo 'create_main_cluster = off' | install -D --mode=644 /dev/stdin "$file"
+    "$@"
+"#;
 
 /// The distribution's own PostgreSQL with its headers, installed first if need be.
 pub fn postgresql() -> Result<Installation> {
-    let is_server = |major: &u32| offers(&format!("postgresql-{major}"));
     let pg_config =
-        |major: &u32| PathBuf::from(format!("/usr/lib/postgresql/{major}/bin/pg_config"));
+        |major: u32| PathBuf::from(format!("/usr/lib/postgresql/{major}/bin/pg_config"));
     let newest_first = || SUPPORTED_MAJORS.into_iter().rev();
-    let major = (newest_first().find(|major| pg_config(major).with_file_name("postgres").exists()))
-        .or_else(|| newest_first().find(is_server))
-        .context(
-            "this system has no supported PostgreSQL as a package; name one with PG_CONFIG=",
-        )?;
+    let mut major =
+        newest_first().find(|&major| pg_config(major).with_file_name("postgres").exists());
+    for candidate in newest_first() {
+        if major.is_none() && offers(&format!("postgresql-{candidate}"))? {
+            major = Some(candidate);
+        }
+    }
+    let major = major.context(
+        "this system has no supported PostgreSQL as a package; name one with PG_CONFIG=",
+    )?;
     require(&[&format!("postgresql-{major}"), &format!("postgresql-server-dev-{major}")])?;
-    Installation::new(pg_config(&major))
+    Installation::new(pg_config(major))
 }
 
 /// Whether this is Debian, or a system that has its tools.
@@ -34,20 +44,21 @@ pub fn is_present() -> bool {
 }
 
 /// Whether apt could install `package`.
-pub fn offers(package: &str) -> bool {
-    let has_versions = || {
-        let shell = Shell::new()?;
-        update(&shell)?;
-        anyhow::Ok(cmd!(shell, "apt-cache madison {package}").read()?.contains(" Packages"))
-    };
-    is_present() && has_versions().unwrap_or(false)
+pub fn offers(package: &str) -> Result<bool> {
+    if !is_present() {
+        return Ok(false);
+    }
+    let shell = Shell::new()?;
+    update(&shell)?;
+    Ok(cmd!(shell, "apt-cache madison {package}").read()?.contains(" Packages"))
 }
 
 /// Once is enough for a run.
 fn update(shell: &Shell) -> Result<()> {
     static IS_UPDATED: AtomicBool = AtomicBool::new(false);
-    if !IS_UPDATED.swap(true, Relaxed) {
+    if !IS_UPDATED.load(Relaxed) {
         as_root(shell).args(["apt-get", "update"]).run()?;
+        IS_UPDATED.store(true, Relaxed);
     }
     Ok(())
 }
@@ -82,13 +93,8 @@ pub fn require(packages: &[&str]) -> Result<()> {
         install.join(" ")
     );
 
-    as_root(&shell)
-        .args(["install", "-D", "--mode=644", "/dev/stdin", NO_CLUSTER_FILE])
-        .stdin("create_main_cluster = off\n")
-        .run()?;
-    let installed = as_root(&shell).arg("DEBIAN_FRONTEND=noninteractive").args(&install).run();
-    as_root(&shell).args(["rm", NO_CLUSTER_FILE]).run()?;
-    Ok(installed?)
+    let script = ["DEBIAN_FRONTEND=noninteractive", "sh", "-ec", WITHOUT_A_CLUSTER, "sh"];
+    Ok(as_root(&shell).args(script).args(&install).quiet().run()?)
 }
 
 fn is_installed(shell: &Shell, package: &str) -> bool {

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::files;
 use crate::process::CommandExt;
 use crate::releases::Release;
 
@@ -75,6 +76,29 @@ impl Installation {
         Ok(())
     }
 
+    /// Fails, with the remedy, unless a build against its headers would compile queries on it.
+    /// Debian has `pg_config`, the headers and the server in three packages.
+    pub fn check_server(&self) -> Result<()> {
+        let postgres = self.program("postgres");
+        let version = Command::new(&postgres).arg("--version").read("").with_context(|| {
+            format!(
+                "there is no server in {}; name its pg_config with PG_CONFIG=",
+                self.bindir.display()
+            )
+        })?;
+        let config = files::read(self.includedir_server.join("pg_config.h"))?;
+        let built =
+            config.split_once("#define PG_VERSION \"").and_then(|(_, rest)| release_at(rest));
+        let running = version.split_once("(PostgreSQL) ").and_then(|(_, rest)| release_at(rest));
+        let (built, running) =
+            built.zip(running).with_context(|| format!("{version} is not a release"))?;
+        ensure!(
+            built.alike()?.contains(&running),
+            "the server is {running} but its headers are those of {built}; upgrade both to one release"
+        );
+        Ok(())
+    }
+
     /// The path of a program such as `psql` or `pg_config`.
     pub fn program(&self, name: &str) -> PathBuf {
         self.bindir.join(name)
@@ -108,9 +132,11 @@ impl fmt::Display for Installation {
 }
 
 fn parse_version(version: &str) -> Option<Release> {
-    let mut parts =
-        version.strip_prefix("PostgreSQL ")?.split(|c: char| !c.is_ascii_digit() && c != '.');
-    parts.next()?.parse().ok()
+    release_at(version.strip_prefix("PostgreSQL ")?)
+}
+
+fn release_at(text: &str) -> Option<Release> {
+    text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.parse().ok()
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Which LLVM the library is built with.
 
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -26,7 +26,7 @@ pub const PREFIX: &str = "LLVM_SYS_191_PREFIX";
 pub fn prefix_for(server: &Installation) -> Result<PathBuf> {
     let choice = [CHOICE, PREFIX].into_iter().flat_map(env::var).find(|value| !value.is_empty());
     let prefix = match choice {
-        Some(choice) => choice.parse().map_or_else(|_| Ok(choice.into()), provide)?,
+        Some(choice) => choice.parse().map_or_else(|_| Ok(path::absolute(choice)?), provide)?,
         None => provide(pick(bitcode_version(server), is_at_hand, can_be_installed))?,
     };
     let major = major_in(&prefix).with_context(|| {
@@ -63,11 +63,12 @@ fn location(major: u32) -> PathBuf {
 }
 
 fn is_at_hand(major: u32) -> bool {
-    location(major).join("lib/libLLVMCore.a").exists()
+    ask(&location(major), "--libdir")
+        .is_ok_and(|dir| Path::new(&dir).join("libLLVMCore.a").exists())
 }
 
 fn can_be_installed(major: u32) -> bool {
-    debian::offers(&format!("llvm-{major}-dev"))
+    debian::offers(&format!("llvm-{major}-dev")).unwrap_or(false)
 }
 
 fn provide(major: u32) -> Result<PathBuf> {
@@ -85,9 +86,13 @@ fn provide(major: u32) -> Result<PathBuf> {
     Ok(prefix)
 }
 
+/// What the `llvm-config` there says.
+pub fn ask(prefix: &Path, option: &str) -> Result<String> {
+    Ok(Command::new(prefix.join("bin/llvm-config")).arg(option).read("")?.trim_end().into())
+}
+
 fn major_in(prefix: &Path) -> Result<u32> {
-    let version = Command::new(prefix.join("bin/llvm-config")).arg("--version").read("")?;
-    Ok(version.split('.').next().unwrap_or_default().parse()?)
+    Ok(ask(prefix, "--version")?.split('.').next().unwrap_or_default().parse()?)
 }
 
 /// A module begins with the name of its producer, such as `LLVM14.0.6`.

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use xshell::{Cmd, Shell, cmd};
 
@@ -29,8 +29,15 @@ pub fn shell() -> Result<Shell> {
 /// Likewise, with all that it takes to build for `server`, which is installed first if need be.
 pub fn shell_for(server: &Installation) -> Result<Shell> {
     debian::require(PACKAGES)?;
-    let shell = shell()?;
-    shell.set_var(llvm::PREFIX, llvm::prefix_for(server)?);
+    let (shell, prefix) = (shell()?, llvm::prefix_for(server)?);
+    cmd!(shell, "rustfmt --version")
+        .read()
+        .context("pgrx needs rustfmt: rustup component add rustfmt")?;
+    // pgrx finds libclang only where distributions put it.
+    if !prefix.starts_with("/usr") && shell.var_os("LIBCLANG_PATH").is_none() {
+        shell.set_var("LIBCLANG_PATH", llvm::ask(&prefix, "--libdir")?);
+    }
+    shell.set_var(llvm::PREFIX, prefix);
     Ok(shell)
 }
 

@@ -96,7 +96,7 @@ struct Bench<'a> {
 }
 
 pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
-    let stage = tasks::build_and_stage(pg_config)?;
+    let stage = tasks::servers::build_and_stage(pg_config)?;
     let names = match &options.providers {
         Some(names) => names.iter().filter(|name| *name != "none").cloned().collect(),
         None => Vec::from_iter(stage.has_module(BUILT_IN).then(|| BUILT_IN.to_owned())),

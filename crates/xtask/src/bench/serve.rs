@@ -22,7 +22,7 @@ pub struct Options {
 }
 
 pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
-    let stage = tasks::build_and_stage(pg_config)?;
+    let stage = tasks::servers::build_and_stage(pg_config)?;
     let ours = Contender::start(&stage, Provider::Ours, Some(options.data), &options.server)?;
     ours.connect_and_prewarm()?;
 

@@ -8,12 +8,14 @@ use xtask::cluster::POSTGRES;
 use xtask::settings::RECOMMENDED;
 use xtask::{Cluster, progress, sql, workload};
 
+use super::servers;
+
 use crate::bench::measure::{milliseconds, timed};
 
 const RUNS: usize = 3;
 
 pub fn run(pg_config: Option<&Path>) -> Result<()> {
-    let stage = super::build_and_stage(pg_config)?;
+    let stage = servers::build_and_stage(pg_config)?;
 
     progress(format_args!("Starting a throw-away cluster of {} with", *stage));
     for (name, value) in RECOMMENDED {

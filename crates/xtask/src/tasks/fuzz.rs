@@ -7,6 +7,8 @@ use anyhow::Result;
 use xshell::{Cmd, Shell};
 use xtask::{Installation, progress, toolchain};
 
+use super::servers;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Stop after so long
@@ -21,7 +23,7 @@ pub struct Options {
 }
 
 pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
-    let stage = super::build_and_stage(pg_config)?;
+    let stage = servers::build_and_stage(pg_config)?;
     Ok(command(&toolchain::shell_for(&stage)?, &stage, options)?.run()?)
 }
 

@@ -6,8 +6,11 @@ use anyhow::Result;
 use xtask::settings::RECOMMENDED;
 use xtask::{Extension, Installation, progress};
 
+use super::servers;
+
 pub fn install(pg_config: Option<&Path>) -> Result<()> {
-    let server = super::one_server(Some(&super::named_or_on_path(pg_config)?))?;
+    let server = servers::one(Some(&servers::named_or_on_path(pg_config)?))?;
+    server.check_server()?;
     let extension = Extension::build(&server)?;
 
     progress(format_args!("Installing into {server}"));
@@ -22,7 +25,7 @@ pub fn install(pg_config: Option<&Path>) -> Result<()> {
 }
 
 pub fn uninstall(pg_config: Option<&Path>) -> Result<()> {
-    let server = Installation::new(super::named_or_on_path(pg_config)?)?;
+    let server = Installation::new(servers::named_or_on_path(pg_config)?)?;
 
     progress(format_args!("Uninstalling from {server}"));
     let removed = Extension::uninstall(&server)?;

@@ -7,6 +7,8 @@ use xshell::cmd;
 use xtask::installation::SUPPORTED_MAJORS;
 use xtask::{conda, debian, files, progress, toolchain};
 
+use super::servers;
+
 const C_DIRECTORIES: [&str; 3] = ["bitcode", "src/pg", "tests/extension"];
 const SCRIPTS: [&str; 4] =
     [".ci/run", "packaging/install.sh", "packaging/debian/postinst", "packaging/debian/prerm"];
@@ -14,7 +16,7 @@ const STRICT_CLIPPY: [&str; 4] = ["--all-targets", "--", "--deny", "warnings"];
 
 pub fn run(pg_config: Option<&Path>) -> Result<()> {
     debian::require(&["clang-format-19", "clang-tidy-19", "shellcheck"])?;
-    let servers = super::servers(pg_config, &SUPPORTED_MAJORS)?;
+    let servers = servers::several(pg_config, &SUPPORTED_MAJORS)?;
     let shell = toolchain::shell_for(&servers[0])?;
 
     let (mut sources, mut headers) = (Vec::new(), Vec::new());
@@ -28,7 +30,7 @@ pub fn run(pg_config: Option<&Path>) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "clang-format-19 --dry-run -Werror {sources...} {headers...}").run()?;
     cmd!(shell, "shellcheck {SCRIPTS...}").run()?;
-    if super::can_use_conda()? {
+    if servers::can_use_conda()? {
         let workflows =
             files::matching(&files::repository().join(".github/workflows"), "", ".yml")?;
         shell.cmd(conda::program("actionlint")?).args(workflows).run()?;

@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use xshell::cmd;
 use xtask::{Extension, Stage, files, progress, toolchain, work_dir};
 
+use super::servers;
+
 use super::fuzz;
 
 /// A bug that any of us could have written.
@@ -108,7 +110,7 @@ pub struct Options {
 }
 
 pub fn run(pg_config: Option<&Path>, Options { only, minutes }: &Options) -> Result<()> {
-    let server = super::one_server(pg_config)?;
+    let server = servers::one(pg_config)?;
     let (shell, in_copy, copy) = (
         toolchain::shell_for(&server)?,
         toolchain::shell_for(&server)?,

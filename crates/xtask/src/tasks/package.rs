@@ -6,8 +6,10 @@ use std::path::Path;
 use anyhow::Result;
 use xtask::{Extension, debian, files, package, progress};
 
+use super::servers;
+
 pub fn run(pg_config: Option<&Path>) -> Result<()> {
-    let server = super::one_server(super::named_or_on_path(pg_config).ok().as_deref())?;
+    let server = servers::one(servers::named_or_on_path(pg_config).ok().as_deref())?;
     let (extension, directory) = (Extension::build(&server)?, files::repository().join("dist"));
     fs::create_dir_all(&directory)?;
 

@@ -10,6 +10,8 @@ use xtask::settings::{EAGER, RECOMMENDED};
 use xtask::{Cluster, Extension, Installation, Stage, TESTED_PG_CONFIG};
 use xtask::{conda, debian, files, pg_regress, progress, toolchain, upstream_suite, work_dir};
 
+use super::servers;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Run only some of `unit` (the crates' tests), `sql` (tests/sql), and the tests in tests/server whose
@@ -17,7 +19,7 @@ pub struct Options {
     #[arg(long, env = "ONLY")]
     only: Option<String>,
 
-    /// Accept the output of tests/sql as the expected output
+    /// 1 accepts the output of tests/sql, and rewrites the table in docs/operators.md
     #[arg(long, env = "BLESS", value_parser = FalseyValueParser::new())]
     bless: bool,
 }
@@ -70,16 +72,16 @@ impl Options {
 pub fn on_oldest_and_newest(pg_config: Option<&Path>, options: &Options) -> Result<()> {
     let [oldest, .., newest] = SUPPORTED_MAJORS;
     run(
-        &super::servers(pg_config, &[oldest, newest])?,
+        &servers::several(pg_config, &[oldest, newest])?,
         options,
-        super::is_ci() && pg_config.is_none(),
+        servers::is_ci() && pg_config.is_none(),
     )
 }
 
 /// `make test-all`.
 pub fn on_all(pg_config: Option<&Path>, options: &AllOptions) -> Result<()> {
     ensure!(pg_config.is_some() || conda::is_available(), conda::NO_CLIENT);
-    run(&super::servers(pg_config, &options.majors)?, &options.options, false)
+    run(&servers::several(pg_config, &options.majors)?, &options.options, false)
 }
 
 fn run(servers: &[Installation], options: &Options, needs_suite: bool) -> Result<()> {

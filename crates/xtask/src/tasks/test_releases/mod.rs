@@ -10,11 +10,13 @@ use itertools::Itertools;
 use xtask::releases::{self, LIST, Release};
 use xtask::{conda, progress, toolchain};
 
+use super::servers;
+
 use self::interface::Reader;
 
 /// Compares each release whose headers can be had with the newest such of its line.
 pub fn run(pg_config: Option<&Path>) -> Result<()> {
-    let own = super::one_server(pg_config)?;
+    let own = servers::one(pg_config)?;
     let reader = Reader::new(toolchain::shell_for(&own)?)?;
     let mut wrong = Vec::new();
     for line in releases::listed()? {
