@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use crate::support::{Mode, check_no_fallbacks, connect, same_as_interpreter, stat, test_in_modes};
+use crate::support::{
+    Mode, check_no_fallbacks, connect, has_icu, same_as_interpreter, stat, test_in_modes,
+};
 
 /// Each is a script in which `{}` stands for one detail and then for the other. The table `t` is
 /// made anew, so that nothing but the cache can carry anything over.
@@ -100,10 +102,14 @@ test_in_modes!(each_of_a_pair_gets_its_own_result {
 fn each_of_a_pair_gets_its_own_result(mode: Mode) -> Result<()> {
     let mut cluster = mode.cluster().start()?;
     let mut client = connect(&cluster)?;
-    client.batch_execute("CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")?;
+    if has_icu() {
+        client.batch_execute("CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")?;
+    }
     for scans in ["on", "off"] {
         client.batch_execute(&format!("SET jit_provider.compile_scans = {scans}"))?;
-        for (script, details) in PAIRS {
+        for (script, details) in
+            PAIRS.into_iter().filter(|(script, _)| has_icu() || !script.contains("COLLATE"))
+        {
             let mut run = |detail: &str| {
                 let script = script.replace("{}", detail);
                 let (setup, query) = script.rsplit_once("; ").unwrap();

@@ -5,7 +5,7 @@ use postgres::Client;
 use xtask::sql::{self, literal};
 
 use crate::support::{
-    Mode, PARALLEL, check_no_fallbacks, connect, same_as_interpreter, test_in_modes,
+    Mode, PARALLEL, check_no_fallbacks, connect, has_icu, same_as_interpreter, test_in_modes,
 };
 
 /// Random strings over a few characters, so that patterns often match.
@@ -13,10 +13,12 @@ const WORDS: &str = "
     CREATE FUNCTION word(pieces text[], most int) RETURNS text LANGUAGE sql VOLATILE AS $$
         SELECT coalesce(string_agg(pieces[1 + floor(random() * cardinality(pieces))], ''), '')
           FROM generate_series(1, floor(random() * (most + 1))::int) $$;
+    SELECT setseed(0.25)";
+
+const ICU_COLLATIONS: &str = "
     CREATE COLLATION turkish (provider = icu, locale = 'tr');
     CREATE COLLATION root (provider = icu, locale = 'und');
-    CREATE COLLATION blind (provider = icu, locale = '@colStrength=primary', deterministic = false);
-    SELECT setseed(0.25)";
+    CREATE COLLATION blind (provider = icu, locale = '@colStrength=primary', deterministic = false)";
 
 const LIKE: &str = r"'a', 'b', 'I', 'i', '%', '%', '%', '_', '\%', '\\', '\a'";
 const REGEX: &str = r"'a', 'b', 'I', 'i', '.', '^', '$', '|', '(a|i)', '(?:b|)', '(^a)', 'a*', '.+', 'b?', 'i{2}', '(ab){1,2}?',
@@ -46,7 +48,12 @@ fn strings_match_the_interpreter(mode: Mode) -> Result<()> {
               CREATE TABLE likes AS SELECT word(ARRAY[{LIKE}, {others}], 4) AS p FROM generate_series(1, 60);
               CREATE TABLE regexes AS SELECT word(ARRAY[{REGEX}, {others}], 4) AS p FROM generate_series(1, 60)"
         ))?;
-        for collation in ["\"default\"", "\"C\"", "root", "turkish", "blind"] {
+        let mut collations = vec!["\"default\"", "\"C\""];
+        if has_icu() {
+            client.batch_execute(ICU_COLLATIONS)?;
+            collations.extend(["root", "turkish", "blind"]);
+        }
+        for collation in collations {
             // PostgreSQL's own LIKE takes minutes over long strings under this one.
             let subject = if collation == "blind" { "left(s, 6)" } else { "s" };
             check_strings(&mut client, &format!("{subject} COLLATE {collation}"))?;

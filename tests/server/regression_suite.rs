@@ -1,6 +1,6 @@
 //! PostgreSQL's own regression suite gives the output of `jit = off`.
 //!
-//! No test is left out and no output is filtered: the suite keeps JIT out of its plans by itself.
+//! No test is left out: the suite keeps JIT out of its plans by itself.
 
 use std::fs;
 use std::sync::LazyLock;
@@ -49,11 +49,22 @@ fn matches_the_interpreter(mode: Mode) -> Result<()> {
     cluster.stop()
 }
 
+/// Another release's test may list OIDs, which depend on what has run beside it.
+fn without_oids(output: &str) -> impl Iterator<Item = &str> {
+    let is_oid = |word: &str| word.len() == 5 && word.parse().is_ok_and(|oid: u32| oid >= 16384);
+    output
+        .split_inclusive([' ', '_', '\n'])
+        .filter(move |word| !is_oid(word.trim_end_matches([' ', '_', '\n'])))
+}
+
 fn check_failures_are_not_ours(run: &Run, cluster: &Cluster, mode: Mode) -> Result<()> {
     let mut differences = Vec::new();
     for test in run.failed() {
         let (expected, actual) = (BASELINE.output(&test)?, run.output(&test)?);
-        if actual != expected {
+        let fails_anyway = BASELINE.failed().contains(&test);
+        if actual != expected
+            && !(fails_anyway && without_oids(&actual).eq(without_oids(&expected)))
+        {
             differences.push((test, diff(&expected, &actual)));
         }
     }

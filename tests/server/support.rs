@@ -149,6 +149,13 @@ pub fn counting<T>(
     Ok((stat(client, counter)? - before, result))
 }
 
+/// conda-forge builds 16 without.
+pub fn has_icu() -> bool {
+    let Installation { configure, release, .. } = installation();
+    configure.contains("--with-icu")
+        || (release.major >= 16 && !configure.contains("--without-icu"))
+}
+
 /// The backend's process.
 pub fn pid(client: &mut Client) -> Result<String> {
     sql::with_jit(client, false, |client| sql::value(client, "SELECT pg_backend_pid()"))
