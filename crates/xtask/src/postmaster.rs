@@ -37,6 +37,8 @@ impl Postmaster {
         let mut command = launcher(server);
         // For extensions that connect to their own server.
         command.env("PGHOST", data_dir).env("PGUSER", POSTGRES);
+        // What LLVM writes for perf then goes with the cluster.
+        command.env("JITDUMPDIR", data_dir);
         command.arg("-D").arg(data_dir).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
 
         // The server dies with the thread that spawns it, and may have to outlive the caller's.
