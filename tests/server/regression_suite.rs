@@ -49,12 +49,21 @@ fn matches_the_interpreter(mode: Mode) -> Result<()> {
     cluster.stop()
 }
 
-/// Another release's test may list OIDs, which depend on what has run beside it.
-fn without_oids(output: &str) -> impl Iterator<Item = &str> {
-    let is_oid = |word: &str| word.len() == 5 && word.parse().is_ok_and(|oid: u32| oid >= 16384);
-    output
-        .split_inclusive([' ', '_', '\n'])
-        .filter(move |word| !is_oid(word.trim_end_matches([' ', '_', '\n'])))
+/// Another release's test may list relations by accident, whose OIDs and order depend on the tests
+/// that run beside it.
+fn differ_only_in_oids(a: &str, b: &str) -> bool {
+    let is_oid = |word: &&str| word.len() == 5 && word.parse().is_ok_and(|oid: u32| oid >= 16384);
+    let parts = |output: &str| {
+        let (mut oids, mut lines) = (Vec::new(), Vec::new());
+        for line in output.lines() {
+            let (numbers, rest): (Vec<_>, Vec<_>) = line.split([' ', '_']).partition(is_oid);
+            oids.extend(numbers.into_iter().map(String::from));
+            lines.push(rest.join(" "));
+        }
+        (oids.into_iter().sorted().collect_vec(), lines.into_iter().sorted().collect_vec())
+    };
+    let ((a_oids, a_lines), (b_oids, b_lines)) = (parts(a), parts(b));
+    a_oids != b_oids && a_lines == b_lines
 }
 
 fn check_failures_are_not_ours(run: &Run, cluster: &Cluster, mode: Mode) -> Result<()> {
@@ -62,9 +71,7 @@ fn check_failures_are_not_ours(run: &Run, cluster: &Cluster, mode: Mode) -> Resu
     for test in run.failed() {
         let (expected, actual) = (BASELINE.output(&test)?, run.output(&test)?);
         let fails_anyway = BASELINE.failed().contains(&test);
-        if actual != expected
-            && !(fails_anyway && without_oids(&actual).eq(without_oids(&expected)))
-        {
+        if actual != expected && !(fails_anyway && differ_only_in_oids(&actual, &expected)) {
             differences.push((test, diff(&expected, &actual)));
         }
     }
