@@ -108,7 +108,7 @@ fn each_of_a_pair_gets_its_own_result(mode: Mode) -> Result<()> {
     for scans in ["on", "off"] {
         client.batch_execute(&format!("SET jit_provider.compile_scans = {scans}"))?;
         for (script, details) in
-            PAIRS.into_iter().filter(|(script, _)| has_icu() || !script.contains("COLLATE"))
+            PAIRS.iter().filter(|(script, _)| has_icu() || !script.contains("COLLATE"))
         {
             let mut run = |detail: &str| {
                 let script = script.replace("{}", detail);
