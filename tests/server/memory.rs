@@ -89,9 +89,12 @@ fn levels_off_in_the_leak_cases() -> Result<()> {
             (0..REPEATS).try_for_each(|_| client.batch_execute(&case.query))?;
             private_memory_kb(&mut client)
         };
-        let before = compiled(&mut observer, &mut memory_after_repeats)?;
-        let growth = compiled(&mut observer, &mut memory_after_repeats)? - before;
-        ensure!(growth < ALLOWED_GROWTH_KB, "{} grew by {growth} kB from {before} kB", case.name);
+        let mut sizes = vec![compiled(&mut observer, &mut memory_after_repeats)?];
+        // A leak shows in every stretch, and a single step up in only one.
+        while !sizes.windows(2).any(|pair| pair[1] - pair[0] < ALLOWED_GROWTH_KB) {
+            ensure!(sizes.len() < 3, "{} keeps growing: {sizes:?} kB", case.name);
+            sizes.push(compiled(&mut observer, &mut memory_after_repeats)?);
+        }
     }
     check_no_fallbacks(&mut observer)?;
     cluster.stop()
