@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use nix::unistd::Uid;
 use xshell::{Cmd, Shell, cmd};
 
@@ -21,21 +21,27 @@ const WITHOUT_A_CLUSTER: &str = r#"
 
 /// The distribution's own PostgreSQL with its headers, installed first if need be.
 pub fn postgresql() -> Result<Installation> {
-    let pg_config =
-        |major: u32| PathBuf::from(format!("/usr/lib/postgresql/{major}/bin/pg_config"));
+    let major = own_major()?;
+    require(&[&format!("postgresql-{major}"), &format!("postgresql-server-dev-{major}")])?;
+    Installation::new(bindir(major).join("pg_config"))
+}
+
+/// The newest supported version that is installed, or else the newest that apt offers.
+fn own_major() -> Result<u32> {
     let newest_first = || SUPPORTED_MAJORS.into_iter().rev();
-    let mut major =
-        newest_first().find(|&major| pg_config(major).with_file_name("postgres").exists());
-    for candidate in newest_first() {
-        if major.is_none() && offers(&format!("postgresql-{candidate}"))? {
-            major = Some(candidate);
+    if let Some(major) = newest_first().find(|&major| bindir(major).join("postgres").exists()) {
+        return Ok(major);
+    }
+    for major in newest_first() {
+        if offers(&format!("postgresql-{major}"))? {
+            return Ok(major);
         }
     }
-    let major = major.context(
-        "this system has no supported PostgreSQL as a package; name one with PG_CONFIG=",
-    )?;
-    require(&[&format!("postgresql-{major}"), &format!("postgresql-server-dev-{major}")])?;
-    Installation::new(pg_config(major))
+    bail!("this system has no supported PostgreSQL as a package; name one with PG_CONFIG=")
+}
+
+fn bindir(major: u32) -> PathBuf {
+    format!("/usr/lib/postgresql/{major}/bin").into()
 }
 
 /// Whether this is Debian, or a system that has its tools.

@@ -147,7 +147,7 @@ mod tests {
     fn only_releases_have_a_version() {
         assert_eq!(
             parse_version("PostgreSQL 15.20 (Debian 15.20-0+deb12u1)"),
-            "15.20".parse().ok()
+            Some(Release { major: 15, minor: 20 })
         );
         assert_eq!(parse_version("PostgreSQL 18.6"), Some(Release { major: 18, minor: 6 }));
         assert_eq!(parse_version("PostgreSQL 19devel (Debian 19~1.pgdg)"), None);

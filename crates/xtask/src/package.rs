@@ -65,6 +65,7 @@ pub fn tarball(extension: &Extension, release: Release, directory: &Path) -> Res
 struct Tree {
     shell: Shell,
     release: Release,
+    alike: Vec<Release>,
     _directory: TempDir,
 }
 
@@ -72,7 +73,7 @@ impl Tree {
     fn new(release: Release) -> Result<Self> {
         let (shell, directory) = (Shell::new()?, work_dir::scratch("package")?);
         shell.change_dir(directory.path());
-        Ok(Self { shell, release, _directory: directory })
+        Ok(Self { shell, release, alike: release.alike()?, _directory: directory })
     }
 
     /// Gives the library, which keeps the symbols that gdb and perf need.
@@ -120,14 +121,13 @@ impl Tree {
 
     /// Copies a file of `packaging/`, with a value for each of its `@NAME@`s.
     fn expand(&self, template: &str, target: &str, more: &[(&str, &str)]) -> Result<()> {
-        let (template, alike) =
-            (files::repository().join("packaging").join(template), self.release.alike()?);
+        let template = files::repository().join("packaging").join(template);
         let common = [
             ("@VERSION@", VERSION),
             ("@MAJOR@", &self.release.major.to_string()),
             ("@BUILT_FOR@", &self.release.to_string()),
-            ("@OLDEST@", &alike[0].to_string()),
-            ("@RELEASES@", &alike.iter().join(" ")),
+            ("@OLDEST@", &self.alike[0].to_string()),
+            ("@RELEASES@", &self.alike.iter().join(" ")),
         ];
         let text = (common.iter().chain(more))
             .fold(files::read(&template)?, |text, (name, value)| text.replace(name, value));

@@ -89,7 +89,8 @@ fn run(servers: &[Installation], options: &Options, needs_suite: bool) -> Result
     if options.wants(Part::Unit) {
         progress("Testing the crates");
         let shell = toolchain::shell_for(&servers[0])?;
-        toolchain::cargo_on_crates(&shell, "test").run()?;
+        let bless = u8::from(options.bless).to_string();
+        toolchain::cargo_on_crates(&shell, "test").env("BLESS", bless).run()?;
         toolchain::cargo(&shell, "test", &["xtask"]).run()?;
     }
     if !options.wants(Part::Sql) && !options.wants(Part::Server) {
