@@ -16,7 +16,8 @@ jit_begin_row(Datum context)
 {
     MemoryContext memory = ((ExprContext *) context)->ecxt_per_tuple_memory;
 
-    if (unlikely(!memory->isReset))
+    /* An expanded array allocates in a child context alone, which leaves the flag set. */
+    if (unlikely(!memory->isReset || memory->firstchild != NULL))
         MemoryContextReset(memory);
     CHECK_FOR_INTERRUPTS();
     return 0;

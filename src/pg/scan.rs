@@ -168,7 +168,7 @@ impl SeqScan {
         unsafe {
             (*self.context()).ecxt_scantuple = self.state().ss_ScanTupleSlot;
             let memory = (*self.context()).ecxt_per_tuple_memory;
-            if !(*memory).isReset {
+            if !(*memory).isReset || !(*memory).firstchild.is_null() {
                 raw::MemoryContextReset(memory);
             }
         }

@@ -1,15 +1,16 @@
-//! A backend's memory levels off, however many different queries it compiles.
+//! A backend's memory levels off, however many different queries it compiles and rows it reads.
 
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
+use itertools::iproduct;
 use postgres::Client;
 use postgres::error::SqlState;
 use xtask::cluster::Builder;
 use xtask::{cases, sql};
 
 use crate::support::{Mode, check_no_fallbacks, compiled, connect, installation};
-use crate::support::{memory_kb, stat};
+use crate::support::{counting, memory_kb, same_as_interpreter, stat};
 
 /// Small enough to be full long before memory is first measured.
 const CACHE_SIZE: &str = "1MB";
@@ -97,6 +98,43 @@ fn levels_off_in_the_leak_cases() -> Result<()> {
         }
     }
     check_no_fallbacks(&mut observer)?;
+    cluster.stop()
+}
+
+/// Appending to an array allocates only in a context of its own, below that of the row.
+#[test]
+fn a_compiled_scan_frees_what_each_row_has_allocated() -> Result<()> {
+    const ALLOWED_GROWTH_KB: i64 = 40 * 1024;
+
+    let builder = Mode::Adaptive.cluster().set("max_parallel_workers_per_gather", "0");
+    let mut cluster = builder.start()?;
+    let mut observer = connect(&cluster)?;
+    observer.batch_execute(
+        "CREATE TABLE t AS SELECT g AS n, ARRAY[1] AS a FROM generate_series(1, 100000) g; ANALYZE t",
+    )?;
+    let queries = ["cardinality(a || n)", "length(repeat('x', 1000 + n % 2))"].map(|size| {
+        [
+            format!("SELECT n FROM t WHERE {size} = n"),
+            format!("SELECT count(*) FROM (SELECT * FROM t WHERE {size} <> n OFFSET 0) s"),
+            format!("SELECT count(x) FROM (SELECT {size} AS x FROM t OFFSET 0) s"),
+            format!("SELECT sum({size}) FROM t GROUP BY n % 2 ORDER BY 1"),
+            format!("SELECT sum({size}) FROM t"),
+        ]
+    });
+    for (query, mode) in iproduct!(queries.as_flattened(), [Mode::Baseline, Mode::EagerOptimized]) {
+        let mut client = cluster.connect()?;
+        client.batch_execute(&mode.statements())?;
+        // The first compilation brings the compiler's own pages in.
+        client.batch_execute("SELECT max(cardinality(a)) FROM t")?;
+        let before = memory_kb(&mut client, "VmHWM")?;
+        let (scans, _) =
+            counting(&mut observer, "compiled_scans", |_| same_as_interpreter(&mut client, query))?;
+        let growth = memory_kb(&mut client, "VmHWM")? - before;
+        ensure!(
+            scans > 0 && growth < ALLOWED_GROWTH_KB,
+            "{scans} scans, {growth} kB, {mode:?}: {query}"
+        );
+    }
     cluster.stop()
 }
 

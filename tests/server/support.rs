@@ -1,8 +1,8 @@
 //! What the tests share: the server under test, the ways to run it, and the oracle.
 
-use std::env;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -159,6 +159,11 @@ pub fn has_icu() -> bool {
 /// The backend's process.
 pub fn pid(client: &mut Client) -> Result<String> {
     sql::with_jit(client, false, |client| sql::value(client, "SELECT pg_backend_pid()"))
+}
+
+/// How many threads a process has, or 0 once it is gone.
+pub fn threads(pid: &str) -> usize {
+    fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count)
 }
 
 /// One of the sizes that the kernel reports of the backend.
