@@ -114,6 +114,8 @@ unsafe extern "C-unwind" fn jit_find_in_list(
     let element = kernel.element;
     let list = match kernel.memo.settled() {
         Some(list) => Some(list),
+        // PostgreSQL compares a NULL with nothing, and so has not accepted the collation by it.
+        None if is_null != 0 => None,
         // SAFETY: it is an array.
         None => unsafe { text::in_place(array) }.and_then(|array| kernel.build(array)),
     };

@@ -10,7 +10,7 @@ use super::Decoder;
 use crate::kernels::PatternKernel;
 use crate::pg::function::Call;
 use crate::pg::step::{Cell, Target};
-use crate::pg::text::Collation;
+use crate::pg::text::{Collation, LazyCollation};
 
 /// A call with its arguments at hand.
 pub struct Callee {
@@ -19,6 +19,7 @@ pub struct Callee {
     /// For each argument, whether it is a constant that already lies in the `fcinfo`.
     in_place: Vec<bool>,
     pub native: Option<&'static Builtin>,
+    collation: Option<Value>,
     kernel: Option<Value>,
     symbol: Option<Box<Symbol>>,
 }
@@ -57,6 +58,7 @@ impl Callee {
     /// The fast path, and the path on which it failed.
     pub fn attempt(&self, b: &mut Builder, builtin: &'static Builtin) -> (Value, Option<Path>) {
         let args: Vec<Value> = self.args.iter().map(|arg| arg.value).chain(self.kernel).collect();
+        load_collation(b, self.collation);
         b.native(builtin, &args)
     }
 
@@ -107,7 +109,33 @@ pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
     })
 }
 
+/// For the place where PostgreSQL's function would have had its [`LazyCollation`] loaded.
+pub(super) fn load_collation(b: &mut Builder, collation: Option<Value>) {
+    let Some(collation) = collation else { return };
+    let is_loaded = b.load(Place::of(collation, Field::Flag));
+    b.either(
+        is_loaded,
+        |_| {},
+        |b| {
+            let load = b.bind(LazyCollation::load as *const () as usize);
+            b.perform(Op::Invoke(load, vec![collation]));
+        },
+    );
+}
+
 impl Decoder<'_> {
+    /// What a lowering must have loaded first. A kernel leaves its first call to PostgreSQL anyway.
+    pub(super) fn lazy_collation(
+        &mut self,
+        builtin: &Builtin,
+        collation: Collation,
+    ) -> Option<Value> {
+        collation
+            .lazy()
+            .filter(|_| builtin.needs == Needs::Deterministic)
+            .map(|lazy| self.keep(lazy))
+    }
+
     /// The first `supplied` arguments do not come from cells, and are for the caller to replace.
     pub(super) fn callee(&mut self, call: Call, supplied: usize) -> Callee {
         let (mut args, mut in_place) = (vec![Nullable::NULL; supplied], vec![false; supplied]);
@@ -117,6 +145,7 @@ impl Decoder<'_> {
             in_place.push(constant);
         }
         let native = self.native(call);
+        let collation = native.and_then(|builtin| self.lazy_collation(builtin, call.collation));
         let kernel = match native.map(|builtin| builtin.needs) {
             Some(Needs::Pattern(syntax, case)) => {
                 let memo = Memo::new(matches!(args[1].value, Value::Bound(_)));
@@ -125,7 +154,7 @@ impl Decoder<'_> {
             _ => None,
         };
         let symbol = (self.features.symbols && native.is_none()).then(|| call.symbol()).flatten();
-        Callee { call, args, in_place, native, kernel, symbol: symbol.map(Box::new) }
+        Callee { call, args, in_place, native, collation, kernel, symbol: symbol.map(Box::new) }
     }
 
     pub(super) fn native(&self, call: Call) -> Option<&'static Builtin> {

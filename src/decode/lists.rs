@@ -6,6 +6,7 @@ use jit_program::{
     Builder, Comparison, Field, Helper, Nullable, Op, Place, Type, UNCOVERED, Value,
 };
 
+use super::calls::load_collation;
 use super::{Decoder, cells};
 use crate::kernels::{self, ArmKernel, ListKernel};
 use crate::pg::function::Call;
@@ -116,6 +117,8 @@ impl Decoder<'_> {
         if !self.b.is_reachable() {
             return Some(());
         }
+        let collation = self.lazy_collation(builtin, call.collation);
+        load_collation(&mut self.b, collation);
         let key = self.b.extended(source.value, builtin.args[0]);
         let index = self.b.helper(Helper::FindArm, &[kernel, key]);
         if let Some((_, done)) = results {

@@ -10,8 +10,10 @@ use jit_program::{
     UNCOVERED, Value,
 };
 
+use super::calls::load_collation;
 use super::{Bound, Decoder, Features};
 use crate::pg::step::{Kind, Step, Steps};
+use crate::pg::text::Collation;
 use crate::pg::tupdesc::Layout;
 
 /// Hashing more bytes twice would cost a row that passes more than one that does not saves.
@@ -34,8 +36,8 @@ impl Pipeline {
 
 /// Leaves out the rows for which the hash join above has no partner.
 pub struct Sifting {
-    /// The table's columns that the join hashes, each with its function.
-    pub keys: Vec<(usize, &'static Builtin)>,
+    /// The table's columns that the join hashes, each with its function and collation.
+    pub keys: Vec<(usize, &'static Builtin, Collation)>,
     /// The address of the `Sieve`, whose second word is zero while it is off.
     pub sieve: usize,
 }
@@ -172,17 +174,20 @@ impl<'a> Decoder<'a> {
 
     /// Hashes as the join does. A NULL adds nothing, and the join itself may then drop the row.
     fn sift(&mut self, Sifting { keys, sieve }: &Sifting) {
-        self.walk_for(keys.iter().map(|&(index, _)| index));
+        self.walk_for(keys.iter().map(|&(index, ..)| index));
         let sieve = self.b.bind(*sieve);
         let mask = self.b.load(Place::at(sieve, Field::Word, 1));
         let is_off = self.b.compare_zero(Comparison::Eq, mask);
         let off = self.b.split(is_off);
         let mut hash = None;
-        for &(index, function) in keys {
+        for &(index, function, collation) in keys {
             let (column, storage) =
                 (self.row_column(index), self.row().layout.columns[index].storage);
-            let part =
-                |b: &mut Builder| Nullable::some(hash_key(b, function, column.value, storage));
+            let collation = self.lazy_collation(function, collation);
+            let part = |b: &mut Builder| {
+                load_collation(b, collation);
+                Nullable::some(hash_key(b, function, column.value, storage))
+            };
             let part = self.b.choose(column.null, |_| Nullable::some(Value::ZERO), part).value;
             hash =
                 Some(hash.map_or(part, |hash| self.b.helper(Helper::CombineHashes, &[hash, part])));

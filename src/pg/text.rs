@@ -54,7 +54,16 @@ pub fn encoding() -> Encoding {
 #[derive(Clone, Copy, Debug)]
 pub struct Collation(pub(super) Oid);
 
+const POSIX: Oid = Oid::from_u32(951);
+
 impl Collation {
+    /// `None` for those that are ready when a backend starts.
+    pub fn lazy(self) -> Option<LazyCollation> {
+        let is_ready =
+            [pg_sys::DEFAULT_COLLATION_OID, pg_sys::C_COLLATION_OID, POSIX].contains(&self.0);
+        (!is_ready).then_some(LazyCollation { is_loaded: false, collation: self })
+    }
+
     /// Whether only equal bytes are equal. A call without a collation is an error.
     pub fn is_deterministic(self) -> bool {
         match self.0 {
@@ -67,7 +76,6 @@ impl Collation {
 
     /// Loading any other collation to ask it could raise an error, or a warning, ahead of its use.
     pub fn orders_by_bytes(self) -> bool {
-        const POSIX: Oid = Oid::from_u32(951);
         match self.0 {
             pg_sys::C_COLLATION_OID | POSIX => true,
             // SAFETY: the database's own collation is loaded when a backend starts.
@@ -101,5 +109,25 @@ impl Collation {
             ) != 0
         };
         matches(LOWER.as_ptr(), UPPER.as_ptr()) && matches(UPPER.as_ptr(), LOWER.as_ptr())
+    }
+}
+
+/// A collation that the server loads at its first use. That is when it warns of a new version of
+/// the locale, or raises an ERROR if that is gone. Generated code reads the first member.
+#[repr(C)]
+pub struct LazyCollation {
+    is_loaded: bool,
+    collation: Collation,
+}
+
+impl LazyCollation {
+    /// Makes that first use. Can raise an ERROR.
+    pub extern "C-unwind" fn load(&mut self) {
+        // SAFETY: the function takes two texts, and needs nothing of an `FmgrInfo`.
+        unsafe {
+            let empty = raw::cstring_to_text(c"".as_ptr());
+            raw::DirectFunctionCall2Coll(address!(texteq), self.collation.0, empty, empty);
+        }
+        self.is_loaded = true;
     }
 }

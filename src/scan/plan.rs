@@ -145,7 +145,7 @@ fn sift(scan: SeqScan, node: HashJoin, sieve: usize) -> Result<Sifting, Refusal>
     let columns = scan.plain_columns().ok_or("the scan computes a column")?;
     let lowered = |Key { column, function, collation }| {
         let index = columns.get(column)?.filter(|&index| index < MOST_COMPILED_COLUMNS)?;
-        Some((index, lowering(function, collation)?))
+        Some((index, lowering(function, collation)?, collation))
     };
     let keys = node.keys().and_then(|keys| keys.into_iter().map(lowered).collect());
     Ok(Sifting { keys: keys.ok_or("a key is not a column with a native hash")?, sieve })

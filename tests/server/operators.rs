@@ -93,6 +93,38 @@ fn check_strings(client: &mut Client, s: &str) -> Result<()> {
     })
 }
 
+test_in_modes!(a_locale_that_is_gone_fails_where_it_is_first_used {
+    stitched: Mode::Baseline,
+    inlined: Mode::EagerOptimized,
+});
+
+fn a_locale_that_is_gone_fails_where_it_is_first_used(mode: Mode) -> Result<()> {
+    let mut cluster = mode.cluster().set("autovacuum", "off").start()?;
+    connect(&cluster)?.batch_execute(
+        "CREATE COLLATION gone (locale = 'C');
+         CREATE TABLE t (id int, s text COLLATE gone, padded char(3) COLLATE gone, label name COLLATE gone);
+         INSERT INTO t SELECT generate_series(1, 400);
+         INSERT INTO t VALUES (401, 'a', 'a', 'a');
+         UPDATE pg_collation SET collcollate = 'xx_XX', collctype = 'xx_XX' WHERE collname = 'gone'",
+    )?;
+    let mut client = cluster.connect()?;
+    for test in [
+        "s = 'b'",
+        "padded <> 'b'",
+        "label = 'b'",
+        "hashtext(s) = 0",
+        "s IS DISTINCT FROM 'b'",
+        "s IN ('b', 'c')",
+        "CASE s WHEN 'b' THEN 1 WHEN 'c' THEN 2 WHEN 'd' THEN 3 WHEN 'e' THEN 4 WHEN 'f' THEN 5 WHEN 'g' THEN 6 END",
+    ] {
+        for (last, fails) in [(400, false), (401, true)] {
+            let query = format!("SELECT {test} FROM t WHERE id <= {last}");
+            assert_eq!(same_as_interpreter(&mut client, &query)?.is_err(), fails, "{query}");
+        }
+    }
+    cluster.stop()
+}
+
 test_in_modes!(lists_and_numerics_match_the_interpreter {
     stitched: Mode::Baseline,
     called: Mode::Eager,
