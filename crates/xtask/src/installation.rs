@@ -76,8 +76,15 @@ impl Installation {
         Ok(())
     }
 
+    /// What a build against it is for. Debian has `pg_config`, the headers and the server in three
+    /// packages, which need not be of one release.
+    pub fn release_of_headers(&self) -> Result<Release> {
+        let config = files::read(self.includedir_server.join("pg_config.h"))?;
+        let version = config.split_once("#define PG_VERSION \"");
+        version.and_then(|(_, rest)| release_at(rest)).context("pg_config.h names no release")
+    }
+
     /// Fails, with the remedy, unless a build against its headers would compile queries on it.
-    /// Debian has `pg_config`, the headers and the server in three packages.
     pub fn check_server(&self) -> Result<()> {
         let postgres = self.program("postgres");
         let version = Command::new(&postgres).arg("--version").read("").with_context(|| {
@@ -86,17 +93,20 @@ impl Installation {
                 self.bindir.display()
             )
         })?;
-        let config = files::read(self.includedir_server.join("pg_config.h"))?;
-        let built =
-            config.split_once("#define PG_VERSION \"").and_then(|(_, rest)| release_at(rest));
         let running = version.split_once("(PostgreSQL) ").and_then(|(_, rest)| release_at(rest));
-        let (built, running) =
-            built.zip(running).with_context(|| format!("{version} is not a release"))?;
+        let running = running.with_context(|| format!("{version} is not a release"))?;
+        let built = self.release_of_headers()?;
         ensure!(
             built.alike()?.contains(&running),
             "the server is {running} but its headers are those of {built}; upgrade both to one release"
         );
         Ok(())
+    }
+
+    /// The same with the directories that are installed into moved below `root`, as DESTDIR asks.
+    pub fn below(self, root: &Path) -> Self {
+        let moved = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
+        Self { pkglibdir: moved(&self.pkglibdir), sharedir: moved(&self.sharedir), ..self }
     }
 
     /// The path of a program such as `psql` or `pg_config`.

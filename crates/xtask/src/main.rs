@@ -43,9 +43,9 @@ enum Task {
     /// Check formatting and run the linters
     Lint,
     /// Build the extension and copy it into PostgreSQL's directories
-    Install,
+    Install(tasks::install::Options),
     /// Remove the extension from PostgreSQL's directories
-    Uninstall,
+    Uninstall(tasks::install::Options),
     /// Write a Debian package and a tarball to dist/
     Package,
     /// Measure against jit = off and other providers
@@ -80,8 +80,8 @@ fn run(Cli { pg_config, task }: Cli) -> Result<()> {
         Task::Mutants(options) => tasks::mutants::run(pg_config, &options),
         Task::TestAssert(options) => tasks::test_assert::run(&options),
         Task::Lint => tasks::lint::run(pg_config),
-        Task::Install => tasks::install::install(pg_config),
-        Task::Uninstall => tasks::install::uninstall(pg_config),
+        Task::Install(options) => tasks::install::install(pg_config, &options),
+        Task::Uninstall(options) => tasks::install::uninstall(pg_config, &options),
         Task::Package => tasks::package::run(pg_config),
         Task::Bench(options) => bench::run(pg_config, &options),
         Task::Serve(options) => bench::serve::run(pg_config, &options),

@@ -31,8 +31,8 @@ pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
 pub fn command<'a>(shell: &'a Shell, server: &Installation, options: &Options) -> Result<Cmd<'a>> {
     let seed = options.seed.unwrap_or(SystemTime::UNIX_EPOCH.elapsed()?.as_secs() * 1000);
     progress(format_args!("Fuzzing {server} from seed {seed}"));
-    Ok(super::test::command(shell, server)
-        .args(["--ignored", "--nocapture", "any_seeds"])
+    Ok(super::test::command(shell, server, ["any_seeds"])?
+        .args(["--ignored", "--nocapture"])
         .env("SEED", seed.to_string())
         .env("MINUTES", options.minutes.to_string())
         .env("COMPARISONS", options.comparisons.unwrap_or(u64::MAX).to_string()))

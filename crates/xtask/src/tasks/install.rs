@@ -1,5 +1,7 @@
 //! `make install` and `make uninstall`: the only tasks that change a real installation.
 
+use std::ffi::OsString;
+use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,13 +10,37 @@ use xtask::{Extension, Installation, progress};
 
 use super::servers;
 
-pub fn install(pg_config: Option<&Path>) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Options {
+    /// A directory that stands for /, as packagers need
+    #[arg(long, env = "DESTDIR")]
+    destdir: Option<OsString>,
+}
+
+impl Options {
+    /// As in any Makefile, an empty DESTDIR is none.
+    fn root(&self) -> Option<&Path> {
+        self.destdir.as_deref().filter(|root| !root.is_empty()).map(Path::new)
+    }
+}
+
+pub fn install(pg_config: Option<&Path>, options: &Options) -> Result<()> {
     let server = servers::one(Some(&servers::named_or_on_path(pg_config)?))?;
-    server.check_server()?;
+    let target = match options.root() {
+        // A packager needs only the headers.
+        Some(root) => {
+            let target = server.clone().below(root);
+            [&target.pkglibdir, &target.extension_dir()]
+                .into_iter()
+                .try_for_each(fs::create_dir_all)?;
+            target
+        }
+        None => server.check_server().map(|()| server.clone())?,
+    };
     let extension = Extension::build(&server)?;
 
     progress(format_args!("Installing into {server}"));
-    for path in extension.install(&server)? {
+    for path in extension.install(&target)? {
         println!("installed {}", path.display());
     }
     println!("\nAdd this to postgresql.conf, keeping any libraries already there, and restart:\n");
@@ -24,8 +50,9 @@ pub fn install(pg_config: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-pub fn uninstall(pg_config: Option<&Path>) -> Result<()> {
+pub fn uninstall(pg_config: Option<&Path>, options: &Options) -> Result<()> {
     let server = Installation::new(servers::named_or_on_path(pg_config)?)?;
+    let server = server.below(options.root().unwrap_or(Path::new("/")));
 
     progress(format_args!("Uninstalling from {server}"));
     let removed = Extension::uninstall(&server)?;

@@ -6,11 +6,9 @@ use anyhow::{Result, ensure};
 use xshell::cmd;
 use xtask::{Extension, Stage, files, progress, toolchain, work_dir};
 
-use super::servers;
+use super::{fuzz, servers};
 
-use super::fuzz;
-
-/// A bug that any of us could have written.
+/// A realistic bug: `wrong` in the place of `right`.
 struct Mutant {
     name: &'static str,
     file: &'static str,
@@ -110,6 +108,10 @@ pub struct Options {
 }
 
 pub fn run(pg_config: Option<&Path>, Options { only, minutes }: &Options) -> Result<()> {
+    let is_wanted = |name: &str| only.is_empty() || only.iter().any(|word| name.contains(word));
+    let mutants = Vec::from_iter(MUTANTS.iter().filter(|mutant| is_wanted(mutant.name)));
+    ensure!(!mutants.is_empty(), "no bug has any of {only:?} in its name");
+
     let server = servers::one(pg_config)?;
     let (shell, in_copy, copy) = (
         toolchain::shell_for(&server)?,
@@ -123,10 +125,7 @@ pub fn run(pg_config: Option<&Path>, Options { only, minutes }: &Options) -> Res
     in_copy.set_var("CARGO_TARGET_DIR", target.join("target"));
 
     let mut missed = Vec::new();
-    for Mutant { name, file, right, wrong } in MUTANTS
-        .iter()
-        .filter(|mutant| only.is_empty() || only.iter().any(|word| mutant.name.contains(word)))
-    {
+    for Mutant { name, file, right, wrong } in mutants {
         progress(format_args!("Planting {name}"));
         let original = in_copy.read_file(file)?;
         in_copy.write_file(file, original.replace(right, wrong))?;

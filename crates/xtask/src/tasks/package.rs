@@ -13,10 +13,11 @@ pub fn run(pg_config: Option<&Path>) -> Result<()> {
     let (extension, directory) = (Extension::build(&server)?, files::repository().join("dist"));
     fs::create_dir_all(&directory)?;
 
-    progress(format_args!("Packaging for {server}"));
-    println!("{}", package::tarball(&extension, server.release, &directory)?.display());
+    let release = server.release_of_headers()?;
+    progress(format_args!("Packaging for PostgreSQL {release}"));
+    println!("{}", package::tarball(&extension, release, &directory)?.display());
     if debian::is_present() {
-        println!("{}", package::deb(&extension, server.release, &directory)?.display());
+        println!("{}", package::deb(&extension, release, &directory)?.display());
     }
     Ok(())
 }

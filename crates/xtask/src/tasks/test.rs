@@ -58,6 +58,11 @@ impl Options {
         self.only.iter().flat_map(|only| only.split_whitespace())
     }
 
+    /// The words that choose among the tests of `tests/server`.
+    fn filters(&self) -> impl Iterator<Item = &str> {
+        self.words().filter(|word| Part::named_by(word) == Part::Server)
+    }
+
     fn wants(&self, part: Part) -> bool {
         self.words().next().is_none() || self.words().any(|word| Part::named_by(word) == part)
     }
@@ -106,7 +111,7 @@ fn run(servers: &[Installation], options: &Options, needs_suite: bool) -> Result
         }
         if options.wants(Part::Server) {
             progress(format_args!("Running tests/server on {server}"));
-            let mut tests = command(&shell, &stage).args(options.words());
+            let mut tests = command(&shell, &stage, options.filters())?;
             if options.wants_suite()
                 && let Err(error) = upstream_suite::source(server)
             {
@@ -157,10 +162,23 @@ fn sql_tests(shell: &Shell, server: &Installation, bless: bool) -> Result<()> {
     Ok(())
 }
 
-/// The tests of `tests/server` on a stage, to be followed by their harness's arguments.
-pub fn command<'a>(shell: &'a Shell, server: &Installation) -> Cmd<'a> {
-    toolchain::cargo(shell, "test", &["jit_tests"])
-        // They only wait for servers, and optimising them would slow down every edit.
-        .args(["--config", "profile.release.package.jit_tests.opt-level=0", "--"])
-        .env(TESTED_PG_CONFIG, server.program("pg_config"))
+/// The tests of `tests/server` on a stage, to be followed by their harness's options. Each of the
+/// `filters` must be part of a test's name, since the harness is content to run nothing.
+pub fn command<'a, 'f>(
+    shell: &'a Shell,
+    server: &Installation,
+    filters: impl IntoIterator<Item = &'f str>,
+) -> Result<Cmd<'a>> {
+    let harness = || {
+        toolchain::cargo(shell, "test", &["jit_tests"])
+            // They only wait for servers, and optimising them would slow down every edit.
+            .args(["--config", "profile.release.package.jit_tests.opt-level=0", "--"])
+            .env(TESTED_PG_CONFIG, server.program("pg_config"))
+    };
+    let listing = harness().arg("--list").read()?;
+    let names = || listing.lines().filter_map(|line| line.strip_suffix(": test"));
+    filters.into_iter().try_fold(harness(), |tests, filter| {
+        ensure!(names().any(|name| name.contains(filter)), "no test has {filter} in its name");
+        Ok(tests.arg(filter))
+    })
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::thread;
 
 use anyhow::{Result, ensure};
+use itertools::iproduct;
 use xshell::{Shell, cmd};
 use xtask::process::{self, CommandExt};
 use xtask::settings::{BASELINE, RECOMMENDED, Settings};
@@ -23,11 +24,20 @@ const MODES: [(&str, Settings); 4] = [
     ("switching", &[("jit_provider.switch_after", "2")]),
 ];
 
-/// Each with its directory and its target.
-const SUITES: [(&str, &str, &str); 3] = [
-    ("regress", "src/test/regress", "installcheck-parallel"),
-    ("isolation", "src/test/isolation", "installcheck"),
-    ("contrib", "contrib", "installcheck"),
+const VALGRIND_MODES: [&str; 2] = ["baseline", "eager_optimized"];
+
+/// A target of one of PostgreSQL's Makefiles.
+#[derive(Clone, Copy)]
+struct Suite {
+    name: &'static str,
+    directory: &'static str,
+    target: &'static str,
+}
+
+const SUITES: [Suite; 3] = [
+    Suite { name: "regress", directory: "src/test/regress", target: "installcheck-parallel" },
+    Suite { name: "isolation", directory: "src/test/isolation", target: "installcheck" },
+    Suite { name: "contrib", directory: "contrib", target: "installcheck" },
 ];
 
 #[derive(clap::Args)]
@@ -39,6 +49,17 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let wants = |name: &str| options.only.iter().all(|word| name.contains(word));
+    let suites = iproduct!(MODES, SUITES)
+        .map(|((mode, settings), suite)| (format!("{}-{mode}", suite.name), settings, suite));
+    let suites = Vec::from_iter(suites.filter(|(name, ..)| wants(name)));
+    let valgrind = VALGRIND_MODES.into_iter().filter(|mode| wants(&format!("valgrind-{mode}")));
+    let valgrind = Vec::from_iter(valgrind);
+    ensure!(
+        !suites.is_empty() || !valgrind.is_empty(),
+        "no part has all of {:?} in its name",
+        options.only
+    );
+
     debian::require(&PACKAGES)?;
     let shell = toolchain::shell_for(&debian::postgresql()?)?;
     let llvm =
@@ -53,23 +74,15 @@ pub fn run(options: &Options) -> Result<()> {
     let stage = Stage::with_extension(&server, &Extension::build_in(&shell, &server)?)?;
 
     let mut failed = Vec::new();
-    for (mode, settings) in MODES {
-        for (suite, directory, target) in SUITES {
-            let name = format!("{suite}-{mode}");
-            if wants(&name)
-                && !passes(&stage, settings, &built.join("source").join(directory), target, &name)?
-            {
-                failed.push(name);
-            }
+    for (name, settings, Suite { directory, target, .. }) in suites {
+        if !passes(&stage, settings, &built.join("source").join(directory), target, &name)? {
+            failed.push(name);
         }
     }
-    for mode in ["baseline", "eager_optimized"]
-        .into_iter()
-        .filter(|mode| wants(&format!("valgrind-{mode}")))
-    {
+    for mode in valgrind {
         progress(format_args!("valgrind-{mode}"));
-        super::test::command(&shell, &stage)
-            .args(["--exact", &format!("cases::wrong_cases_match_the_interpreter::{mode}")])
+        let test = format!("cases::wrong_cases_match_the_interpreter::{mode}");
+        super::test::command(&shell, &stage, [&*test])?
             .env(VALGRIND, built.join("source/src/tools/valgrind.supp"))
             .run()?;
     }
@@ -141,5 +154,6 @@ fn passes(
     cluster.stop()?;
     // The isolation tests have too few rows for anything to be hot.
     ensure!(changes > 0 || name == "isolation-adaptive", "no compiled code ran");
+    ensure!(inlined > 0 || name != "regress-eager", "nothing was inlined");
     Ok(status.success())
 }
