@@ -6,7 +6,7 @@ use xtask::Cluster;
 use xtask::sql;
 
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, compiled, connect, eventually};
-use crate::support::{same_as_interpreter, stat};
+use crate::support::{pid, same_as_interpreter, stat, threads};
 
 /// With each query's qual as its only Program, the counts are exact.
 fn start(builder: xtask::cluster::Builder) -> Result<(Cluster, Client)> {
@@ -54,7 +54,7 @@ fn short_executions_add_up_across_connections() -> Result<()> {
         let repeat = "DO $$ BEGIN FOR i IN 1..200 LOOP PERFORM FROM small WHERE a + b < -i; END LOOP; END $$";
         let mut short_lived = cluster.connect()?;
         short_lived.batch_execute(repeat)?;
-        eventually("the compiler is idle", || Ok(threads(&mut short_lived)? == 1))?;
+        eventually("the compiler is idle", || Ok(threads(&pid(&mut short_lived)?) == 1))?;
     }
     assert_eq!(stat(&mut client, "compilations")?, 1);
     cluster.stop()
@@ -144,13 +144,8 @@ fn code_in_use_survives_eviction_and_reset() -> Result<()> {
 fn the_postmaster_never_has_threads_and_an_idle_backend_has_none_left() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Eager.cluster())?;
     same_as_interpreter(&mut client, "SELECT sum(a) FROM small")?.unwrap();
-    eventually("the compiler's thread ends", || Ok(threads(&mut client)? == 1))?;
+    eventually("the compiler's thread ends", || Ok(threads(&pid(&mut client)?) == 1))?;
     let postmaster = "SELECT count(*) FROM pg_ls_dir(format('/proc/%s/task', split_part(pg_read_file('postmaster.pid'), E'\\n', 1)))";
     assert_eq!(sql::value(&mut client, postmaster)?, "1");
     cluster.stop()
-}
-
-pub fn threads(client: &mut Client) -> Result<usize> {
-    Ok(sql::with_jit(client, false, |c| Ok(sql::rows(c, "SELECT pg_ls_dir('/proc/self/task')")?))?
-        .len())
 }

@@ -8,7 +8,8 @@ use xshell::cmd;
 use xtask::sql::{self, literal};
 use xtask::{Cluster, Stage, files, toolchain, work_dir};
 
-use crate::support::{Mode, check_no_fallbacks, connect, installation, same_as_interpreter, stat};
+use crate::support::{Mode, check_no_fallbacks, compiled, connect, counting, installation};
+use crate::support::{same_as_interpreter, stat};
 
 /// Builds tests/extension with PGXS, and installs it with its bitcode.
 pub fn install_probe(stage: &Stage, mark: u32) -> Result<()> {
@@ -82,11 +83,10 @@ fn an_extensions_function_and_what_it_calls_leave_no_call() -> Result<()> {
 fn a_static_counter_stays_shared_and_floats_stay_unfused() -> Result<()> {
     let stage = Stage::new(installation())?;
     let (mut cluster, mut client) = start_with_probe(&stage)?;
-    for (expected, jit) in [("1", true), ("2", false), ("3", true), ("4", false)] {
-        assert_eq!(
-            sql::with_jit(&mut client, jit, |c| sql::value(c, "SELECT counted()"))?,
-            expected
-        );
+    let count = |client: &mut Client| sql::value(client, "SELECT counted()");
+    for [first, second] in [["1", "2"], ["3", "4"]] {
+        assert_eq!(compiled(&mut client, count)?, first);
+        assert_eq!(sql::with_jit(&mut client, false, count)?, second);
     }
     let residues = "SELECT multiply_add(x, -(x * x)) FROM (SELECT g / 7.0::float8 FROM generate_series(1, 50) g) t(x)";
     same_as_interpreter(&mut client, residues)?.unwrap();
@@ -103,7 +103,9 @@ fn a_static_counter_stays_shared_and_floats_stay_unfused() -> Result<()> {
 fn code_inlined_from_a_replaced_library_is_not_reused() -> Result<()> {
     let stage = Stage::new(installation())?;
     let (mut cluster, mut client) = start_with_probe(&stage)?;
-    assert_eq!(sql::value(&mut client, "SELECT mark(0)")?, "424242");
+    let (inlined, mark) =
+        counting(&mut client, "inlined_calls", |client| sql::value(client, "SELECT mark(0)"))?;
+    assert_eq!((inlined, &*mark), (1, "424242"));
     install_probe(&stage, 777)?;
     let mut later = cluster.connect()?;
     same_as_interpreter(&mut later, "SELECT mark(0)")?.unwrap();

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use postgres::error::SqlState;
 use xtask::sql;
 
-use crate::adaptive::threads;
-use crate::support::{Mode, check_no_fallbacks, connect, same_as_interpreter, test_in_modes};
+use crate::support::{Mode, check_no_fallbacks, connect, pid, same_as_interpreter};
+use crate::support::{test_in_modes, threads};
 
 /// A query of a shape of its own that keeps the compiler busy for a while.
 pub fn laborious(variant: usize, rows: usize) -> String {
@@ -20,7 +20,7 @@ pub fn laborious(variant: usize, rows: usize) -> String {
 }
 
 pub fn is_compiling(pid: &str) -> bool {
-    std::fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| tasks.count() > 1)
+    threads(pid) > 1
 }
 
 /// Enough for an expression to get hot, in the modes that ask for that.
@@ -39,7 +39,7 @@ fn exit_cancel_terminate_and_fork_are_survived(mode: Mode) -> Result<()> {
     let mut caught_compiling = 0;
     for round in 0..24 {
         let mut client = cluster.connect()?;
-        let pid = sql::value(&mut client, "SELECT pg_backend_pid()")?;
+        let pid = pid(&mut client)?;
         let query = laborious(round, rows(mode));
         let running = thread::spawn(move || (client.batch_execute(&query), client));
         while !is_compiling(&pid) && !running.is_finished() {
@@ -75,20 +75,7 @@ fn a_timeout_ends_the_wait_and_not_the_compiler() -> Result<()> {
     let query = laborious(0, 10);
     let outcome = sql::outcome(&mut client, &format!("SET LOCAL statement_timeout = 30; {query}"))?;
     assert_eq!(outcome.unwrap_err().code, SqlState::QUERY_CANCELED);
-    assert!(threads(&mut client)? <= 2);
+    assert!(threads(&pid(&mut client)?) <= 2);
     same_as_interpreter(&mut client, &query)?.unwrap();
-    cluster.stop()
-}
-
-#[test]
-fn an_expression_past_the_size_limit_is_interpreted_and_counted() -> Result<()> {
-    let mut cluster = Mode::EagerOptimized.cluster().start()?;
-    let mut client = connect(&cluster)?;
-    let arms = (0..9000).map(|n| format!("WHEN g + g < {n} THEN g")).join(" ");
-    let query = format!(
-        "SELECT count(*), sum(x) FROM (SELECT CASE {arms} END AS x FROM generate_series(1, 5) g OFFSET 0) t"
-    );
-    same_as_interpreter(&mut client, &query)?.unwrap();
-    assert_eq!(sql::fallbacks(&mut client)?, ["too_large"]);
     cluster.stop()
 }

@@ -1,12 +1,13 @@
 //! Very large queries run, within generous caps. How the cost grows is for `make bench` to say.
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use postgres::Client;
 use postgres::error::SqlState;
 use xtask::cluster::POSTGRES;
 use xtask::{Cluster, extremes, sql};
 
-use crate::support::{Mode, check_no_fallbacks, compiled, connect, memory_kb, stat};
+use crate::support::{Mode, compiled, connect, memory_kb, same_as_interpreter, stat};
 
 /// Beyond the peak of the same query without JIT.
 const MOST_MEMORY_KB: i64 = 400 << 10;
@@ -31,6 +32,13 @@ fn session(cluster: &Cluster, settings: &str) -> Result<Client> {
     Ok(client)
 }
 
+/// Given the backend that has run the same with `jit = off`.
+fn check_memory(client: &mut Client, oracle: &mut Client) -> Result<()> {
+    let more_kb = memory_kb(client, "VmHWM")? - memory_kb(oracle, "VmHWM")?;
+    ensure!(more_kb < MOST_MEMORY_KB, "{more_kb} kB more than without JIT");
+    Ok(())
+}
+
 #[test]
 fn large_queries_match_the_interpreter() -> Result<()> {
     let (mut cluster, mut observer) = start()?;
@@ -43,27 +51,23 @@ fn large_queries_match_the_interpreter() -> Result<()> {
             &format!("\\set ON_ERROR_STOP on\nSET jit = off; {schema};\n{setup}"),
         )?;
         let mut oracle = session(&cluster, &format!("SET jit = off; {schema}"))?;
-        let (expected, usual_kb) =
-            (sql::rows(&mut oracle, &query)?, memory_kb(&mut oracle, "VmHWM")?);
+        let expected = sql::rows(&mut oracle, &query)?;
         for mode in FORCED_MODES.into_iter().chain([Mode::Adaptive]) {
-            let (mut client, before) = (
-                session(&cluster, &format!("{}; {schema}", mode.statements()))?,
-                stat(&mut observer, "tier_changes")?,
-            );
-            let context = format!("{}, {mode:?}", extreme.name);
-            ensure!(
-                sql::rows(&mut client, &query).context(context.clone())? == expected,
-                "other rows: {context}"
-            );
-            ensure!(
-                mode == Mode::Adaptive || stat(&mut observer, "tier_changes")? > before,
-                "no compiled code ran: {context}"
-            );
-            let more_kb = memory_kb(&mut client, "VmHWM")? - usual_kb;
-            ensure!(more_kb < MOST_MEMORY_KB, "{more_kb} kB more: {context}");
+            let mut check = || {
+                observer.batch_execute("SELECT jit_provider.reset()")?;
+                let mut client = session(&cluster, &format!("{}; {schema}", mode.statements()))?;
+                ensure!(sql::rows(&mut client, &query)? == expected, "other rows");
+                let is_compiled = stat(&mut observer, "tier_changes")? > 0;
+                ensure!(is_compiled || mode == Mode::Adaptive, "no compiled code ran");
+                // Or that code may be another expression's than the large one's.
+                let mut fallbacks = sql::fallbacks(&mut observer)?;
+                fallbacks.retain(|reason| reason != "no_gain");
+                ensure!(fallbacks.is_empty(), "it fell back: {fallbacks:?}");
+                check_memory(&mut client, &mut oracle)
+            };
+            check().with_context(|| format!("{}, {mode:?}", extreme.name))?;
         }
     }
-    check_no_fallbacks(&mut observer)?;
     cluster.stop()
 }
 
@@ -92,6 +96,20 @@ fn nesting_works_as_deep_as_the_stack_allows() -> Result<()> {
                 "{code:?}"
             );
         }
+        check_memory(&mut client, &mut observer)?;
     }
+    cluster.stop()
+}
+
+#[test]
+fn an_expression_past_the_size_limit_is_interpreted_and_counted() -> Result<()> {
+    let (mut cluster, mut observer) = start()?;
+    let arms = (0..9000).map(|n| format!("WHEN g + g < {n} THEN g")).join(" ");
+    let query = format!(
+        "SELECT count(*), sum(x) FROM (SELECT CASE {arms} END AS x FROM generate_series(1, 5) g OFFSET 0) t"
+    );
+    let mut client = session(&cluster, &Mode::EagerOptimized.statements())?;
+    same_as_interpreter(&mut client, &query)?.unwrap();
+    assert_eq!(sql::fallbacks(&mut observer)?, ["too_large"]);
     cluster.stop()
 }

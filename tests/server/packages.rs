@@ -28,7 +28,7 @@ fn check_q1_is_compiled_with_no_toolchain(stage: &Stage) -> Result<()> {
         assert!(stat(&mut client, counter)? > 0, "{counter}");
     }
     let maps = files::read(format!("/proc/{}/maps", pid(&mut client)?))?;
-    for absent in ["LLVM", "clang", &files::repository().to_string_lossy()] {
+    for absent in ["LLVM", "clang", &format!(" {}/", files::repository().display())] {
         assert!(!maps.contains(absent), "{absent}: {maps}");
     }
     cluster.stop()

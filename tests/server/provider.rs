@@ -148,7 +148,15 @@ fn an_old_snapshot_sees_nulls_in_a_column_that_is_now_not_null() -> Result<()> {
 fn every_opcode_of_the_server_is_read() -> Result<()> {
     let header = files::read(installation().includedir_server.join("executor/execExpr.h"))?;
     let sources = files::matching(&files::repository().join("src/pg/read_step"), "", ".rs")?;
-    let reader = sources.iter().map(files::read).collect::<Result<String>>()?;
+    let source = sources.iter().map(files::read).collect::<Result<Vec<_>>>()?;
+    let is_built = |item: &&str| {
+        let since = |cfg: &str| Some(item.strip_prefix(cfg)?[..2].parse::<u32>().unwrap());
+        let major = installation().release.major;
+        since("since_pg").is_none_or(|first| major >= first)
+            && since("not(since_pg").is_none_or(|first| major < first)
+    };
+    let reader =
+        String::from_iter(source.iter().flat_map(|file| file.split("\n#[cfg(")).filter(is_built));
     let opcodes = header.lines().filter_map(|line| line.strip_prefix('\t')?.strip_suffix(','));
     let opcodes =
         Vec::from_iter(opcodes.filter(|name| name.starts_with("EEOP_") && *name != "EEOP_LAST"));

@@ -1,7 +1,7 @@
 //! One build on other minor releases, which come from conda-forge.
 
-use anyhow::Result;
-use xtask::releases::Release;
+use anyhow::{Context, Result};
+use xtask::releases::{self, Release};
 use xtask::{Extension, Stage, conda, sql};
 
 use crate::support::{Mode, QUERY, check_no_fallbacks, installation, same_as_interpreter};
@@ -15,9 +15,16 @@ fn with_our_build(release: Release) -> Result<Option<Stage>> {
         .transpose()
 }
 
+fn oldest_listed() -> Result<Release> {
+    let listed = releases::listed()?.into_iter().flatten();
+    listed.filter(|each| each.major == installation().release.major).min().context("none is listed")
+}
+
+/// A release that is not listed yet has no other to run on.
 #[test]
 fn the_oldest_release_with_the_same_layouts_runs_compiled_code() -> Result<()> {
-    let oldest = installation().release.alike()?[0];
+    let built_for = installation().release_of_headers()?;
+    let [oldest, _, ..] = built_for.alike()?[..] else { return Ok(()) };
     let Some(stage) = with_our_build(oldest)? else { return Ok(()) };
     let (mut cluster, mut client) = start_with_table(Mode::SwitchAfter(100).cluster_of(&stage))?;
     for query in
@@ -26,16 +33,16 @@ fn the_oldest_release_with_the_same_layouts_runs_compiled_code() -> Result<()> {
         same_as_interpreter(&mut client, query)?.unwrap();
     }
     let status = "SELECT concat_ws(' ', active, remedy, built_for, server_version) FROM jit_provider.status()";
-    assert_eq!(sql::value(&mut client, status)?, format!("t {} {oldest}", installation().release));
+    assert_eq!(sql::value(&mut client, status)?, format!("t {built_for} {oldest}"));
     check_no_fallbacks(&mut client)?;
     assert!(!cluster.log()?.contains("was built for"));
     cluster.stop()
 }
 
-/// Every release of 18 is listed.
+/// 18 has no release before those that are listed.
 #[test]
 fn a_release_that_is_not_listed_gets_no_code_and_one_warning_with_the_remedy() -> Result<()> {
-    let oldest = installation().release.alike()?[0];
+    let oldest = oldest_listed()?;
     let Some(minor) = oldest.minor.checked_sub(1) else { return Ok(()) };
     let Some(stage) = with_our_build(Release { minor, ..oldest })? else { return Ok(()) };
     let (mut cluster, mut client) = start_with_table(Mode::Eager.cluster_of(&stage))?;

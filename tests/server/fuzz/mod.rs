@@ -41,6 +41,12 @@ impl Tally {
     fn share(&self, part: &AtomicU64) -> f64 {
         100.0 * part.load(Relaxed) as f64 / self.comparisons.load(Relaxed).max(1) as f64
     }
+
+    /// The interpreter agrees with itself, and an error says little about the rest of its query.
+    fn check_is_telling(&self) -> Result<()> {
+        ensure!(self.share(&self.compiled) >= 90.0 && self.share(&self.errors) < 40.0, "{self}");
+        Ok(())
+    }
 }
 
 impl fmt::Display for Tally {
@@ -58,8 +64,7 @@ impl fmt::Display for Tally {
 fn a_few_seeds_show_no_difference() -> Result<()> {
     let tally = Tally::default();
     run(0..6, &tally)?;
-    ensure!(tally.share(&tally.compiled) > 85.0 && tally.share(&tally.errors) < 40.0, "{tally}");
-    Ok(())
+    tally.check_is_telling()
 }
 
 #[test]
@@ -88,7 +93,7 @@ fn any_seeds_show_no_difference() -> Result<()> {
             .try_for_each(|each| each.join().unwrap())
     })?;
     println!("No difference in {tally}.");
-    Ok(())
+    tally.check_is_telling()
 }
 
 #[test]
