@@ -24,7 +24,8 @@ impl Agg {
         let combines = state.aggsplit & pg_sys::AGGSPLITOP_COMBINE != 0;
         let is_simple =
             [AGG_PLAIN, AGG_HASHED].contains(&state.aggstrategy) && plan.groupingSets.is_null();
-        (is_simple && !combines && state.numtrans > 0).then_some(Self(node))
+        let has_work = state.numtrans > 0 || state.aggstrategy == AGG_HASHED;
+        (is_simple && !combines && has_work).then_some(Self(node))
     }
 
     fn state(&self) -> &AggState {
@@ -75,9 +76,13 @@ impl Agg {
         self.plan().numGroups as f64 / unsafe { (*self.plan().plan.lefttree).plan_rows }.max(1.0)
     }
 
-    /// The states that the last input row went into. Zero if the row was spilled.
+    /// The states that the last input row went into. Zero if the row may have been spilled.
     pub fn last_states(self) -> usize {
         let state = self.state();
+        // The groups of a DISTINCT have none, and any word but zero serves.
+        if state.numtrans == 0 {
+            return usize::from(!state.hash_spill_mode);
+        }
         // SAFETY: there is one grouping set, so either array has one element.
         unsafe { *if self.is_hashed() { state.hash_pergroup } else { state.pergroups } as usize }
     }

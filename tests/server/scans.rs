@@ -92,6 +92,8 @@ fn queries_match(mode: Mode) -> Result<()> {
             "SELECT md5(s), count(*), sum(n) FROM _ GROUP BY s".into(),
             "SELECT n, u, word, count(*), sum(f) FROM _ GROUP BY 1, 2, 3".into(),
             "SELECT extract(month FROM d), id % 3, sum(n) FROM _ WHERE k > 1 GROUP BY 1, 2".into(),
+            "SELECT DISTINCT n, word, id % 2 FROM _".into(),
+            "SELECT g, ARRAY(SELECT DISTINCT k FROM _ WHERE k <> g) FROM generate_series(1, 4) g".into(),
             "SELECT count(DISTINCT k), string_agg(k::text, '') FROM _ WHERE b".into(),
         ] {
             same_with_counts(&mut client, &query.replace(" _", &format!(" {table}")))?;
@@ -102,6 +104,7 @@ fn queries_match(mode: Mode) -> Result<()> {
     same_with_counts(&mut client, &format!("SELECT g, count(*) FROM {branches} GROUP BY 1"))?;
     client.batch_execute("SET work_mem = 64; SET enable_sort = off")?;
     same_with_counts(&mut client, "SELECT id % 2000, sum(n), avg(f), count(*) FROM t GROUP BY 1")?;
+    same_with_counts(&mut client, "SELECT DISTINCT id % 2000, word FROM t")?;
     client.batch_execute(&format!("RESET ALL; {PARALLEL}"))?;
     same(&mut client, "SELECT k, count(*), avg(n), sum(id) FROM p WHERE id % 5 > 0 AND id < 6000 GROUP BY 1 ORDER BY 1")?.unwrap();
     same(&mut client, "SELECT id, late FROM t WHERE k = 2 ORDER BY 1")?.unwrap();
