@@ -1,10 +1,7 @@
-/* extract and date_trunc, for the usual units and the years 1 to 9999. */
+/* extract, date_part and date_trunc, for the usual units. */
+#include "calendar.h"
 #include "decimal.h"
 
-#include "utils/datetime.h"
-
-#define FIRST_DAY (1721426 - POSTGRES_EPOCH_JDATE)
-#define LAST_DAY (5373484 - POSTGRES_EPOCH_JDATE)
 #define MICROSECOND_PLACES 6
 
 typedef enum Unit
@@ -45,45 +42,11 @@ unit_of(Datum text)
     return unit;
 }
 
-typedef struct Moment
-{
-    int64 day;
-    int64 time;
-} Moment;
-
-static Moment
-moment_of(int64 timestamp)
-{
-    int64 time = timestamp % USECS_PER_DAY;
-
-    return (Moment) {timestamp / USECS_PER_DAY - (time < 0), time + (time < 0) * USECS_PER_DAY};
-}
-
-static bool
-is_covered(int64 day)
-{
-    return day >= FIRST_DAY && day <= LAST_DAY;
-}
-
 /* From 0 for Monday, which the first covered day is. */
 static int64
 weekday(int64 day)
 {
     return (day - FIRST_DAY) % 7;
-}
-
-typedef struct Civil
-{
-    int year, month, day;
-} Civil;
-
-static Civil
-civil_of(int64 day)
-{
-    Civil civil;
-
-    j2date((int) day + POSTGRES_EPOCH_JDATE, &civil.year, &civil.month, &civil.day);
-    return civil;
 }
 
 /* The first day of the period of so many months in which `day` lies. */
@@ -92,7 +55,7 @@ period_start(int64 day, int months)
 {
     Civil civil = civil_of(day);
 
-    return date2j(civil.year, civil.month - (civil.month - 1) % months, 1) - POSTGRES_EPOCH_JDATE;
+    return day_of((Civil) {civil.year, civil.month - (civil.month - 1) % months, 1});
 }
 
 int64
@@ -121,6 +84,13 @@ jit_timestamp_truncate(Datum unit, int64 timestamp)
     default:
         return UNCOVERED;
     }
+}
+
+/* For an hour or less PostgreSQL keeps the offset, which a day that is covered does too. */
+int64
+jit_zoned_truncate(Datum unit, int64 zoned)
+{
+    return jit_timestamp_zoned(jit_timestamp_truncate(unit, jit_zoned_timestamp(zoned)));
 }
 
 static int64
@@ -162,8 +132,12 @@ jit_date_extract(Datum unit, int64 date, Decimal *out)
 }
 
 static Decimal
-timestamp_field(Unit unit, Moment moment)
+timestamp_field(Unit unit, int64 timestamp)
 {
+    Moment moment = moment_of(timestamp);
+
+    if (!is_covered(moment.day))
+        return whole(UNCOVERED);
     switch (unit)
     {
     case UNIT_HOUR:
@@ -180,10 +154,47 @@ timestamp_field(Unit unit, Moment moment)
     }
 }
 
+static Decimal
+zoned_field(Unit unit, int64 zoned)
+{
+    return timestamp_field(unit, unit == UNIT_EPOCH ? zoned : jit_zoned_timestamp(zoned));
+}
+
 void
 jit_timestamp_extract(Datum unit, int64 timestamp, Decimal *out)
 {
-    Moment moment = moment_of(timestamp);
+    *out = timestamp_field(unit_of(unit), timestamp);
+}
 
-    *out = timestamp_field(is_covered(moment.day) ? unit_of(unit) : UNIT_OTHER, moment);
+void
+jit_zoned_extract(Datum unit, int64 zoned, Decimal *out)
+{
+    *out = zoned_field(unit_of(unit), zoned);
+}
+
+/* A second's fraction is rounded by itself, and again in the sum. */
+INLINE int64
+as_float(Decimal field_of(Unit, int64), Unit unit, int64 timestamp)
+{
+    Decimal field = field_of(unit, timestamp);
+
+    if (field.scale == UNCOVERED)
+        return UNCOVERED;
+
+    int64 seconds = unit == UNIT_SECOND ? field.low / USECS_PER_SEC : 0;
+    double rest = (double) (field.low - seconds * USECS_PER_SEC);
+
+    return (int64) Float8GetDatum((double) seconds + rest / (double) power_of_ten(field.scale));
+}
+
+int64
+jit_timestamp_part(Datum unit, int64 timestamp)
+{
+    return as_float(timestamp_field, unit_of(unit), timestamp);
+}
+
+int64
+jit_zoned_part(Datum unit, int64 zoned)
+{
+    return as_float(zoned_field, unit_of(unit), zoned);
 }

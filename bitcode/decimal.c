@@ -1,6 +1,8 @@
 /* numeric in 64 bits. */
 #include "decimal.h"
 
+#include <float.h>
+
 static const Decimal zero = {0, 0, 0};
 
 void
@@ -19,6 +21,18 @@ void
 jit_decimal_of_integer(int64 value, Decimal *out)
 {
     *out = (Decimal) {value, 0, 0};
+}
+
+/* Both operands are exact, so the quotient is the nearest float, as it is when text is read. */
+int64
+jit_decimal_float8(DECIMAL_PARAMS(a))
+{
+    const int64 most_exact = INT64CONST(1) << DBL_MANT_DIG;
+
+    (void) a_rest;
+    if (a_scale < 0 || a_low < -most_exact || a_low > most_exact)
+        return UNCOVERED;
+    return (int64) Float8GetDatum((double) a_low / (double) power_of_ten(a_scale));
 }
 
 int64

@@ -177,6 +177,15 @@ typedef struct Wide
     int64 scale;
 } Wide;
 
+INLINE Decimal
+decimal_of_wide(Wide wide)
+{
+    if (wide.scale <= NARROW_DIGITS && wide.value == (int64) wide.value)
+        return (Decimal) {(int64) wide.value, wide.scale, 0};
+    return (Decimal) {(int64) wide.value, WIDE - wide.scale, (Datum) (wide.value >> 64)};
+}
+
+extern bool shift_left(int128 *value, int64 places);
 extern bool widen_decimal(Decimal decimal, Wide *wide);
 extern bool align_wide(Wide *a, Wide *b);
 extern Datum pack_wide(Wide wide);

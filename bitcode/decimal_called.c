@@ -4,7 +4,7 @@
 /* Room for 39 places, and for a part of a digit at each end. */
 #define MOST_DIGITS 12
 
-static bool
+bool
 shift_left(int128 *value, int64 places)
 {
     for (; places > 0 && *value != 0; places -= NARROW_DIGITS)
@@ -108,10 +108,8 @@ jit_decimal_wide(int64 operation, DECIMAL_PARAMS(a), DECIMAL_PARAMS(b), Decimal 
     if (!widen_decimal(DECIMAL(a), &a) || !widen_decimal(DECIMAL(b), &b) ||
         !calculate((Operation) operation, a, b, &result))
         *out = (Decimal) {0, UNCOVERED, 0};
-    else if (result.scale <= NARROW_DIGITS && result.value == (int64) result.value)
-        *out = (Decimal) {(int64) result.value, result.scale, 0};
     else
-        *out = (Decimal) {(int64) result.value, WIDE - result.scale, (Datum) (result.value >> 64)};
+        *out = decimal_of_wide(result);
 }
 
 /* Takes the lowest places off. Most values are spared a division of 128 bits. */

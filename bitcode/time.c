@@ -1,5 +1,5 @@
 /* Dates and times, where no time zone is involved. Infinities are left to PostgreSQL. */
-#include "helper.h"
+#include "calendar.h"
 
 #include "utils/date.h"
 #include "utils/timestamp.h"
@@ -44,6 +44,12 @@ jit_date_timestamp(int64 date)
     bool fits = IS_VALID_DATE(date) && date < TIMESTAMP_END_JULIAN - POSTGRES_EPOCH_JDATE;
 
     return fits ? date * USECS_PER_DAY : UNCOVERED;
+}
+
+int64
+jit_timestamp_date(int64 timestamp)
+{
+    return IS_VALID_TIMESTAMP(timestamp) ? moment_of(timestamp).day : UNCOVERED;
 }
 
 int64

@@ -65,7 +65,7 @@ fn check(client: &mut Client, row: &Builtin, name: &str, types: &[String]) -> Re
         |ty: &str| if ["text", "bpchar", "name"].contains(&ty) { " COLLATE \"C\"" } else { "" };
     let mut args =
         types.iter().zip(["a", "b"]).map(|(ty, table)| format!("{table}.v{}", collate(ty)));
-    let takes_unit = ["extract", "date_trunc"].contains(&name);
+    let takes_unit = ["extract", "date_part", "date_trunc"].contains(&name);
     let first = if takes_unit { "unit" } else { &types[0] };
     let (call, second) = if is_transition(row) {
         let inputs = "unnest(ARRAY[a.v, b.v, a.v, NULL, b.v]) t(x)";

@@ -46,10 +46,12 @@ SELECT edge.fill('date', '-infinity', 'infinity', '4714-11-24 BC', '0001-12-31 B
 SELECT edge.fill('timestamp', '-infinity', 'infinity', '4714-11-24 BC', '0001-12-31 23:59:59.999999 BC', '0001-01-01',
                  '1969-12-31 23:59:58.5', '1999-12-31 23:59:59.999999', '2000-01-01', '2024-02-29 13:14:15.161718',
                  '2023-10-01 00:00:00.000001', '9999-12-31 23:59:59', '294276-12-31 23:59:59.999999');
-SELECT edge.fill('timestamptz', '-infinity', 'infinity', '1999-12-31 23:59:59+00', '2000-01-01 01:00+01');
+SELECT edge.fill('timestamptz', '-infinity', 'infinity', '4714-11-24 BC', '1899-12-31 23:59:59.5', '1900-01-01',
+                 '1999-12-31 23:59:59+00', '2000-01-01 01:00+01', '2024-01-31 13:14:15.161718', '2024-11-03 05:30+00',
+                 '2099-12-31 23:59:59.999999', '294276-12-31 23:59:59.999999+00');
 SELECT edge.fill('time', '00:00', '12:00:00.000001', '24:00');
 SELECT edge.fill('interval', '0', '1 month', '30 days', '720 hours', '-1 day 25 hours', '178000000 years',
-                 '-178000000 years', '2147483647 days', '-1 microsecond');
+                 '-178000000 years', '2147483647 days', '-1 microsecond', '-9223372036854775807 microseconds');
 SELECT edge.fill('uuid', '00000000-0000-0000-0000-000000000000', '00000000-0000-0000-0000-0000000000ff',
                  '7f000000-0000-0000-0000-000000000000', 'ffffffff-ffff-ffff-ffff-ffffffffffff');
 SELECT edge.fill('name', '', 'a', 'ab', 'é', repeat('n', 63), repeat('n', 62) || 'o');
@@ -64,7 +66,7 @@ SELECT edge.fill('jsonb', '{}', '[]', '["a"]', '"a"', 'null', '{"a": "x"}', '{"a
                  jsonb_build_object('a', noise)::text)
   FROM incompressible;
 
--- The first argument of extract and date_trunc.
+-- The first argument of extract, date_part and date_trunc.
 CREATE TABLE edge.unit AS
 SELECT id, v FROM unnest('{year, YEAR, quarter, month, week, day, dow, isodow, doy, epoch, hour, minute, Second,
                            years, decade, timezone, "", "day ", NULL}'::text[]) WITH ORDINALITY u(v, id);

@@ -76,6 +76,8 @@ helpers! {
     DecimalPack(Decimal) -> Word: NONE;
     /// An integer as a decimal.
     DecimalOfInteger(Word) -> Decimal: INLINE;
+    /// A decimal as a float.
+    DecimalFloat8(Decimal) -> Word: INLINE | PARTIAL;
     /// Negative, zero or positive.
     DecimalOrder(Decimal, Decimal) -> Word: INLINE | PARTIAL;
     /// The sum.
@@ -90,6 +92,20 @@ helpers! {
     DecimalAbs(Decimal) -> Decimal: INLINE | PARTIAL;
     /// `(operation, a, b)`: what the helpers above call when 64 bits are too few.
     DecimalWide(Word, Decimal, Decimal) -> Decimal: PARTIAL;
+
+    // rounding_called.c
+    /// `(decimal, scale)`: the nearest of that scale.
+    DecimalRound(Decimal, Word) -> Decimal: PARTIAL;
+    /// Likewise, towards zero.
+    DecimalTruncate(Decimal, Word) -> Decimal: PARTIAL;
+    /// `(decimal, modifier)`: a cast to a precision and a scale.
+    DecimalFit(Decimal, Word) -> Decimal: PARTIAL;
+    /// The nearest integer.
+    DecimalInt8(Decimal) -> Word: PARTIAL;
+    /// Likewise, in 32 bits.
+    DecimalInt4(Decimal) -> Word: PARTIAL;
+    /// The quotient.
+    DecimalDivide(Decimal, Decimal) -> Decimal: PARTIAL;
 
     // text.c
     /// Zero if two strings have the same bytes.
@@ -115,7 +131,7 @@ helpers! {
     /// `(jsonb, key)`: a member that is a string, or zero for SQL's NULL.
     JsonbText(Word, Word) -> Word: PARTIAL;
 
-    // time.c and calendar_called.c
+    // time.c
     /// A date and a number of days.
     DateAdd(Word, Word) -> Word: INLINE | PARTIAL;
     /// Likewise.
@@ -126,18 +142,62 @@ helpers! {
     TimestampDifference(Word, Word) -> Word: PARTIAL;
     /// A date's midnight.
     DateTimestamp(Word) -> Word: INLINE | PARTIAL;
+    /// A timestamp's day.
+    TimestampDate(Word) -> Word: INLINE | PARTIAL;
     /// The order of a date and a timestamp.
     DateTimestampOrder(Word, Word) -> Word: INLINE | PARTIAL;
     /// The order of a timestamp and a date.
     TimestampDateOrder(Word, Word) -> Word: INLINE | PARTIAL;
     /// The order of two intervals.
     IntervalOrder(Word, Word) -> Word: INLINE;
-    /// `(unit, timestamp)`: `date_trunc`.
+
+    // zone_called.c. A zoned timestamp is a timestamptz.
+    /// What the session's clocks show at a zoned timestamp.
+    ZonedTimestamp(Word) -> Word: PARTIAL;
+    /// The way back.
+    TimestampZoned(Word) -> Word: PARTIAL;
+    /// The session's date at a zoned timestamp.
+    ZonedDate(Word) -> Word: PARTIAL;
+    /// A date's midnight on those clocks.
+    DateZoned(Word) -> Word: PARTIAL;
+    /// The order of a date and a zoned timestamp.
+    DateZonedOrder(Word, Word) -> Word: PARTIAL;
+    /// The other way round.
+    ZonedDateOrder(Word, Word) -> Word: PARTIAL;
+    /// The order of a timestamp and a zoned one.
+    TimestampZonedOrder(Word, Word) -> Word: PARTIAL;
+    /// The other way round.
+    ZonedTimestampOrder(Word, Word) -> Word: PARTIAL;
+
+    // interval_called.c. Each takes an interval second.
+    /// So much after a timestamp.
+    TimestampAdd(Word, Word) -> Word: PARTIAL;
+    /// So much before it.
+    TimestampSubtract(Word, Word) -> Word: PARTIAL;
+    /// So much after a zoned timestamp.
+    ZonedAdd(Word, Word) -> Word: PARTIAL;
+    /// So much before it.
+    ZonedSubtract(Word, Word) -> Word: PARTIAL;
+    /// So much after a date's midnight.
+    MidnightAdd(Word, Word) -> Word: PARTIAL;
+    /// So much before it.
+    MidnightSubtract(Word, Word) -> Word: PARTIAL;
+
+    // calendar_called.c. Each takes a unit first.
+    /// `date_trunc` of a timestamp.
     TimestampTruncate(Word, Word) -> Word: PARTIAL;
-    /// `(unit, timestamp)`: `extract`.
-    TimestampExtract(Word, Word) -> Decimal: PARTIAL;
-    /// `(unit, date)`: `extract`.
+    /// And of a zoned one.
+    ZonedTruncate(Word, Word) -> Word: PARTIAL;
+    /// `extract` from a date.
     DateExtract(Word, Word) -> Decimal: PARTIAL;
+    /// And from a timestamp.
+    TimestampExtract(Word, Word) -> Decimal: PARTIAL;
+    /// And from a zoned one.
+    ZonedExtract(Word, Word) -> Decimal: PARTIAL;
+    /// `date_part` of a timestamp.
+    TimestampPart(Word, Word) -> Word: PARTIAL;
+    /// And of a zoned one.
+    ZonedPart(Word, Word) -> Word: PARTIAL;
 
     // aggregate.c and aggregate_called.c. Each takes a state and an input.
     /// Counts and sums in an array of two integers.

@@ -36,16 +36,16 @@ pub const TYPES: [Type; 20] = [
 
 /// These are inlined or called, and put native code between calls.
 const OTHERS: [&str; 12] = [
-    "numeric_div",
-    "numeric_round",
-    "numeric_float8",
-    "numeric_int4",
-    "int4_numeric",
+    "numeric_mod",
+    "numeric_ceil",
+    "numeric_float4",
+    "numeric_int2",
+    "float8_numeric",
     "textcat",
     "upper",
     "rtrim1",
     "text_left",
-    "timestamp_date",
+    "timestamp_time",
     "int4shl",
     "dsqrt",
 ];

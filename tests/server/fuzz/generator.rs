@@ -20,7 +20,7 @@ const ONE_WORKER: [&str; 6] = [
 ];
 
 /// Each with the percentage of queries that have it.
-const SETTINGS: [(&str, u8); 7] = [
+const SETTINGS: [(&str, u8); 8] = [
     ("jit_provider.compile_scans = off", 25),
     ("jit_tuple_deforming = off", 5),
     ("enable_hashjoin = off", 40),
@@ -28,6 +28,7 @@ const SETTINGS: [(&str, u8); 7] = [
     ("enable_hashagg = off", 15),
     ("enable_sort = off", 50),
     ("work_mem = 64", 15),
+    ("timezone = 'America/New_York'", 50),
 ];
 
 pub struct Generator<'a> {
@@ -85,6 +86,9 @@ impl<'a> Generator<'a> {
         let (keys, items) = match self.rng.u8(..10) {
             0..5 => (Vec::new(), self.several(&[0, 1, 2, 4], |g| g.any(3))),
             5 => (Vec::new(), self.several(&[1, 2], Self::window)),
+            6 if self.chance(40) => {
+                (self.several(&[1, 2, 3], |g| g.any(1)), vec![Expr::form("int4", "0", [])])
+            }
             _ => (
                 self.several(&[0, 1, 1, 2, 3], |g| g.any(1)),
                 self.several(&[1, 2, 4], Self::aggregate),
@@ -238,9 +242,9 @@ impl<'a> Generator<'a> {
             code if code.contains("like") => Some((1, Pool::Like)),
             code if code.contains("regex") => Some((1, Pool::Regex)),
             "jsonb_object_field_text" => Some((1, Pool::Key)),
-            "extract_date" | "extract_timestamp" | "timestamp_trunc" => Some((0, Pool::Unit)),
+            _ if ["extract", "date_part", "date_trunc"].contains(&&**name) => Some((0, Pool::Unit)),
             // A large second argument makes these slow, or their results huge.
-            "numeric_round" => Some((1, Pool::Values("int4", 0))),
+            "numeric_round" | "numeric_trunc" | "numeric" => Some((1, Pool::Values("int4", 0))),
             _ => None,
         };
         let anchor =
@@ -341,6 +345,10 @@ impl<'a> Generator<'a> {
                 (format!("CASE {{}}{} END", " WHEN {} THEN {}".repeat(arms)), operands)
             }
             6 if ty == "int4" => ("({})::small::int4".into(), vec![self.varying(ty, depth)]),
+            6 if ty == "numeric" => (
+                format!("({{}})::numeric({})", pick(self.rng, &["12, 2", "20", "38, 9", "60, 20"])),
+                vec![self.varying(ty, depth)],
+            ),
             7 if ty == "text" => ("({})::text".into(), vec![self.any(depth)]),
             8 => (
                 "(ARRAY[{}, {}])[1]".into(),

@@ -73,6 +73,11 @@ macro_rules! extremes {
     };
 }
 
+/// Arithmetic on dates and times, or a cast between them. The result can be out of range.
+const fn temporal(name: &'static str, args: &'static [Type], result: Type, helper: H) -> Builtin {
+    row(name, args, result, Helper(helper)).fixed_size().raising()
+}
+
 const fn in_place(name: &'static str, args: &'static [Type], helper: H) -> Builtin {
     row(name, args, Word, InPlace(helper)).needing(Aggregate)
 }
@@ -188,16 +193,35 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
     comparisons!("time_", [Word, Word], CompareSigned),
     tests!("date_" * "_timestamp", [I32, Word], H::DateTimestampOrder, H::DateTimestampOrder, fixed_size(;)),
     tests!("timestamp_" * "_date", [Word, I32], H::TimestampDateOrder, H::TimestampDateOrder, fixed_size(;)),
+    tests!("date_" * "_timestamptz", [I32, Word], H::DateZonedOrder, H::DateZonedOrder, fixed_size(;)),
+    tests!("timestamptz_" * "_date", [Word, I32], H::ZonedDateOrder, H::ZonedDateOrder, fixed_size(;)),
+    tests!("timestamp_" * "_timestamptz", [Word, Word], H::TimestampZonedOrder, H::TimestampZonedOrder, fixed_size(;)),
+    tests!("timestamptz_" * "_timestamp", [Word, Word], H::ZonedTimestampOrder, H::ZonedTimestampOrder, fixed_size(;)),
     tests!("interval_" * "", [Word, Word], H::IntervalOrder, H::IntervalOrder, fixed_size(;)),
     &[
-        row("date_pli", &[I32, I32], I32, Helper(H::DateAdd)).fixed_size().raising(),
-        row("date_mii", &[I32, I32], I32, Helper(H::DateSubtract)).fixed_size().raising(),
-        row("date_mi", &[I32, I32], I32, Helper(H::DateDifference)).fixed_size().raising(),
-        row("date_timestamp", &[I32], Word, Helper(H::DateTimestamp)).fixed_size().raising(),
+        temporal("date_pli", &[I32, I32], I32, H::DateAdd),
+        temporal("date_mii", &[I32, I32], I32, H::DateSubtract),
+        temporal("date_mi", &[I32, I32], I32, H::DateDifference),
+        temporal("date_timestamp", &[I32], Word, H::DateTimestamp),
+        temporal("date_timestamptz", &[I32], Word, H::DateZoned),
+        temporal("timestamp_date", &[Word], I32, H::TimestampDate),
+        temporal("timestamp_timestamptz", &[Word], Word, H::TimestampZoned),
+        temporal("timestamptz_date", &[Word], I32, H::ZonedDate),
+        temporal("timestamptz_timestamp", &[Word], Word, H::ZonedTimestamp),
+        temporal("date_pl_interval", &[I32, Word], Word, H::MidnightAdd),
+        temporal("date_mi_interval", &[I32, Word], Word, H::MidnightSubtract),
+        temporal("timestamp_pl_interval", &[Word, Word], Word, H::TimestampAdd),
+        temporal("timestamp_mi_interval", &[Word, Word], Word, H::TimestampSubtract),
+        temporal("timestamptz_pl_interval", &[Word, Word], Word, H::ZonedAdd),
+        temporal("timestamptz_mi_interval", &[Word, Word], Word, H::ZonedSubtract),
         row("timestamp_mi", &[Word, Word], Word, Helper(H::TimestampDifference)).raising(),
         row("timestamp_trunc", &[Word, Word], Word, Helper(H::TimestampTruncate)).raising(),
+        row("timestamptz_trunc", &[Word, Word], Word, Helper(H::ZonedTruncate)).raising(),
         row("extract_date", &[Word, I32], Decimal, Optional(H::DateExtract)).raising(),
         row("extract_timestamp", &[Word, Word], Decimal, Optional(H::TimestampExtract)).raising(),
+        row("extract_timestamptz", &[Word, Word], Decimal, Optional(H::ZonedExtract)).raising(),
+        row("timestamp_part", &[Word, Word], F64, Optional(H::TimestampPart)).raising(),
+        row("timestamptz_part", &[Word, Word], F64, Optional(H::ZonedPart)).raising(),
     ],
     // numeric
     tests!("numeric_" * "", [Decimal, Decimal], H::DecimalOrder, H::DecimalOrder, needing(Nothing; Nothing)),
@@ -205,6 +229,13 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("numeric_add", &[Decimal, Decimal], Decimal, Helper(H::DecimalAdd)).raising(),
         row("numeric_sub", &[Decimal, Decimal], Decimal, Helper(H::DecimalSubtract)).raising(),
         row("numeric_mul", &[Decimal, Decimal], Decimal, Helper(H::DecimalMultiply)).raising(),
+        row("numeric_div", &[Decimal, Decimal], Decimal, Helper(H::DecimalDivide)).raising(),
+        row("numeric_round", &[Decimal, I32], Decimal, Helper(H::DecimalRound)).raising(),
+        row("numeric_trunc", &[Decimal, I32], Decimal, Helper(H::DecimalTruncate)).raising(),
+        row("numeric", &[Decimal, I32], Decimal, Helper(H::DecimalFit)).raising(),
+        row("numeric_int4", &[Decimal], I32, Helper(H::DecimalInt4)).raising(),
+        row("numeric_int8", &[Decimal], Word, Helper(H::DecimalInt8)).raising(),
+        row("numeric_float8", &[Decimal], F64, Helper(H::DecimalFloat8)).raising(),
         row("numeric_uminus", &[Decimal], Decimal, Helper(H::DecimalNegate)),
         row("numeric_abs", &[Decimal], Decimal, Helper(H::DecimalAbs)),
         row("int2_numeric", &[I16], Decimal, Helper(H::DecimalOfInteger)),
