@@ -13,7 +13,7 @@
 #define UNSTEADY PG_INT32_MIN
 #define REMEMBERED_DAYS 4096
 
-/* In seconds, if it is the same for a day before and after this one, which is as far as it goes. */
+/* In seconds, if it is less than a day, and the same from the day before to the day after. */
 static int32
 steady_offset(const pg_tz *zone, int64 day)
 {
@@ -28,7 +28,7 @@ steady_offset(const pg_tz *zone, int64 day)
         (changes > 0 && (change < until || labs(next_offset) >= SECS_PER_DAY)))
         return UNSTEADY;
 
-    /* Ahead of a zone's first change, the two directions do not agree in every release. */
+    /* Before a zone's first change, older servers may take another offset here than above. */
     const struct pg_tm *local = pg_localtime(&start, zone);
 
     return local != NULL && local->tm_gmtoff == offset ? (int32) offset : UNSTEADY;

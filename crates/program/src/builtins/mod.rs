@@ -155,7 +155,7 @@ pub enum Lowering {
     PickFloat(Comparison),
     /// What a helper gives.
     Helper(Helper),
-    /// Likewise, for a function that can return NULL. A helper that gives a word says so with zero.
+    /// Likewise, for a function that can return NULL. One whose result is a word has zero for it.
     Optional(Helper),
     /// Compares what a helper gives with zero.
     Test(Helper, Comparison),
