@@ -87,6 +87,18 @@ impl Agg {
         unsafe { *if self.is_hashed() { state.hash_pergroup } else { state.pergroups } as usize }
     }
 
+    /// Whether its next row, of whichever group, will make its hash table grow. The table's size
+    /// decides the order in which the groups come out.
+    #[inline]
+    pub fn is_due_to_grow(self) -> bool {
+        let state = self.state();
+        self.is_hashed() && !state.hash_spill_mode && {
+            // SAFETY: there is one grouping set, which has its table while the node reads input.
+            let table = unsafe { &*(*(*state.perhash).hashtable).hashtab };
+            table.members >= table.grow_threshold
+        }
+    }
+
     /// For [`Self::has_dropped_groups`]. Can raise an ERROR.
     pub fn watch(self) -> ResetWatch {
         // SAFETY: the query's memory outlasts that of the states.

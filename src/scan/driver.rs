@@ -35,6 +35,8 @@ pub struct Driver {
     /// Present if the loop only filters, and so may not pay.
     selectivity: Option<Tally>,
     is_pushing: bool,
+    /// Whether the node above must be given the next row that passes.
+    owes_row: bool,
 }
 
 impl Driver {
@@ -48,6 +50,7 @@ impl Driver {
             consumer: None,
             selectivity: None,
             is_pushing: true,
+            owes_row: false,
         }
     }
 
@@ -106,7 +109,10 @@ impl Driver {
         // uses this one is running.
         unsafe {
             match self.consumer.as_ref().map(|consumer| consumer.sink) {
-                Some(Sink::Agg(_, grouping)) => (*grouping).catch_up(),
+                Some(Sink::Agg(node, grouping)) => {
+                    (*grouping).catch_up();
+                    self.owes_row = node.is_due_to_grow();
+                }
                 Some(Sink::Join(_, sieve)) => {
                     (*sieve).catch_up();
                     self.is_pushing |= (*sieve).is_on();
@@ -120,7 +126,7 @@ impl Driver {
     #[inline]
     unsafe fn page(&self) -> Option<Page> {
         // SAFETY: the node is being asked for a row.
-        self.is_pushing.then(|| unsafe { self.scan.page() })?
+        (self.is_pushing && !self.owes_row).then(|| unsafe { self.scan.page() })?
     }
 
     /// Runs the loop from `cursor.row`, and leaves the scan on the row at which that stopped.

@@ -102,6 +102,15 @@ fn queries_match(mode: Mode) -> Result<()> {
     // The first branch ends on a row of a new group, which comes again after rows of others.
     let branches = "(SELECT id / 2999 FROM p1 UNION ALL SELECT id % 2 + 5 FROM p2 UNION ALL SELECT id / 2999 FROM p1) x(g)";
     same_with_counts(&mut client, &format!("SELECT g, count(*) FROM {branches} GROUP BY 1"))?;
+    // The last group fills the node's hash table, and the row after it makes that grow.
+    client.batch_execute(
+        "CREATE TABLE few AS SELECT g / 300 % 7 AS seven, g % 230 AS more FROM generate_series(1, 5000) g;
+         ANALYZE few",
+    )?;
+    for column in ["seven", "more"] {
+        same(&mut client, &format!("SELECT DISTINCT {column} FROM few"))?.unwrap();
+        same(&mut client, &format!("SELECT {column}, count(*) FROM few GROUP BY 1"))?.unwrap();
+    }
     client.batch_execute("SET work_mem = 64; SET enable_sort = off")?;
     same_with_counts(&mut client, "SELECT id % 2000, sum(n), avg(f), count(*) FROM t GROUP BY 1")?;
     same_with_counts(&mut client, "SELECT DISTINCT id % 2000, word FROM t")?;

@@ -108,10 +108,10 @@ fn shown(outcome: &Outcome) -> String {
     }
 }
 
-/// Rows come in the same order, but for groups: when they spill depends on their states' size.
+/// Rows come in the same order, but for groups that can spill: when depends on their states' size.
 fn outcome(client: &mut Client, query: &Query) -> Result<Outcome> {
     let mut outcome = sql::outcome(client, &query.sql())?;
-    outcome.iter_mut().filter(|_| !query.keys.is_empty()).for_each(|rows| rows.sort());
+    outcome.iter_mut().filter(|_| query.can_spill_groups()).for_each(|rows| rows.sort());
     Ok(outcome)
 }
 

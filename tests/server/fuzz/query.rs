@@ -127,6 +127,10 @@ impl Query {
         self.settings.iter().any(|setting| setting.contains("parallel"))
     }
 
+    pub fn can_spill_groups(&self) -> bool {
+        !self.keys.is_empty() && self.settings.iter().any(|setting| setting.contains("work_mem"))
+    }
+
     pub fn simpler(&self) -> Vec<Self> {
         let fewer = |exprs: &[Expr]| {
             let without =
