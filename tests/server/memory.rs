@@ -124,12 +124,10 @@ fn a_compiled_scan_frees_what_each_row_has_allocated() -> Result<()> {
     for (query, mode) in iproduct!(queries.as_flattened(), [Mode::Baseline, Mode::EagerOptimized]) {
         let mut client = cluster.connect()?;
         client.batch_execute(&mode.statements())?;
-        // The first compilation brings the compiler's own pages in.
-        client.batch_execute("SELECT max(cardinality(a)) FROM t")?;
-        let before = memory_kb(&mut client, "VmHWM")?;
+        let before = peak_memory_kb(&mut client)?;
         let (scans, _) =
             counting(&mut observer, "compiled_scans", |_| same_as_interpreter(&mut client, query))?;
-        let growth = memory_kb(&mut client, "VmHWM")? - before;
+        let growth = peak_memory_kb(&mut client)? - before;
         ensure!(
             scans > 0 && growth < ALLOWED_GROWTH_KB,
             "{scans} scans, {growth} kB, {mode:?}: {query}"
@@ -141,4 +139,9 @@ fn a_compiled_scan_frees_what_each_row_has_allocated() -> Result<()> {
 /// The backend's resident memory, without shared buffers and mapped libraries.
 fn private_memory_kb(client: &mut Client) -> Result<i64> {
     memory_kb(client, "RssAnon")
+}
+
+/// The most that has been resident, without mapped libraries: compiling brings in 30 MB of LLVM.
+fn peak_memory_kb(client: &mut Client) -> Result<i64> {
+    Ok(memory_kb(client, "VmHWM")? - memory_kb(client, "RssFile")?)
 }
