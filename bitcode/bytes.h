@@ -3,6 +3,8 @@
 
 #include "helper.h"
 
+#include "mb/pg_wchar.h"
+
 typedef struct Bytes
 {
     const char *start;
@@ -51,4 +53,23 @@ without_padding(Bytes string)
     while (string.size > 0 && string.start[string.size - 1] == ' ')
         string.size--;
     return string;
+}
+
+/* In every server encoding, a byte without its high bit is a character. */
+INLINE bool
+is_ascii(Bytes string)
+{
+    uint64 any = 0;
+
+    for (; string.size > sizeof any; string.size -= sizeof any)
+        any |= last_bytes(string.start + string.size, sizeof any);
+    any |= last_bytes(string.start + string.size, string.size);
+    return (any & UINT64CONST(0x8080808080808080)) == 0;
+}
+
+INLINE int64
+characters(Bytes string)
+{
+    return is_ascii(string) ? (int64) string.size
+                            : pg_mbstrlen_with_len(string.start, (int) string.size);
 }

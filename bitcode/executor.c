@@ -23,6 +23,13 @@ jit_call2(Datum call, Datum a, Datum b)
 }
 
 Datum
+jit_call3(Datum call, Datum a, Datum b, Datum c)
+{
+    ((FunctionCallInfo) call)->args[2] = (NullableDatum) {.value = c};
+    return jit_call2(call, a, b);
+}
+
+Datum
 jit_read_only(Datum varlena)
 {
     if (unlikely(VARATT_IS_EXTERNAL(DatumGetPointer(varlena))))

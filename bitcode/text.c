@@ -1,7 +1,6 @@
 /* Strings, under collations for which their bytes decide. */
 #include "bytes.h"
 
-#include "mb/pg_wchar.h"
 #include "utils/uuid.h"
 
 /* Short strings take no branch, which data would mispredict. */
@@ -90,19 +89,6 @@ jit_text_size(Datum text)
     Bytes string;
 
     return in_place(text, &string) ? (int64) string.size : UNCOVERED;
-}
-
-/* In every server encoding, a byte without its high bit is a character. */
-INLINE int64
-characters(Bytes string)
-{
-    char any = 0;
-
-    for (size_t at = 0; at < string.size; at++)
-        any = (char) (any | string.start[at]);
-    if (IS_HIGHBIT_SET(any))
-        return pg_mbstrlen_with_len(string.start, (int) string.size);
-    return (int64) string.size;
 }
 
 int64

@@ -25,8 +25,9 @@ impl Clang {
         }
         shell.change_dir(env::var("OUT_DIR")?);
         let target = format!("--target={}", env::var("TARGET")?);
-        // The first three are the dialect in which PostgreSQL is written.
+        // The first four are the dialect in which PostgreSQL is written.
         let flags = [
+            "-D_GNU_SOURCE",
             "-fwrapv",
             "-fno-strict-aliasing",
             "-ffp-contract=off",

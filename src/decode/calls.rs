@@ -39,7 +39,7 @@ impl Callee {
             return b.rejoin(failed, |b| self.invoke_plainly(b), fast);
         }
         let by_postgres = |b: &mut Builder| {
-            let helper = if self.args.len() == 1 { Helper::Call1 } else { Helper::Call2 };
+            let helper = [Helper::Call1, Helper::Call2, Helper::Call3][self.args.len() - 1];
             let args: Vec<Value> = [b.bind(self.call.fcinfo)]
                 .into_iter()
                 .chain(self.args.iter().map(|arg| arg.value))
@@ -105,6 +105,8 @@ pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
         Needs::Nothing => true,
         Needs::Deterministic | Needs::Pattern(..) => collation.is_deterministic(),
         Needs::ByteOrder => collation.orders_by_bytes(),
+        Needs::Preloaded => collation.is_preloaded(),
+        Needs::AsciiCase => collation.has_ascii_case(),
         Needs::Aggregate | Needs::Subtotal => false,
     })
 }

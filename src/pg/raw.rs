@@ -57,6 +57,7 @@ unsafe extern "C-unwind" {
 
     pub fn pg_detoast_datum_packed(varlena: usize) -> usize;
     pub fn cstring_to_text(string: *const c_char) -> usize;
+    pub fn DirectFunctionCall1Coll(function: usize, collation: Oid, a: usize) -> usize;
     pub fn DirectFunctionCall2Coll(function: usize, collation: Oid, a: usize, b: usize) -> usize;
     pub fn get_collation_isdeterministic(collation: Oid) -> bool;
     pub fn get_op_hash_functions(operator: Oid, left: &mut Oid, right: &mut Oid) -> bool;

@@ -1,5 +1,6 @@
 //! Strings, collations and encodings.
 
+use std::cell::OnceCell;
 use std::ffi::{CStr, c_char};
 
 use jit_kernels::Encoding;
@@ -56,12 +57,18 @@ pub struct Collation(pub(super) Oid);
 
 const POSIX: Oid = Oid::from_u32(951);
 
+const LOWER: &CStr = c"abcdefghijklmnopqrstuvwxyz";
+const UPPER: &CStr = c"ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+
 impl Collation {
-    /// `None` for those that are ready when a backend starts.
+    /// Whether it is ready when a backend starts.
+    pub fn is_preloaded(self) -> bool {
+        [pg_sys::DEFAULT_COLLATION_OID, pg_sys::C_COLLATION_OID, POSIX].contains(&self.0)
+    }
+
+    /// `None` for those that are preloaded.
     pub fn lazy(self) -> Option<LazyCollation> {
-        let is_ready =
-            [pg_sys::DEFAULT_COLLATION_OID, pg_sys::C_COLLATION_OID, POSIX].contains(&self.0);
-        (!is_ready).then_some(LazyCollation { is_loaded: false, collation: self })
+        (!self.is_preloaded()).then_some(LazyCollation { is_loaded: false, collation: self })
     }
 
     /// Whether only equal bytes are equal. A call without a collation is an error.
@@ -90,11 +97,27 @@ impl Collation {
         }
     }
 
+    /// Whether `lower` and `upper` pair each ASCII letter with its other case. As above, only a
+    /// preloaded collation is asked.
+    pub fn has_ascii_case(self) -> bool {
+        // SAFETY: both functions take a text and give one, and need nothing of an `FmgrInfo`.
+        let turns = |function: usize, from: &CStr, into: &CStr| unsafe {
+            let text = raw::cstring_to_text(from.as_ptr());
+            in_place(raw::DirectFunctionCall1Coll(function, self.0, text)) == Some(into.to_bytes())
+        };
+        thread_local! {
+            static BY_DEFAULT: OnceCell<bool> = const { OnceCell::new() };
+        }
+        let ask = || turns(address!(lower), UPPER, LOWER) && turns(address!(upper), LOWER, UPPER);
+        match self.0 {
+            pg_sys::DEFAULT_COLLATION_OID => BY_DEFAULT.with(|known| *known.get_or_init(ask)),
+            _ => self.is_preloaded(),
+        }
+    }
+
     /// Asks PostgreSQL's own matcher whether it pairs each ASCII letter with its other case.
     /// Can raise an ERROR.
     pub fn folds_ascii(self, syntax: Syntax) -> bool {
-        const LOWER: &CStr = c"abcdefghijklmnopqrstuvwxyz";
-        const UPPER: &CStr = c"ABCDEFGHIJKLMNOPQRSTUVWXYZ";
         let function = match syntax {
             Syntax::Like => address!(texticlike),
             Syntax::Regex => address!(texticregexeq),

@@ -7,7 +7,7 @@ use postgres::Client;
 use xtask::sql::{self, identifier, literal};
 
 use crate::support::{
-    Mode, check_no_fallbacks, connect, installation, same_as_interpreter, test_in_modes,
+    Mode, check_no_fallbacks, connect, installation, programs, same_as_interpreter, test_in_modes,
 };
 
 test_in_modes!(every_row_matches_the_interpreter {
@@ -19,7 +19,28 @@ test_in_modes!(every_row_matches_the_interpreter {
 /// These came with 18.
 const NEWER: [&str; 2] = ["hashdate", "timestamptz_hash"];
 
+/// A call of a row's function on `a` and `b`, and the tables of edge values that those are.
+struct Call {
+    text: String,
+    first: String,
+    second: String,
+}
+
+/// Otherwise the tests above would pass on PostgreSQL's own functions.
+#[test]
+fn every_row_is_lowered() -> Result<()> {
+    for_every_row(Mode::Eager, |client, row, Call { text, first, second }| {
+        let programs = programs(client, &format!("SELECT {text} FROM {first} a, {second} b"))?;
+        ensure!(programs.contains(&format!("native {}(", row.name)), "{} is not lowered", row.name);
+        Ok(())
+    })
+}
+
 fn every_row_matches_the_interpreter(mode: Mode) -> Result<()> {
+    for_every_row(mode, compare)
+}
+
+fn for_every_row(mode: Mode, check: fn(&mut Client, &Builtin, Call) -> Result<()>) -> Result<()> {
     let mut cluster = mode.cluster().start()?;
     let mut client = connect(&cluster)?;
     sql::with_jit(&mut client, false, |client| {
@@ -27,7 +48,7 @@ fn every_row_matches_the_interpreter(mode: Mode) -> Result<()> {
     })?;
     for row in builtins::all() {
         match sql::with_jit(&mut client, false, |client| sql_function(client, row))? {
-            Some((name, types)) => check(&mut client, row, &name, &types)?,
+            Some((name, types)) => check(&mut client, row, call(row, &name, &types))?,
             None => ensure!(
                 installation().release.major < 18 && NEWER.contains(&row.name),
                 "{} is unknown",
@@ -60,14 +81,16 @@ fn sql_function(client: &mut Client, row: &Builtin) -> Result<Option<(String, Ve
     Ok(client.query_opt(&query, &[&row.name])?.map(|found| (found.get(0), found.get(1))))
 }
 
-fn check(client: &mut Client, row: &Builtin, name: &str, types: &[String]) -> Result<()> {
+fn call(row: &Builtin, name: &str, types: &[String]) -> Call {
     let collate =
         |ty: &str| if ["text", "bpchar", "name"].contains(&ty) { " COLLATE \"C\"" } else { "" };
-    let mut args =
-        types.iter().zip(["a", "b"]).map(|(ty, table)| format!("{table}.v{}", collate(ty)));
+    // A third argument is an integer, whose edges the pairs take in turn.
+    let operands =
+        ["a.v", "b.v", "(ARRAY[1, 2, 0, 3, -1, 2147483647, NULL])[1 + mod(a.id + b.id, 7)]"];
+    let mut args = types.iter().zip(operands).map(|(ty, value)| format!("{value}{}", collate(ty)));
     let takes_unit = ["extract", "date_part", "date_trunc"].contains(&name);
     let first = if takes_unit { "unit" } else { &types[0] };
-    let (call, second) = if is_transition(row) {
+    let (text, second) = if is_transition(row) {
         let inputs = "unnest(ARRAY[a.v, b.v, a.v, NULL, b.v]) t(x)";
         (format!("(SELECT pg_catalog.{}(x) FROM {inputs})", identifier(name)), first)
     } else {
@@ -76,20 +99,13 @@ fn check(client: &mut Client, row: &Builtin, name: &str, types: &[String]) -> Re
             types.get(1).map_or("bool", |ty| ty),
         )
     };
-    let (first, second) =
-        (format!("edge.{}", identifier(first)), format!("edge.{}", identifier(second)));
-    let query = format!(
-        "SELECT concat_ws(' ', a.id, b.id, pg_column_size({call}), left({call}::text, 999)) FROM {first} a, {second} b WHERE %s"
-    );
+    let [first, second] = [first, second].map(|ty| format!("edge.{}", identifier(ty)));
+    Call { text, first, second }
+}
 
-    let shown = format!(
-        "SELECT string_agg(program, '') FROM jit_provider.explain({})",
-        literal(&query.replace("%s", "true"))
-    );
-    ensure!(
-        sql::value(client, &shown)?.contains(&format!("native {}(", row.name)),
-        "{} is not lowered",
-        row.name
+fn compare(client: &mut Client, row: &Builtin, Call { text, first, second }: Call) -> Result<()> {
+    let query = format!(
+        "SELECT concat_ws(' ', a.id, b.id, pg_column_size({text}), left({text}::text, 999)) FROM {first} a, {second} b WHERE %s"
     );
     let all = format!(
         "SELECT edge.outcomes({}, (SELECT count(*) FROM {first})::int, (SELECT count(*) FROM {second})::int)",

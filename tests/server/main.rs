@@ -21,6 +21,7 @@ mod releases;
 mod rounding;
 mod scans;
 mod sieves;
+mod strings;
 mod support;
 mod tools;
 mod tpch;

@@ -113,6 +113,8 @@ fn a_locale_that_is_gone_fails_where_it_is_first_used(mode: Mode) -> Result<()> 
         "padded <> 'b'",
         "label = 'b'",
         "hashtext(s) = 0",
+        "lower(s)",
+        "strpos(s, 'a')",
         "s IS DISTINCT FROM 'b'",
         "s IN ('b', 'c')",
         "CASE s WHEN 'b' THEN 1 WHEN 'c' THEN 2 WHEN 'd' THEN 3 WHEN 'e' THEN 4 WHEN 'f' THEN 5 WHEN 'g' THEN 6 END",

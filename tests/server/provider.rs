@@ -6,11 +6,10 @@ use anyhow::Result;
 use postgres::Client;
 use serde_json::Value;
 use xtask::settings::EAGER;
-use xtask::sql::{self, literal};
-use xtask::{Cluster, files};
+use xtask::{Cluster, files, sql};
 
 use crate::support::{Mode, PARALLEL, QUERY, TABLE, connect, installation, same_as_interpreter};
-use crate::support::{start_with_table, stat};
+use crate::support::{programs, start_with_table, stat};
 
 fn explain(client: &mut Client, options: &str) -> Result<Value> {
     let plan = sql::value(client, &format!("EXPLAIN (FORMAT JSON {options}) {QUERY}"))?;
@@ -89,11 +88,9 @@ fn the_standard_settings_switch_things_off() -> Result<()> {
         assert_eq!(explain(&mut client, ", ANALYZE")?["JIT"], Value::Null, "{name}");
         client.batch_execute("RESET ALL")?;
     }
-    let programs =
-        format!("SELECT string_agg(program, '') FROM jit_provider.explain({})", literal(QUERY));
-    assert!(sql::value(&mut client, &programs)?.contains("fetch heap"));
+    assert!(programs(&mut client, QUERY)?.contains("fetch heap"));
     client.batch_execute("SET jit_tuple_deforming = off")?;
-    assert!(!sql::value(&mut client, &programs)?.contains("fetch heap"));
+    assert!(!programs(&mut client, QUERY)?.contains("fetch heap"));
     same_as_interpreter(&mut client, QUERY)?.unwrap();
 
     let tiers =

@@ -149,6 +149,12 @@ pub fn counting<T>(
     Ok((stat(client, counter)? - before, result))
 }
 
+/// The Programs of a query, as text.
+pub fn programs(client: &mut Client, query: &str) -> Result<String> {
+    let explained = format!("jit_provider.explain({})", sql::literal(query));
+    sql::value(client, &format!("SELECT string_agg(program, '') FROM {explained}"))
+}
+
 /// conda-forge builds 16 without.
 pub fn has_icu() -> bool {
     let Installation { configure, release, .. } = installation();

@@ -46,6 +46,8 @@ helpers! {
     Call1(Word, Word) -> Word: EFFECTS;
     /// `(fcinfo, a, b)`: likewise.
     Call2(Word, Word, Word) -> Word: EFFECTS;
+    /// `(fcinfo, a, b, c)`: likewise.
+    Call3(Word, Word, Word, Word) -> Word: EFFECTS;
     /// A read-only pointer, if this varlena is a writable expanded object.
     ReadOnly(Word) -> Word: INLINE;
     /// The stored size of a varlena of any form.
@@ -130,6 +132,30 @@ helpers! {
     PaddedLength(Word) -> Word: PARTIAL;
     /// `(jsonb, key)`: a member that is a string, or zero for SQL's NULL.
     JsonbText(Word, Word) -> Word: PARTIAL;
+
+    // string_called.c. Characters are counted from 1.
+    /// `(string, start, count)`: some of its characters.
+    Substring(Word, Word, Word) -> Word: PARTIAL;
+    /// `(string, start)`: all from there on.
+    SubstringFrom(Word, Word) -> Word: PARTIAL;
+    /// `(string, count)`: its first characters, or all but the last if the count is negative.
+    Left(Word, Word) -> Word: PARTIAL;
+    /// The other way round.
+    Right(Word, Word) -> Word: PARTIAL;
+    /// A string without its leading spaces.
+    TrimStart(Word) -> Word: PARTIAL;
+    /// Without the trailing ones.
+    TrimEnd(Word) -> Word: PARTIAL;
+    /// Without either.
+    Trim(Word) -> Word: PARTIAL;
+    /// An ASCII string in lower case.
+    Lower(Word) -> Word: PARTIAL;
+    /// In upper case.
+    Upper(Word) -> Word: PARTIAL;
+    /// `(string, part)`: where it first occurs, or zero.
+    Position(Word, Word) -> Word: PARTIAL;
+    /// `(string, separator, field)`: what lies before that occurrence, and after the previous.
+    SplitPart(Word, Word, Word) -> Word: PARTIAL;
 
     // time.c
     /// A date and a number of days.

@@ -23,7 +23,7 @@ const LOADING: Settings = &[
 pub enum Dataset {
     /// The eight tables of TPC-H.
     Tpch,
-    /// The tables of the suites scans, text, short and cached.
+    /// The tables of the suites scans, text, strings, short and cached.
     Scans,
     /// pgbench's tables, with a million accounts.
     Pgbench,

@@ -23,6 +23,8 @@ fn properties(row: &Builtin) -> [&'static str; 4] {
         Needs::Nothing => "always",
         Needs::Deterministic => "deterministic collation",
         Needs::ByteOrder => "C collation",
+        Needs::Preloaded => "default or C collation",
+        Needs::AsciiCase => "default or C collation, unless it is like Turkish",
         Needs::Pattern(..) => "deterministic collation, repeated pattern",
         Needs::Aggregate => "in an aggregate",
         Needs::Subtotal => "in `sum` and `avg`",

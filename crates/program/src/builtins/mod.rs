@@ -70,6 +70,11 @@ pub enum Needs {
     Deterministic,
     /// A collation that orders by bytes.
     ByteOrder,
+    /// A collation that is loaded when a backend starts, all of which are deterministic. The
+    /// function loads any other only for some values, and loading can fail.
+    Preloaded,
+    /// Such a collation, which also pairs the ASCII letters in the usual way.
+    AsciiCase,
     /// A deterministic collation. The lowering takes a kernel for the pattern as a third argument.
     Pattern(Syntax, Case),
     /// It advances an aggregate's state.

@@ -4,7 +4,7 @@ use super::Arithmetic::{Add, Divide, Modulo, Multiply, Subtract};
 use super::Bitwise::{And, Or, Xor};
 use super::Case::{Insensitive, Sensitive};
 use super::Lowering::*;
-use super::Needs::{self, Aggregate, ByteOrder, Deterministic, Nothing, Pattern, Subtotal};
+use super::Needs::{self, *};
 use super::Syntax::{Like, Regex};
 use super::{Builtin, Lowering};
 use crate::Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
@@ -259,6 +259,22 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("textoctetlen", &[Word], I32, Helper(H::TextSize)),
         row("bpcharlen", &[Word], I32, Helper(H::PaddedLength)),
         row("jsonb_object_field_text", &[Word, Word], Word, Optional(H::JsonbText)),
+    ],
+    &[
+        row("text_substr", &[Word, I32, I32], Word, Helper(H::Substring)).raising(),
+        row("text_substr_no_len", &[Word, I32], Word, Helper(H::SubstringFrom)),
+        row("text_left", &[Word, I32], Word, Helper(H::Left)),
+        row("text_right", &[Word, I32], Word, Helper(H::Right)),
+        row("ltrim1", &[Word], Word, Helper(H::TrimStart)),
+        // This is also the cast from bpchar.
+        row("rtrim1", &[Word], Word, Helper(H::TrimEnd)),
+        row("btrim1", &[Word], Word, Helper(H::Trim)),
+        row("lower", &[Word], Word, Helper(H::Lower)).needing(AsciiCase),
+        row("upper", &[Word], Word, Helper(H::Upper)).needing(AsciiCase),
+        row("textpos", &[Word, Word], I32, Helper(H::Position)).needing(Preloaded),
+        row("split_part", &[Word, Word, I32], Word, Helper(H::SplitPart))
+            .needing(Preloaded)
+            .raising(),
     ],
     pattern!("textlike", "textnlike", Pattern(Like, Sensitive)),
     pattern!("texticlike", "texticnlike", Pattern(Like, Insensitive)),

@@ -65,6 +65,8 @@ enum Suite {
     Scans,
     /// Pattern matching and long lists
     Text,
+    /// Cutting, searching and folding strings
+    Strings,
     /// Queries of a few milliseconds
     Short,
     /// The short queries and int_filter, with stencils alone and nothing cached
@@ -123,6 +125,7 @@ impl Bench<'_> {
             Suite::Tpch => queries::run(self, "tpch", Dataset::Tpch, tpch_queries),
             Suite::Scans => on_scans("scans"),
             Suite::Text => on_scans("text"),
+            Suite::Strings => on_scans("strings"),
             Suite::Short => on_scans("short"),
             Suite::Compile => compile::run(self, tpch_queries, compile::Thresholds::Default),
             Suite::Optimize => compile::run(self, tpch_queries, compile::Thresholds::Zero),

@@ -1,0 +1,187 @@
+/*
+ * Strings that are made from others. PostgreSQL steps through them by a call per character, which
+ * is needless where each byte is one.
+ */
+#include "bytes.h"
+
+#include "utils/builtins.h"
+
+INLINE bool
+has_one_byte_each(Bytes string)
+{
+    return pg_database_encoding_max_length() == 1 || is_ascii(string);
+}
+
+/* In other encodings, a search for bytes may find the end of a character and the next's start. */
+INLINE bool
+can_be_searched(Bytes string)
+{
+    return GetDatabaseEncoding() == PG_UTF8 || has_one_byte_each(string);
+}
+
+INLINE int64
+new_text(Bytes string)
+{
+    return (int64) cstring_to_text_with_len(string.start, (int) string.size);
+}
+
+/* Offsets count from zero, and may lie outside the string. */
+INLINE int64
+slice(Bytes string, int64 from, int64 until)
+{
+    until = Max(0, Min(until, (int64) string.size));
+    from = Max(0, Min(from, until));
+    if (!has_one_byte_each((Bytes) {string.start, until}))
+        return UNCOVERED;
+    return new_text((Bytes) {string.start + from, until - from});
+}
+
+int64
+jit_substring(Datum text, int64 start, int64 count)
+{
+    Bytes string;
+
+    if (!in_place(text, &string) || count < 0)
+        return UNCOVERED;
+    return slice(string, start - 1, start - 1 + count);
+}
+
+int64
+jit_substring_from(Datum text, int64 start)
+{
+    Bytes string;
+
+    return in_place(text, &string) ? slice(string, start - 1, PG_INT64_MAX) : UNCOVERED;
+}
+
+int64
+jit_left(Datum text, int64 count)
+{
+    Bytes string;
+
+    if (!in_place(text, &string))
+        return UNCOVERED;
+    if (count >= 0)
+        return slice(string, 0, count);
+    return has_one_byte_each(string) ? slice(string, 0, (int64) string.size + count) : UNCOVERED;
+}
+
+/* Releases disagree about the count that cannot be negated. */
+int64
+jit_right(Datum text, int64 count)
+{
+    Bytes string;
+
+    if (!in_place(text, &string) || count == PG_INT32_MIN)
+        return UNCOVERED;
+    return slice(string, count < 0 ? -count : (int64) string.size - count, PG_INT64_MAX);
+}
+
+INLINE int64
+trim(Datum text, bool at_start, bool at_end)
+{
+    Bytes string;
+
+    if (!in_place(text, &string) || !has_one_byte_each(string))
+        return UNCOVERED;
+    while (at_start && string.size > 0 && *string.start == ' ')
+        string = (Bytes) {string.start + 1, string.size - 1};
+    return new_text(at_end ? without_padding(string) : string);
+}
+
+int64
+jit_trim_start(Datum text)
+{
+    return trim(text, true, false);
+}
+
+int64
+jit_trim_end(Datum text)
+{
+    return trim(text, false, true);
+}
+
+int64
+jit_trim(Datum text)
+{
+    return trim(text, true, true);
+}
+
+/* Gives the letters of the alphabet that starts with `a` their other case. */
+INLINE int64
+flip_case(Datum original, char a)
+{
+    Bytes string;
+
+    if (!in_place(original, &string) || !is_ascii(string))
+        return UNCOVERED;
+
+    text *result = palloc(VARHDRSZ + string.size);
+    char *flipped = VARDATA(result);
+
+    SET_VARSIZE(result, VARHDRSZ + string.size);
+    for (size_t at = 0; at < string.size; at++)
+    {
+        bool is_letter = (uint8) (string.start[at] - a) <= 'z' - 'a';
+
+        flipped[at] = (char) (string.start[at] ^ (is_letter ? 'a' ^ 'A' : 0));
+    }
+    return (int64) result;
+}
+
+int64
+jit_lower(Datum text)
+{
+    return flip_case(text, 'A');
+}
+
+int64
+jit_upper(Datum text)
+{
+    return flip_case(text, 'a');
+}
+
+INLINE const char *
+find(Bytes string, Bytes wanted)
+{
+    return memmem(string.start, string.size, wanted.start, wanted.size);
+}
+
+int64
+jit_position(Datum text, Datum part)
+{
+    Bytes string, wanted;
+
+    if (!in_place(text, &string) || !in_place(part, &wanted) || !can_be_searched(string))
+        return UNCOVERED;
+
+    const char *found = find(string, wanted);
+
+    return found == NULL ? 0 : characters((Bytes) {string.start, found - string.start}) + 1;
+}
+
+int64
+jit_split_part(Datum text, Datum between, int64 field)
+{
+    Bytes rest, separator;
+
+    if (field < 1 || !in_place(text, &rest) || !in_place(between, &separator) ||
+        separator.size == 0 || !can_be_searched(rest))
+        return UNCOVERED;
+
+    const char *found = find(rest, separator);
+
+    /* PostgreSQL returns the argument itself here, and pg_column_size sees its header. */
+    if (found == NULL && field == 1 && rest.size > 0)
+        return (int64) text;
+    for (; found != NULL && field > 1; field--)
+    {
+        size_t passed = found - rest.start + separator.size;
+
+        rest = (Bytes) {rest.start + passed, rest.size - passed};
+        found = find(rest, separator);
+    }
+    if (found != NULL)
+        rest.size = found - rest.start;
+    return new_text((Bytes) {rest.start, field == 1 ? rest.size : 0});
+}
