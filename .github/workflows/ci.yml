@@ -22,6 +22,7 @@ jobs:
           - lint
           - test
           - test-all MAJORS="16 17"
+          - test-all MAJORS=18
           - test-all MAJORS=15 LLVM=22
           - test-releases
           - package

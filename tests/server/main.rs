@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod administration;
+mod answers;
 mod baseline;
 mod builtins;
 mod cache_key;
@@ -24,4 +25,3 @@ mod sieves;
 mod strings;
 mod support;
 mod tools;
-mod tpch;

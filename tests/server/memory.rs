@@ -6,7 +6,6 @@ use anyhow::{Result, bail, ensure};
 use itertools::iproduct;
 use postgres::Client;
 use postgres::error::SqlState;
-use xtask::cluster::Builder;
 use xtask::{cases, sql};
 
 use crate::support::{Mode, check_no_fallbacks, compiled, connect, installation};
@@ -17,41 +16,44 @@ const CACHE_SIZE: &str = "1MB";
 
 #[test]
 fn is_flat_with_a_full_shared_cache() -> Result<()> {
-    check_flat(Mode::EagerOptimized.cluster())
+    let mut cluster =
+        Mode::EagerOptimized.cluster().set("jit_provider.cache_size", CACHE_SIZE).start()?;
+    let mut client = connect(&cluster)?;
+    check_flat(&mut client)?;
+    if installation().has_bitcode() {
+        ensure!(stat(&mut client, "inlined_calls")? >= 4000, "not every query was inlined");
+    }
+    cluster.stop()
 }
 
 #[test]
 fn is_flat_without_preloading() -> Result<()> {
-    // The other test has the scans' loops, which take most of the time.
-    let builder = Mode::EagerOptimized.cluster().set("jit_provider.compile_scans", "off");
-    check_flat(builder.set("shared_preload_libraries", ""))
+    // The other test optimises, which takes most of the time.
+    let builder = Mode::Eager.cluster().set("shared_preload_libraries", "");
+    let mut cluster = builder.set("jit_provider.cache_size", CACHE_SIZE).start()?;
+    check_flat(&mut connect(&cluster)?)?;
+    cluster.stop()
 }
 
-fn check_flat(builder: Builder) -> Result<()> {
+fn check_flat(client: &mut Client) -> Result<()> {
     const ALLOWED_GROWTH_KB: i64 = 5 * 1024;
 
-    let mut cluster = builder.set("jit_provider.cache_size", CACHE_SIZE).start()?;
-    let mut client = connect(&cluster)?;
     client.batch_execute(
         "CREATE TABLE sample AS SELECT n, n::money AS price FROM generate_series(1, 50) AS n",
     )?;
 
-    run_distinct_queries(&mut client, 0..2000)?;
-    ensure!(stat(&mut client, "evictions")? > 0, "the cache is not full yet");
-    let before = private_memory_kb(&mut client)?;
-    run_distinct_queries(&mut client, 2000..4000)?;
-    let growth = private_memory_kb(&mut client)? - before;
+    run_distinct_queries(client, 0..2000)?;
+    ensure!(stat(client, "evictions")? > 0, "the cache is not full yet");
+    let before = private_memory_kb(client)?;
+    run_distinct_queries(client, 2000..4000)?;
+    let growth = private_memory_kb(client)? - before;
     ensure!(growth < ALLOWED_GROWTH_KB, "memory grew by {growth} kB from {before} kB");
 
     for counter in ["compilations", "tier_changes"] {
-        let count = stat(&mut client, counter)?;
+        let count = stat(client, counter)?;
         ensure!(count >= 4000, "only {count} {counter}: not every query ran code of its own");
     }
-    if installation().has_bitcode() {
-        ensure!(stat(&mut client, "inlined_calls")? >= 4000, "not every query was inlined");
-    }
-    check_no_fallbacks(&mut client)?;
-    cluster.stop()
+    check_no_fallbacks(client)
 }
 
 /// Runs a query of a different shape for each number. Every tenth fails at its 25th row.
@@ -78,8 +80,9 @@ fn levels_off_in_the_leak_cases() -> Result<()> {
     const REPEATS: usize = 4;
     const ALLOWED_GROWTH_KB: i64 = 2 * 1024;
 
-    let mut cluster =
-        Mode::SwitchAfter(1).cluster().set("jit_provider.cache_size", CACHE_SIZE).start()?;
+    // Optimising takes most of the time, and a test above has it.
+    let builder = Mode::SwitchAfter(1).cluster().set("jit_optimize_above_cost", "-1");
+    let mut cluster = builder.set("jit_provider.cache_size", CACHE_SIZE).start()?;
     let mut observer = connect(&cluster)?;
     for case in cases::named("leak-")? {
         cluster.create_database(&case.name)?;

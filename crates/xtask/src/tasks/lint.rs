@@ -43,6 +43,10 @@ pub fn run(pg_config: Option<&Path>) -> Result<()> {
     for server in &servers {
         progress(format_args!("Linting against {server}"));
         toolchain::cargo_for(&shell, "clippy", server).args(STRICT_CLIPPY).run()?;
+    }
+    // The C code takes no path on the versions between that it does not take on one of these.
+    for server in [servers.first(), servers[1..].last()].into_iter().flatten() {
+        progress(format_args!("Linting the C code against {server}"));
         cmd!(shell, "clang-tidy-19 --quiet --warnings-as-errors=* {sources...}")
             .args(["--", "-D_GNU_SOURCE", "-isystem"])
             .arg(&server.includedir_server)

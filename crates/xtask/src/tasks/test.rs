@@ -36,6 +36,20 @@ pub struct AllOptions {
 /// The module of `tests/server` that runs PostgreSQL's own suite.
 const SUITE_TESTS: &str = "regression_suite";
 
+/// Long tests, by parts of their names, that add little on a second server. `make test` runs them
+/// on its first alone.
+const ONCE: [&str; 9] = [
+    "answers::",
+    "every_row_matches_the_interpreter::called",
+    "every_row_matches_the_interpreter::stitched",
+    "faults::many_backends",
+    "interruptions::",
+    "limits::large_queries",
+    "memory::is_flat",
+    "memory::levels_off",
+    "packages::",
+];
+
 #[derive(PartialEq)]
 enum Part {
     Unit,
@@ -63,33 +77,40 @@ impl Options {
         self.words().filter(|word| Part::named_by(word) == Part::Server)
     }
 
+    fn wants_all(&self) -> bool {
+        self.words().next().is_none()
+    }
+
     fn wants(&self, part: Part) -> bool {
-        self.words().next().is_none() || self.words().any(|word| Part::named_by(word) == part)
+        self.wants_all() || self.words().any(|word| Part::named_by(word) == part)
     }
 
     fn wants_suite(&self) -> bool {
         let names_it = |word: &str| SUITE_TESTS.contains(word) || word.starts_with(SUITE_TESTS);
-        self.words().next().is_none() || self.words().any(names_it)
+        self.wants_all() || self.words().any(names_it)
     }
 }
 
 /// `make test`. The oldest and the newest version take both sides of every difference.
 pub fn on_oldest_and_newest(pg_config: Option<&Path>, options: &Options) -> Result<()> {
     let [oldest, .., newest] = SUPPORTED_MAJORS;
-    run(
-        &servers::several(pg_config, &[oldest, newest])?,
-        options,
-        servers::is_ci() && pg_config.is_none(),
-    )
+    let needs_suite = servers::is_ci() && pg_config.is_none();
+    let once = if options.wants_all() { &ONCE[..] } else { &[] };
+    run(&servers::several(pg_config, &[oldest, newest])?, options, needs_suite, once)
 }
 
 /// `make test-all`.
 pub fn on_all(pg_config: Option<&Path>, options: &AllOptions) -> Result<()> {
     ensure!(pg_config.is_some() || conda::is_available(), conda::NO_CLIENT);
-    run(&servers::several(pg_config, &options.majors)?, &options.options, false)
+    run(&servers::several(pg_config, &options.majors)?, &options.options, false, &[])
 }
 
-fn run(servers: &[Installation], options: &Options, needs_suite: bool) -> Result<()> {
+fn run(
+    servers: &[Installation],
+    options: &Options,
+    needs_suite: bool,
+    once: &[&str],
+) -> Result<()> {
     debian::require(&["bzip2", "gdb"])?;
     if options.wants(Part::Unit) {
         progress("Testing the crates");
@@ -102,7 +123,7 @@ fn run(servers: &[Installation], options: &Options, needs_suite: bool) -> Result
         return Ok(());
     }
     let mut verdicts = Vec::new();
-    for server in servers {
+    for (index, server) in servers.iter().enumerate() {
         let shell = toolchain::shell_for(server)?;
         let stage = Stage::with_extension(server, &Extension::build_in(&shell, server)?)?;
         let mut verdict = format!("Passed on {server}");
@@ -112,6 +133,9 @@ fn run(servers: &[Installation], options: &Options, needs_suite: bool) -> Result
         if options.wants(Part::Server) {
             progress(format_args!("Running tests/server on {server}"));
             let mut tests = command(&shell, &stage, options.filters())?;
+            if index > 0 {
+                tests = tests.args(once.iter().flat_map(|name| ["--skip", name]));
+            }
             if options.wants_suite()
                 && let Err(error) = upstream_suite::source(server)
             {
@@ -171,8 +195,7 @@ pub fn command<'a, 'f>(
 ) -> Result<Cmd<'a>> {
     let harness = || {
         toolchain::cargo(shell, "test", &["jit_tests"])
-            // They only wait for servers, and optimising them would slow down every edit.
-            .args(["--config", "profile.release.package.jit_tests.opt-level=0", "--"])
+            .arg("--")
             .env(TESTED_PG_CONFIG, server.program("pg_config"))
     };
     let listing = harness().arg("--list").read()?;

@@ -1,4 +1,6 @@
 //! TPC-H at scale factor 1 gives the published answers on inlined and optimised code.
+//!
+//! Tests start in the order of their names, and this long one would leave cores idle at the end.
 
 use anyhow::{Context, Result, ensure};
 use xtask::dataset::{Dataset, Variant};
@@ -8,7 +10,7 @@ use xtask::tpch;
 use crate::support::{Mode, check_no_fallbacks, compiled, connect, installation};
 
 #[test]
-fn all_queries_give_the_published_answers() -> Result<()> {
+fn all_tpch_queries_give_the_published_answers() -> Result<()> {
     let data = Dataset::Tpch.data_dir(installation(), Variant::default())?;
     let mut cluster = Mode::EagerOptimized
         .cluster()
