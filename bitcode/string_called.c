@@ -6,6 +6,9 @@
 
 #include "utils/builtins.h"
 
+/* For a separator of several bytes, memmem prepares each search and PostgreSQL only the first. */
+#define MOST_SEARCHES 4
+
 INLINE bool
 has_one_byte_each(Bytes string)
 {
@@ -166,7 +169,8 @@ jit_split_part(Datum text, Datum between, int64 field)
     Bytes rest, separator;
 
     if (field < 1 || !in_place(text, &rest) || !in_place(between, &separator) ||
-        separator.size == 0 || !can_be_searched(rest))
+        separator.size == 0 || (separator.size > 1 && field > MOST_SEARCHES) ||
+        !can_be_searched(rest))
         return UNCOVERED;
 
     const char *found = find(rest, separator);
