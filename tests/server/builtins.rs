@@ -41,7 +41,8 @@ fn every_row_matches_the_interpreter(mode: Mode) -> Result<()> {
 }
 
 fn for_every_row(mode: Mode, check: fn(&mut Client, &Builtin, Call) -> Result<()>) -> Result<()> {
-    let mut cluster = mode.cluster().start()?;
+    // The server's bitcode has no part in a lowering, and takes long to read.
+    let mut cluster = mode.cluster().set("jit_inline_above_cost", "-1").start()?;
     let mut client = connect(&cluster)?;
     sql::with_jit(&mut client, false, |client| {
         Ok(client.batch_execute(include_str!("edges.sql"))?)

@@ -38,16 +38,18 @@ const SUITE_TESTS: &str = "regression_suite";
 
 /// Long tests, by parts of their names, that add little on a second server. `make test` runs them
 /// on its first alone.
-const ONCE: [&str; 9] = [
+const ONCE: &[&str] = &[
     "answers::",
-    "every_row_matches_the_interpreter::called",
-    "every_row_matches_the_interpreter::stitched",
+    "builtins::every_row_matches_the_interpreter::called",
+    "builtins::every_row_matches_the_interpreter::stitched",
+    "cases::slow_cases",
     "faults::many_backends",
+    "fuzz::",
     "interruptions::",
     "limits::large_queries",
-    "memory::is_flat",
-    "memory::levels_off",
+    "memory::",
     "packages::",
+    "regression_suite::matches_the_interpreter::switch_after_1",
 ];
 
 #[derive(PartialEq)]
@@ -95,7 +97,7 @@ impl Options {
 pub fn on_oldest_and_newest(pg_config: Option<&Path>, options: &Options) -> Result<()> {
     let [oldest, .., newest] = SUPPORTED_MAJORS;
     let needs_suite = servers::is_ci() && pg_config.is_none();
-    let once = if options.wants_all() { &ONCE[..] } else { &[] };
+    let once = if options.wants_all() { ONCE } else { &[] };
     run(&servers::several(pg_config, &[oldest, newest])?, options, needs_suite, once)
 }
 
