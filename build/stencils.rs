@@ -13,8 +13,7 @@ use crate::clang::Clang;
 pub fn generate(clang: &Clang, abi: &Abi, helpers: &[u8]) -> Result<()> {
     let shell = &clang.shell;
     let mut extracted = Extracted::default();
-    // Clippy has a build of its own, which never runs.
-    if jit_stencil::supports(&env::var("CARGO_CFG_TARGET_ARCH")?) && !cfg!(clippy) {
+    if jit_stencil::supports(&env::var("CARGO_CFG_TARGET_ARCH")?) {
         let object = jit_llvm::stencils(abi, Some(helpers))?;
         shell.write_file("stencils.o", &object)?;
         extracted = Extracted::new(&object)?;
