@@ -90,15 +90,24 @@ jit_sum_decimal(Datum state, DECIMAL_PARAMS(input))
     return 0;
 }
 
-/* On a tie the input wins, and its scale may differ. */
+/*
+ * On a tie the input wins, and its scale may differ. A state that wins comes back with a long
+ * header, which pg_column_size shows, so one with a short header is left to PostgreSQL.
+ */
+INLINE int64
+stay(Datum state, int64 order)
+{
+    return order > 0 && VARATT_IS_4B_U(DatumGetPointer(state)) ? 0 : UNCOVERED;
+}
+
 int64
 jit_stay_above(Datum state, DECIMAL_PARAMS(input))
 {
-    return decimal_order(open_decimal(state), DECIMAL(input)) > 0 ? 0 : UNCOVERED;
+    return stay(state, decimal_order(open_decimal(state), DECIMAL(input)));
 }
 
 int64
 jit_stay_below(Datum state, DECIMAL_PARAMS(input))
 {
-    return decimal_order(DECIMAL(input), open_decimal(state)) > 0 ? 0 : UNCOVERED;
+    return stay(state, decimal_order(DECIMAL(input), open_decimal(state)));
 }

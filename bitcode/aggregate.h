@@ -23,6 +23,8 @@ typedef struct Subtotal
     int128 sum;
     int64 scale;
     int64 count;
+    /* How many of them had a smaller scale. A serialised state says how many had the largest. */
+    int64 coarser;
 } Subtotal;
 
 /*
@@ -36,6 +38,8 @@ typedef struct NumericState
     int64 count;
     char sum[40];
     Subtotal subtotal;
+    int largest_scale;
+    int64 largest_scale_count;
 } NumericState;
 
 extern int64 jit_sum_integer(Datum state, int64 input);

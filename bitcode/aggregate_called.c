@@ -5,7 +5,6 @@
 #include "nodes/execnodes.h"
 #include "utils/array.h"
 #include "utils/fmgrprotos.h"
-#include "utils/numeric.h"
 
 /* Leaves room for the additions that jit_sum_decimal does not check. */
 #define LARGEST_SUBTOTAL ((int128) 1 << 125)
@@ -16,11 +15,16 @@ jit_sum_decimal_wide(Datum state, DECIMAL_PARAMS(input))
     Subtotal *subtotal = &((NumericState *) state)->subtotal;
     Wide sum = {subtotal->sum, subtotal->scale}, input;
 
-    if (!widen_decimal(DECIMAL(input), &input) || !align_wide(&sum, &input) ||
-        __builtin_add_overflow(sum.value, input.value, &sum.value) ||
+    if (!widen_decimal(DECIMAL(input), &input))
+        return UNCOVERED;
+
+    int64 coarser =
+        input.scale > sum.scale ? subtotal->count : subtotal->coarser + (input.scale < sum.scale);
+
+    if (!align_wide(&sum, &input) || __builtin_add_overflow(sum.value, input.value, &sum.value) ||
         sum.value > LARGEST_SUBTOTAL || sum.value < -LARGEST_SUBTOTAL)
         return UNCOVERED;
-    *subtotal = (Subtotal) {sum.value, sum.scale, subtotal->count + 1};
+    *subtotal = (Subtotal) {sum.value, sum.scale, subtotal->count + 1, coarser};
     return 0;
 }
 
@@ -51,6 +55,8 @@ settled(FunctionCallInfo fcinfo)
         state->subtotal = (Subtotal) {0};
         advance(numeric_avg_accum, (Datum) state, pack_wide((Wide) {subtotal.sum, subtotal.scale}));
         state->count += subtotal.count - 1;
+        if (state->largest_scale == subtotal.scale)
+            state->largest_scale_count += subtotal.count - subtotal.coarser - 1;
     }
     return fcinfo;
 }
@@ -105,7 +111,7 @@ jit_states_match(void)
         match &= jit_accumulate_float8(floats[1], inexact) != UNCOVERED;
         advance(int4_accum, integers[0], Int32GetDatum(input));
         jit_sum_integer(integers[1], input);
-        numerics = advance(numeric_avg_accum, numerics, NumericGetDatum(int64_to_numeric(input)));
+        numerics = advance(numeric_avg_accum, numerics, pack_wide((Wide) {input, 1}));
     }
 
     const IntegerState *theirs = (IntegerState *) integers[0], *ours = (IntegerState *) integers[1];
@@ -115,5 +121,6 @@ jit_states_match(void)
            ours->count == inputs + 1 && ours->count == theirs->count && ours->sum == theirs->sum &&
            ours->squares == theirs->squares && state->memory == CurrentMemoryContext &&
            state->count == inputs && state->subtotal.sum == 0 && state->subtotal.scale == 0 &&
-           state->subtotal.count == 0;
+           state->subtotal.count == 0 && state->subtotal.coarser == 0 &&
+           state->largest_scale == 1 && state->largest_scale_count == inputs;
 }

@@ -55,21 +55,30 @@ without_padding(Bytes string)
     return string;
 }
 
-/* In every server encoding, a byte without its high bit is a character. */
+/*
+ * Whether it is ASCII, whose bytes are characters in every server encoding, and has no zero byte.
+ * A cast from "char" can put one in a string, and some of PostgreSQL's functions stop there.
+ */
 INLINE bool
-is_ascii(Bytes string)
+is_plain(Bytes string)
 {
-    uint64 any = 0;
+    const uint64 ones = UINT64CONST(0x0101010101010101);
+    uint64 any = 0, word;
 
-    for (; string.size > sizeof any; string.size -= sizeof any)
-        any |= last_bytes(string.start + string.size, sizeof any);
-    any |= last_bytes(string.start + string.size, string.size);
-    return (any & UINT64CONST(0x8080808080808080)) == 0;
+    /* A zero byte is the only kind whose high bit the subtraction can set. */
+    for (; string.size > sizeof word; string.size -= sizeof word)
+    {
+        word = last_bytes(string.start + string.size, sizeof word);
+        any |= word | (word - ones);
+    }
+    word = last_bytes(string.start + string.size, string.size) |
+           ones >> 4 * string.size >> 4 * string.size;
+    return ((any | word | (word - ones)) & ones << 7) == 0;
 }
 
 INLINE int64
 characters(Bytes string)
 {
-    return is_ascii(string) ? (int64) string.size
+    return is_plain(string) ? (int64) string.size
                             : pg_mbstrlen_with_len(string.start, (int) string.size);
 }

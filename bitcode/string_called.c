@@ -12,7 +12,8 @@
 INLINE bool
 has_one_byte_each(Bytes string)
 {
-    return pg_database_encoding_max_length() == 1 || is_ascii(string);
+    return is_plain(string) ||
+           (pg_database_encoding_max_length() == 1 && !memchr(string.start, 0, string.size));
 }
 
 /* In other encodings, a search for bytes may find the end of a character and the next's start. */
@@ -116,7 +117,7 @@ flip_case(Datum original, char a)
 {
     Bytes string;
 
-    if (!in_place(original, &string) || !is_ascii(string))
+    if (!in_place(original, &string) || !is_plain(string))
         return UNCOVERED;
 
     text *result = palloc(VARHDRSZ + string.size);

@@ -4,70 +4,98 @@
 //! owns nothing. No panic may cross generated code, so a kernel that has one just stops covering.
 #![allow(unsafe_code)]
 
+use std::cell::LazyCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 
 use jit_kernels::groups::Groups;
-use jit_kernels::{Element, Key, List, Lookup, Memo, Pattern};
+use jit_kernels::{
+    Automaton, Element, Encoding, Key, List, ListSearch, Lookup, Memory, RegexSearch, Shelf,
+    Shelved, like,
+};
 use jit_program::UNCOVERED;
 use jit_program::builtins::{Case, Syntax};
 
-use crate::pg::text::{self, Collation};
+use crate::pg::function::Call;
+use crate::pg::memory::{self, OwnedContext};
+use crate::pg::text::{self, Collation, LazyCollation};
+use crate::pg::watch::RescanWatch;
 use crate::reserve;
 
-/// About how many of PostgreSQL's matches it takes to pay for building an automaton, or for
-/// anything at all where the operand may change again.
-const COSTLY_REPEATS: usize = 200;
-const VARYING_REPEATS: usize = 8;
-/// PostgreSQL looks a value up about as fast as we take in this many bytes of an array.
-const ARRAY_BYTES_PER_CALL: usize = 64;
-/// More than building a list takes, per byte of its array.
-const LIST_BYTES_PER_BYTE: usize = 48;
-
-pub struct PatternKernel {
-    pub syntax: Syntax,
-    pub case: Case,
-    pub collation: Collation,
-    pub memo: Memo<Pattern>,
+/// What the kernels of one executor run share. Together they may take as much as one hash table.
+pub struct Shelves {
+    pub memory: Memory,
+    lists: Rc<Shelf<Element, List>>,
+    arms: Rc<Shelf<(), Lookup>>,
+    automata: Rc<Shelf<Case, Automaton>>,
 }
 
-pub struct ListKernel {
-    pub element: Element,
-    pub memo: Memo<List>,
-}
+/// Most runs need none. The first use can raise an ERROR.
+pub type LazyShelves = LazyCell<Shelves>;
 
-/// The arms of a CASE, and their results if those are all literals.
-pub struct ArmKernel {
-    pub lookup: Lookup,
-    pub values: Vec<usize>,
-    pub nulls: Vec<bool>,
-}
-
-fn without_panic<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(work)).ok().flatten()
-}
-
-/// A literal as a key, unless it is toasted.
-///
-/// # Safety
-/// `datum` is a value of this type that outlives the result.
-pub unsafe fn literal_key<'a>(element: Element, datum: usize) -> Option<Key<'a>> {
-    match element {
-        Element::Int2 => Some(Key::Integer((datum as i16).into())),
-        Element::Int4 => Some(Key::Integer((datum as i32).into())),
-        Element::Int8 => Some(Key::Integer(datum as i64)),
-        // SAFETY: as the caller promises.
-        Element::Text | Element::Padded => unsafe { text::in_place(datum) }.map(Key::Bytes),
+impl Default for Shelves {
+    fn default() -> Self {
+        let memory = Memory::new(Rc::new(OwnedContext::new()), memory::hash_limit());
+        Self {
+            lists: Shelf::new(memory.clone()),
+            arms: Shelf::new(memory.clone()),
+            automata: Shelf::new(memory.clone()),
+            memory,
+        }
     }
 }
 
+/// Runs `work` so that a panic only costs its result.
+pub fn without_panic<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).ok().flatten()
+}
+
+/// A value as a key, unless it is compressed or toasted.
+///
 /// # Safety
-/// `datum` is a value of this type. Generated code extends integers with their sign.
+/// `datum` is a value of this type that outlives the result. An integer is extended with its sign.
 #[inline]
-unsafe fn key<'a>(element: Element, datum: usize) -> Key<'a> {
+unsafe fn key<'a>(element: Element, datum: usize) -> Option<Key<'a>> {
     match element {
-        // SAFETY: as the caller promises.
-        Element::Text | Element::Padded => Key::Bytes(unsafe { text::detoasted(datum) }),
-        _ => Key::Integer(datum as i64),
+        Element::Text | Element::Padded => {
+            // SAFETY: as the caller promises.
+            unsafe { text::in_place(datum) }.map(|string| element.key(string))
+        }
+        Element::Int2 | Element::Int4 | Element::Int8 => Some(Key::Integer(datum as i64)),
+    }
+}
+
+/// LIKE, ILIKE or a regular expression.
+pub struct PatternKernel {
+    case: Case,
+    encoding: Encoding,
+    collation: Collation,
+    /// Whether the collation compares and folds as we do. `None` until the second call.
+    is_exact: Option<bool>,
+    has_been_called: bool,
+    /// LIKE needs no state.
+    regex: Option<RegexSearch>,
+}
+
+impl PatternKernel {
+    pub fn new(shelves: &Shelves, syntax: Syntax, case: Case, collation: Collation) -> Self {
+        let encoding = text::encoding();
+        let regex =
+            (syntax == Syntax::Regex).then(|| RegexSearch::new(&shelves.automata, case, encoding));
+        Self { case, encoding, collation, is_exact: None, has_been_called: false, regex }
+    }
+
+    /// The first call is PostgreSQL's, which loads the collation or raises the error for it.
+    #[cold]
+    fn check_collation(&mut self) {
+        if std::mem::replace(&mut self.has_been_called, true) {
+            let syntax = if self.regex.is_some() { Syntax::Regex } else { Syntax::Like };
+            self.is_exact = Some(
+                self.collation.is_deterministic_once_loaded()
+                    && (self.case == Case::Sensitive || self.collation.folds_ascii(syntax))
+                    && reserve::admit(0).is_ok(),
+            );
+        }
     }
 }
 
@@ -77,30 +105,62 @@ unsafe extern "C-unwind" fn jit_match_pattern(
     pattern: usize,
     kernel: &mut PatternKernel,
 ) -> i64 {
-    // SAFETY: both are texts.
-    let Some(subject) = (unsafe { text::in_place(subject) }) else { return UNCOVERED };
-    let matched = without_panic(|| match kernel.memo.settled() {
-        Some(compiled) => compiled.matches(subject),
-        // SAFETY: as above.
-        None => kernel.compile(unsafe { text::in_place(pattern) }?)?.matches(subject),
+    if kernel.is_exact.is_none() {
+        kernel.check_collation();
+    }
+    if kernel.is_exact != Some(true) {
+        return UNCOVERED;
+    }
+    let matched = without_panic(|| {
+        // SAFETY: both are texts.
+        let (subject, pattern) = unsafe { (text::in_place(subject)?, text::in_place(pattern)?) };
+        match &mut kernel.regex {
+            Some(regex) => regex.matches(subject, pattern),
+            None => like::matches(subject, pattern, kernel.case, kernel.encoding),
+        }
     });
     matched.map_or(UNCOVERED, i64::from)
 }
 
-impl PatternKernel {
+/// How long an array stays the same.
+pub enum Steadiness {
+    WholeRun,
+    UntilRescan(RescanWatch),
+    OneRow,
+}
+
+/// `= ANY (array)`.
+pub struct ListKernel {
+    element: Element,
+    steadiness: Steadiness,
+    /// Present until PostgreSQL would have loaded it, and for good if it does not compare bytes.
+    collation: Option<LazyCollation>,
+    search: ListSearch,
+}
+
+impl ListKernel {
+    pub fn new(
+        shelves: &Shelves,
+        element: Element,
+        steadiness: Steadiness,
+        collation: Option<LazyCollation>,
+        is_hashed: bool,
+    ) -> Self {
+        let search = ListSearch::new(&shelves.lists, element, is_hashed);
+        Self { element, steadiness, collation, search }
+    }
+
+    /// For an array without a table. Can raise an ERROR.
     #[inline(never)]
-    fn compile(&mut self, pattern: &[u8]) -> Option<&mut Pattern> {
-        let Self { syntax, case, collation, .. } = *self;
-        let repeats = match (Pattern::is_costly(pattern, syntax), self.memo.is_fixed()) {
-            (true, _) => COSTLY_REPEATS,
-            (false, false) => VARYING_REPEATS,
-            (false, true) => 1,
-        };
-        self.memo.get(pattern, repeats, || {
-            (case == Case::Sensitive || collation.folds_ascii(syntax)).then_some(())?;
-            reserve::admit(0).ok()?;
-            Pattern::new(pattern, syntax, case, text::encoding())
-        })
+    fn search(&mut self, key: Option<Key<'_>>, array: &[u8]) -> Option<Option<bool>> {
+        if let Some(collation) = &mut self.collation {
+            // PostgreSQL loads it only when it has two strings to compare.
+            if key.is_none() || !self.search.has_values(array)? || !collation.compares_bytes() {
+                return None;
+            }
+            self.collation = None;
+        }
+        without_panic(|| self.search.contains(key, array))
     }
 }
 
@@ -111,45 +171,83 @@ unsafe extern "C-unwind" fn jit_find_in_list(
     is_null: usize,
     array: usize,
 ) -> i64 {
-    let element = kernel.element;
-    let list = match kernel.memo.settled() {
-        Some(list) => Some(list),
-        // PostgreSQL compares a NULL with nothing, and so has not accepted the collation by it.
-        None if is_null != 0 => None,
-        // SAFETY: it is an array.
-        None => unsafe { text::in_place(array) }.and_then(|array| kernel.build(array)),
+    let may_have_changed = match &mut kernel.steadiness {
+        Steadiness::WholeRun => false,
+        Steadiness::UntilRescan(watch) => watch.has_rescanned(),
+        Steadiness::OneRow => true,
     };
-    let Some(list) = list else { return UNCOVERED };
-    // SAFETY: the decoder takes `element` from the function that compares this value.
-    list.contains((is_null == 0).then(|| unsafe { key(element, value) })).map_or(2, i64::from)
+    if may_have_changed {
+        kernel.search.forget_array();
+    }
+    // SAFETY: the decoder takes the element from the function that compares this value.
+    let key = match (is_null == 0).then(|| unsafe { key(kernel.element, value) }) {
+        // PostgreSQL may tell from its length alone, without fetching it.
+        Some(None) => return UNCOVERED,
+        key => key.flatten(),
+    };
+    let found = match kernel.search.table() {
+        Some(table) => without_panic(|| Some(table.contains(key))),
+        // SAFETY: it is an array.
+        None => unsafe { text::in_place(array) }.and_then(|array| kernel.search(key, array)),
+    };
+    found.map_or(UNCOVERED, |truth| truth.map_or(2, i64::from))
 }
 
-impl ListKernel {
-    #[inline(never)]
-    fn build(&mut self, array: &[u8]) -> Option<&mut List> {
-        let repeats = array.len() / ARRAY_BYTES_PER_CALL
-            + if self.memo.is_fixed() { 0 } else { VARYING_REPEATS };
-        let element = self.element;
-        self.memo.get(array, repeats, || {
-            reserve::admit(LIST_BYTES_PER_BYTE * array.len()).ok()?;
-            without_panic(|| List::new(element, array))
-        })
+/// The arms of a CASE that compare one value with literals.
+pub struct ArmKernel {
+    element: Element,
+    lookup: Rc<Shelved<(), Lookup>>,
+    collation: Option<LazyCollation>,
+    /// For the values that only PostgreSQL's function can compare.
+    equality: Call,
+    literals: Vec<usize>,
+}
+
+impl ArmKernel {
+    /// `None` if a literal is toasted, or there is no room.
+    ///
+    /// # Safety
+    /// `equality` takes the literals as its second argument, whose type is `element`.
+    pub unsafe fn new(
+        shelves: &Shelves,
+        element: Element,
+        equality: Call,
+        literals: Vec<usize>,
+        collation: Option<LazyCollation>,
+    ) -> Option<Self> {
+        let extended = |datum: usize| match element {
+            Element::Int2 => datum as i16 as usize,
+            Element::Int4 => datum as i32 as usize,
+            _ => datum,
+        };
+        // SAFETY: as the caller promises.
+        let keys = literals.iter().map(|&literal| unsafe { key(element, extended(literal)) });
+        let lookup = Lookup::shared(&shelves.arms, &keys.collect::<Option<Vec<_>>>()?)?;
+        Some(Self { element, lookup, collation, equality, literals })
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn jit_find_arm(kernel: &ArmKernel, value: usize) -> i64 {
+unsafe extern "C-unwind" fn jit_find_arm(kernel: &mut ArmKernel, value: usize) -> i64 {
+    let compares_bytes = kernel.collation.as_mut().is_none_or(|lazy| lazy.compares_bytes());
     // SAFETY: the decoder takes the element from the function that compares this value.
-    kernel.lookup.find(unsafe { key(kernel.lookup.element(), value) }).into()
+    let key = unsafe { key(kernel.element, value) }.filter(|_| compares_bytes);
+    let position = without_panic(|| Some(kernel.lookup.find(key?))).unwrap_or_else(|| {
+        // SAFETY: these are the calls that the CASE's own steps make.
+        let is_equal = |&literal: &usize| unsafe { kernel.equality.invoke(value, literal) } != 0;
+        kernel.literals.iter().position(is_equal).map(|position| position as u32)
+    });
+    position.map_or(-1, i64::from)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn jit_find_group(groups: &mut Groups, hash: usize) -> usize {
-    groups.find(hash)
+    without_panic(|| Some(groups.find(hash))).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn jit_intern_key(groups: &mut Groups, start: *const u8, size: usize) -> i64 {
     // SAFETY: generated code passes the bytes of a value.
-    groups.intern(unsafe { std::slice::from_raw_parts(start, size) })
+    let bytes = unsafe { std::slice::from_raw_parts(start, size) };
+    without_panic(|| Some(groups.intern(bytes))).unwrap_or_else(|| groups.unknown_string())
 }

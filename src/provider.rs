@@ -17,7 +17,7 @@ use crate::{cache, release, sql, worker};
 /// ours that it touches is a page fault for every connection, so it does without pgrx's guard.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn _PG_jit_provider_init(callbacks: *mut JitProviderCallbacks) {
-    server::before_exit(before_exit);
+    server::at_exit(at_exit);
     // SAFETY: the server passes its own struct to be filled.
     unsafe {
         (*callbacks).compile_expr = Some(compile_expr);
@@ -36,9 +36,12 @@ unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
     // memory context. If we decline, it readies them again, which changes nothing.
     unsafe {
         let expr = Expr::ready(state);
+        if expr.is_only_shown() {
+            sql::explain::capture(expr);
+            return false;
+        }
         let policy = Policy::current();
-        if sql::explain::capture(expr) || (!tier::scans::is_gauge(expr) && policy.passes_over(expr))
-        {
+        if !tier::scans::is_gauge(expr) && policy.passes_over(expr) {
             return false;
         }
         tier::watch(expr, policy);
@@ -58,8 +61,7 @@ unsafe extern "C-unwind" fn release_context(context: *mut JitContext) {
 /// We keep no state that an error could leave half changed.
 extern "C-unwind" fn reset_after_error() {}
 
-/// The queries that are still open keep their pins, until the abort that follows.
-extern "C-unwind" fn before_exit(_code: i32, _: Datum) {
+extern "C-unwind" fn at_exit(_code: i32, _: Datum) {
     let _ = catch_unwind(|| {
         worker::release_claims();
         cache::linked::clear();

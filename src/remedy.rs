@@ -9,21 +9,23 @@ use crate::{cache, release};
 pub fn obstacle() -> Option<String> {
     let mismatch =
         || release::mismatch().map(|mismatch| format!("{mismatch}. {}", release::REMEDY));
-    other_provider().or_else(mismatch)
+    other_provider(server::reads_all_settings).or_else(mismatch)
 }
 
-fn other_provider() -> Option<String> {
+/// The setting is a path, which not every role may read.
+fn other_provider(may_name_it: impl FnOnce() -> bool) -> Option<String> {
     let provider = server::setting(c"jit_provider");
     (provider != "jit_provider").then(|| {
+        let which = if may_name_it() { format!("\"{provider}\"") } else { "another".into() };
         format!(
-            "The JIT provider is \"{provider}\". Set jit_provider = 'jit_provider' in postgresql.conf and restart the server."
+            "The JIT provider is {which}. Set jit_provider = 'jit_provider' in postgresql.conf and restart the server."
         )
     })
 }
 
 /// Runs in the postmaster. The threshold that suits us would have another provider compile everything.
 pub fn warn_if_unused() {
-    if let Some(remedy) = other_provider() {
+    if let Some(remedy) = other_provider(|| true) {
         let way_back = "To keep the other provider, remove jit_provider from shared_preload_libraries and reset jit_above_cost.";
         log::warn("jit_provider is preloaded but not used", &format!("{remedy} {way_back}"));
     }
@@ -59,7 +61,7 @@ pub fn advice(bitcode: Option<&Unusable>) -> Option<String> {
     let remedy = match bitcode? {
         // Many servers come without.
         Unusable::Missing(_) => return None,
-        Unusable::Damaged(_) => "Reinstall the server's bitcode.".into(),
+        Unusable::Damaged(_) | Unusable::Outdated => "Reinstall the server's bitcode.".into(),
         Unusable::TooNew(version) => format!(
             "Run make install LLVM={version} in a source of jit_provider that supports it, and restart the server."
         ),

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use jit_stencil::Refusal;
-use strum::{EnumCount, EnumIter, IntoStaticStr};
+use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
 
 use crate::cache;
 
@@ -58,6 +58,51 @@ pub enum Fallback {
     NoGain,
     /// There are none for this processor.
     NoStencil,
+    /// It runs far down a recursion, where the frames of compiled code would add up.
+    DeepStack,
+}
+
+/// What a compiled loop did with a row.
+#[derive(Clone, Copy, Debug, EnumCount, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Path {
+    /// It failed the qual.
+    Filter,
+    /// It went to the node above.
+    Return,
+    /// It advanced aggregate states.
+    Aggregate,
+    /// The join above has no partner for it.
+    Sieve,
+}
+
+/// Counts rows by their path, and adds them to the statistics when it is dropped.
+#[derive(Default)]
+pub struct PathRows([usize; Path::COUNT]);
+
+impl PathRows {
+    #[inline]
+    pub fn add(&mut self, path: Path, rows: usize) {
+        self.0[path as usize] += rows;
+    }
+}
+
+impl Drop for PathRows {
+    fn drop(&mut self) {
+        for (path, rows) in Path::iter().zip(self.0).filter(|&(_, rows)| rows > 0) {
+            path.cell().map(|cell| cell.fetch_add(rows as u64, Relaxed));
+        }
+    }
+}
+
+impl Path {
+    fn cell(self) -> Option<&'static AtomicU64> {
+        cell(Counter::COUNT + Fallback::COUNT + self as usize)
+    }
+
+    pub fn rows(self) -> u64 {
+        self.cell().map_or(0, |cell| cell.load(Relaxed))
+    }
 }
 
 impl From<Refusal> for Fallback {
@@ -70,7 +115,7 @@ impl From<Refusal> for Fallback {
     }
 }
 
-const _: () = assert!(Counter::COUNT + Fallback::COUNT <= jit_cache::COUNTERS);
+const _: () = assert!(Counter::COUNT + Fallback::COUNT + Path::COUNT <= jit_cache::COUNTERS);
 
 fn cell(index: usize) -> Option<&'static AtomicU64> {
     Some(&cache::region()?.counters()[index])

@@ -1,6 +1,5 @@
 //! Function calls, and the steps that are built around one.
 
-use jit_kernels::Memo;
 use jit_program::builtins::{self, Builtin, Lowering, Needs};
 use jit_program::{
     Builder, Comparison, Field, Helper, Nullable, Op, Path, Place, Symbol, Type, Value,
@@ -58,8 +57,9 @@ impl Callee {
     /// The fast path, and the path on which it failed.
     pub fn attempt(&self, b: &mut Builder, builtin: &'static Builtin) -> (Value, Option<Path>) {
         let args: Vec<Value> = self.args.iter().map(|arg| arg.value).chain(self.kernel).collect();
-        load_collation(b, self.collation);
-        b.native(builtin, &args)
+        let unsuited = require_byte_comparison(b, self.collation);
+        let (result, failed) = b.native(builtin, &args);
+        (result, b.unite(unsuited, failed))
     }
 
     pub fn invoke_plainly(&self, b: &mut Builder) -> Nullable {
@@ -103,7 +103,7 @@ impl Callee {
 pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
     builtins::find(name).filter(|builtin| match builtin.needs {
         Needs::Nothing => true,
-        Needs::Deterministic | Needs::Pattern(..) => collation.is_deterministic(),
+        Needs::Deterministic | Needs::Pattern(..) => collation.is_determined(),
         Needs::ByteOrder => collation.orders_by_bytes(),
         Needs::Preloaded => collation.is_preloaded(),
         Needs::AsciiCase => collation.has_ascii_case(),
@@ -111,33 +111,26 @@ pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
     })
 }
 
-/// For the place where PostgreSQL's function would have had its [`LazyCollation`] loaded.
-pub(super) fn load_collation(b: &mut Builder, collation: Option<Value>) {
-    let Some(collation) = collation else { return };
-    let is_loaded = b.load(Place::of(collation, Field::Flag));
-    b.either(
-        is_loaded,
-        |_| {},
-        |b| {
-            let load = b.bind(LazyCollation::load as *const () as usize);
-            b.perform(Op::Invoke(load, vec![collation]));
-        },
-    );
+/// Loads a [`LazyCollation`] where PostgreSQL's function would have. Gives the path on which it
+/// turns out to be nondeterministic.
+pub(super) fn require_byte_comparison(b: &mut Builder, collation: Option<Value>) -> Option<Path> {
+    let collation = collation?;
+    let is_known_to = b.load(Place::of(collation, Field::Flag));
+    let ask = |b: &mut Builder| {
+        let function = b.bind(LazyCollation::compares_bytes as *const () as usize);
+        Nullable::some(b.compute(Type::Bool, Op::Invoke(function, vec![collation])))
+    };
+    let compares_bytes = b.choose(is_known_to, |_| Nullable::some(Value::TRUE), ask).value;
+    let does_not = b.not(compares_bytes);
+    b.split(does_not)
+}
+
+/// The collation that a lowering must have loaded first. A pattern's kernel sees to its own.
+pub(super) fn lazy_collation(builtin: &Builtin, collation: Collation) -> Option<LazyCollation> {
+    collation.lazy().filter(|_| builtin.needs == Needs::Deterministic)
 }
 
 impl Decoder<'_> {
-    /// What a lowering must have loaded first. A kernel leaves its first call to PostgreSQL anyway.
-    pub(super) fn lazy_collation(
-        &mut self,
-        builtin: &Builtin,
-        collation: Collation,
-    ) -> Option<Value> {
-        collation
-            .lazy()
-            .filter(|_| builtin.needs == Needs::Deterministic)
-            .map(|lazy| self.keep(lazy))
-    }
-
     /// The first `supplied` arguments do not come from cells, and are for the caller to replace.
     pub(super) fn callee(&mut self, call: Call, supplied: usize) -> Callee {
         let (mut args, mut in_place) = (vec![Nullable::NULL; supplied], vec![false; supplied]);
@@ -147,11 +140,11 @@ impl Decoder<'_> {
             in_place.push(constant);
         }
         let native = self.native(call);
-        let collation = native.and_then(|builtin| self.lazy_collation(builtin, call.collation));
+        let collation = native.and_then(|builtin| lazy_collation(builtin, call.collation));
+        let collation = collation.map(|lazy| self.keep(lazy));
         let kernel = match native.map(|builtin| builtin.needs) {
             Some(Needs::Pattern(syntax, case)) => {
-                let memo = Memo::new(matches!(args[1].value, Value::Bound(_)));
-                Some(self.keep(PatternKernel { syntax, case, collation: call.collation, memo }))
+                Some(self.keep(PatternKernel::new(self.shelves, syntax, case, call.collation)))
             }
             _ => None,
         };

@@ -44,7 +44,7 @@ impl Decoder<'_> {
     fn deform(&mut self, slot: Slot, stored: &Stored) {
         let mut trusted: Vec<usize> = (self.current().steps.iter())
             .filter_map(|step| match step.kind {
-                Kind::Column { slot: read, index } if read == slot => Some(index),
+                Kind::Column { slot: read, index, .. } if read == slot => Some(index),
                 _ => None,
             })
             .filter(|&index| stored.columns.get(index).is_some_and(|column| column.not_null))
@@ -82,7 +82,12 @@ impl Decoder<'_> {
             assert_eq!(output, outputs.len(), "a projection fills its columns in order");
             return outputs.push(contents);
         }
-        let slot = self.b.load(Place::of(self.state, Field::ResultSlot));
+        self.store_result(self.state, output, contents);
+    }
+
+    /// Writes a column of the slot that the projection with this `ExprState` fills.
+    pub(super) fn store_result(&mut self, state: Value, output: usize, contents: Nullable) {
+        let slot = self.b.load(Place::of(state, Field::ResultSlot));
         let (values, nulls) = self.arrays(slot);
         self.b.store(Place::at(values, Field::Word, output), contents.value);
         self.b.store(Place::at(nulls, Field::Flag, output), contents.null);

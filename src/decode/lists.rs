@@ -1,14 +1,14 @@
 //! IN lists and long CASEs, as lookups in a table that is built from this execution's values.
 
-use jit_kernels::{Element, Lookup, Memo};
+use jit_kernels::Element;
 use jit_program::builtins::{Builtin, Lowering};
 use jit_program::{
     Builder, Comparison, Field, Helper, Nullable, Op, Place, Type, UNCOVERED, Value,
 };
 
-use super::calls::load_collation;
+use super::calls::lazy_collation;
 use super::{Decoder, cells};
-use crate::kernels::{self, ArmKernel, ListKernel};
+use crate::kernels::{ArmKernel, ListKernel, Steadiness};
 use crate::pg::function::Call;
 use crate::pg::step::{Condition, Kind, Membership, Step, Target};
 
@@ -55,17 +55,19 @@ impl Decoder<'_> {
         };
         let wanted = if list.negated && !list.hashed { Comparison::Ne } else { Comparison::Eq };
         let lowered =
-            self.native(list.call).and_then(|builtin| Some((builtin.args[0], equality(builtin)?)));
-        let Some((ty, (element, _))) =
+            self.native(list.call).and_then(|builtin| Some((builtin, equality(builtin)?)));
+        let Some((builtin, (element, _))) =
             lowered.filter(|(_, (_, how))| *how == wanted && array.null != Value::TRUE)
         else {
             return by_postgres(&mut self.b);
         };
-        let kernel = self
-            .keep(ListKernel { element, memo: Memo::new(matches!(array.value, Value::Bound(_))) });
+        let (steadiness, collation) =
+            (self.steadiness(array.value), lazy_collation(builtin, list.call.collation));
+        let kernel =
+            self.keep(ListKernel::new(self.shelves, element, steadiness, collation, list.hashed));
         let b = &mut self.b;
         let no_array = b.split(array.null);
-        let key = b.extended(value.value, ty);
+        let key = b.extended(value.value, builtin.args[0]);
         let found = b.helper(Helper::FindInList, &[kernel, key, value.null, array.value]);
         let uncovered = b.compare(Comparison::Eq, found, Value::word(UNCOVERED));
         let uncovered = b.split(uncovered);
@@ -74,6 +76,14 @@ impl Decoder<'_> {
             value: b.compare(Comparison::Eq, found, Value::word((!list.negated).into())),
             null: b.compare(Comparison::Eq, found, Value::word(2)),
         })
+    }
+
+    fn steadiness(&self, array: Value) -> Steadiness {
+        if let Value::Bound(_) = array {
+            return Steadiness::WholeRun;
+        }
+        let watch = self.parameters.get(&array).and_then(|&id| self.current().watch_parameter(id));
+        watch.map_or(Steadiness::OneRow, Steadiness::UntilRescan)
     }
 
     /// If the steps from `first` on test one value against many literals, jumps straight to the
@@ -89,26 +99,17 @@ impl Decoder<'_> {
             .take_while(|(other, _)| other.is_same_function(&call))
             .map(|(_, arm)| arm)
             .collect();
-        (arms.len() >= FEWEST_ARMS).then_some(())?;
+        if arms.len() < FEWEST_ARMS {
+            return None;
+        }
+        let literals = arms.iter().map(|arm| arm.literal).collect();
+        let collation = lazy_collation(builtin, call.collation);
         #[allow(unsafe_code)]
         // SAFETY: `element` is what the function takes that each literal is passed to.
-        let key = |arm: &Arm| unsafe { kernels::literal_key(element, arm.literal) };
-        let keys: Vec<_> = arms.iter().map(key).collect::<Option<_>>()?;
-
-        let results = literal_results(steps, &arms);
-        let (values, nulls) = results
-            .iter()
-            .flat_map(|(results, _)| results)
-            .map(|result| (result.unwrap_or(0), result.is_none()))
-            .unzip();
-        let kernel = ArmKernel { lookup: Lookup::new(element, &keys), values, nulls };
-        let tables = (
-            kernel.values.as_ptr() as usize,
-            kernel.nulls.contains(&true).then_some(kernel.nulls.as_ptr() as usize),
-        );
+        let kernel = unsafe { ArmKernel::new(self.shelves, element, call, literals, collation) }?;
         let kernel = self.keep(kernel);
         let source = match steps[first].kind {
-            Kind::Column { slot, index } => self.column(slot, index),
+            Kind::Column { slot, index, .. } => self.column(slot, index),
             Kind::Copy { from, .. } => self.read(from),
             _ => unreachable!("an arm starts with one of these"),
         };
@@ -117,19 +118,21 @@ impl Decoder<'_> {
         if !self.b.is_reachable() {
             return Some(());
         }
-        let collation = self.lazy_collation(builtin, call.collation);
-        load_collation(&mut self.b, collation);
         let key = self.b.extended(source.value, builtin.args[0]);
         let index = self.b.helper(Helper::FindArm, &[kernel, key]);
-        if let Some((_, done)) = results {
+        if let Some((results, done)) = literal_results(steps, &arms) {
             let unmatched = self.b.compare_zero(Comparison::Lt, index);
             self.leave(unmatched, otherwise);
-            let mut element = |table: usize, field: Field| {
-                let base = self.b.bind(table);
-                self.b.load(Place { base, field, index })
+            let values = results.iter().map(|result| result.unwrap_or(0)).collect();
+            let value = self.element_of::<usize>(values, Field::Word, index);
+            let null = match results.contains(&None) {
+                true => self.element_of(
+                    results.iter().map(Option::is_none).collect(),
+                    Field::Flag,
+                    index,
+                ),
+                false => Value::FALSE,
             };
-            let value = element(tables.0, Field::Word);
-            let null = tables.1.map_or(Value::FALSE, |nulls| element(nulls, Field::Flag));
             self.leave_with(
                 Value::TRUE,
                 done,
@@ -147,6 +150,13 @@ impl Decoder<'_> {
         Some(())
     }
 
+    /// Keeps a table for as long as the bindings, and reads one of its elements.
+    fn element_of<T: 'static>(&mut self, table: Vec<T>, field: Field, index: Value) -> Value {
+        let base = self.b.bind(table.as_ptr() as usize);
+        self.kernels.push(Box::new(table));
+        self.b.load(Place { base, field, index })
+    }
+
     /// The arm at `at`, if it tests the same source as the one at `first`.
     fn arm(&self, first: Target, at: Target) -> Option<(Call, Arm)> {
         let steps = &self.current().steps;
@@ -157,7 +167,7 @@ impl Decoder<'_> {
             return None;
         };
         let same_source = match (&steps[first].kind, &source.kind) {
-            (Kind::Column { slot: a, index: i }, Kind::Column { slot: b, index: j }) => {
+            (Kind::Column { slot: a, index: i, .. }, Kind::Column { slot: b, index: j, .. }) => {
                 (a, i) == (b, j)
             }
             (Kind::Copy { from: a, .. }, Kind::Copy { from: b, read_only: false }) => a == b,

@@ -20,6 +20,7 @@ use jit_program::{
     Bindings, Builder, Comparison, Exit, Field, Helper, Input, Nullable, Op, Path, Place, Program,
     Type, Value,
 };
+use rustc_hash::FxHashMap;
 
 pub use self::calls::lowering;
 use self::cells::Cells;
@@ -27,6 +28,7 @@ pub use self::columns::MOST_COMPILED_COLUMNS;
 use self::columns::SlotState;
 use self::live::Live;
 use self::scan::Row;
+use crate::kernels::LazyShelves;
 use crate::pg::embedded;
 use crate::pg::step::{Kind, Slot, Step, Steps, Target, server};
 
@@ -46,8 +48,8 @@ pub struct Features {
     pub symbols: bool,
 }
 
-pub fn decode(expression: &Steps, features: Features) -> (Program, Bound) {
-    let mut decoder = Decoder::new(features);
+pub fn decode(expression: &Steps, features: Features, shelves: &LazyShelves) -> (Program, Bound) {
+    let mut decoder = Decoder::new(features, shelves);
     decoder.expression(expression);
     decoder.finish()
 }
@@ -67,17 +69,20 @@ struct Decoder<'a> {
     node: Value,
     /// The jumps that wait for their step to be reached.
     arrivals: BTreeMap<Target, Vec<(Path, Live)>>,
+    /// The values that have been read from a `Kind::PlanParameter`, each with its number.
+    parameters: FxHashMap<Value, usize>,
     kernels: Vec<Box<dyn Any>>,
+    shelves: &'a LazyShelves,
 }
 
 impl<'a> Decoder<'a> {
-    fn new(features: Features) -> Self {
+    fn new(features: Features, shelves: &'a LazyShelves) -> Self {
         let mut b = Builder::new(embedded::open_decimal);
         let (state, context) = (Value::Input(Input::State), Value::Input(Input::Context));
         // The interpreter, too, reads the slots on entry. Unused ones are simplified away.
         let slots =
             EnumMap::from_fn(|slot: Slot| SlotState::new(b.load(Place::of(context, slot.field()))));
-        let (cells, arrivals, kernels) = Default::default();
+        let (cells, arrivals, parameters, kernels) = Default::default();
         Self {
             b,
             features,
@@ -89,7 +94,9 @@ impl<'a> Decoder<'a> {
             context,
             node: Value::ZERO,
             arrivals,
+            parameters,
             kernels,
+            shelves,
         }
     }
 
@@ -135,7 +142,7 @@ impl<'a> Decoder<'a> {
             Kind::Fetch { slot, count, ref stored } => {
                 return self.fetch(index, slot, count, stored.as_ref());
             }
-            Kind::Column { slot, index } => self.column(slot, index),
+            Kind::Column { slot, index, .. } => self.column(slot, index),
             Kind::SystemColumn { slot } => {
                 self.fill_slot();
                 self.helper(step, server::system_column(), &[self.slots[slot].pointer], None);
@@ -269,7 +276,11 @@ impl<'a> Decoder<'a> {
             let (function, step) = (b.bind(server::plan_parameter()), b.bind(step.address));
             b.perform(Op::Invoke(function, vec![state, step, context]));
         });
-        self.load(Place::at(params, Field::ParamValue, id), Place::at(params, Field::ParamNull, id))
+        let [value, null] =
+            [Field::ParamValue, Field::ParamNull].map(|it| Place::at(params, it, id));
+        let parameter = self.load(value, null);
+        self.parameters.insert(parameter.value, id);
+        parameter
     }
 
     /// Has the interpreter's function for a step do it. Of the cells that we keep in registers,

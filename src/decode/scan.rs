@@ -6,12 +6,13 @@
 use jit_kernels::groups::{KEY_OFFSET, PROBE_OFFSET};
 use jit_program::builtins::Builtin;
 use jit_program::{
-    Builder, Comparison, Exit, Field, Helper, Nullable, Op, Outcome, Place, Program, Storage, Type,
-    UNCOVERED, Value,
+    Builder, Comparison, Exit, Field, Helper, Nullable, Op, Outcome, Path, Place, Program, Storage,
+    Type, UNCOVERED, Value,
 };
 
-use super::calls::load_collation;
+use super::calls::{lazy_collation, require_byte_comparison};
 use super::{Bound, Decoder, Features};
+use crate::kernels::LazyShelves;
 use crate::pg::step::{Kind, Step, Steps};
 use crate::pg::text::Collation;
 use crate::pg::tupdesc::Layout;
@@ -74,8 +75,13 @@ pub(super) struct Row<'a> {
 }
 
 /// `driver` is what the kernel that fills the scan's slot takes.
-pub fn decode(pipeline: &Pipeline, driver: usize, features: Features) -> (Program, Bound) {
-    let mut decoder = Decoder::new(features);
+pub fn decode(
+    pipeline: &Pipeline,
+    driver: usize,
+    features: Features,
+    shelves: &LazyShelves,
+) -> (Program, Bound) {
+    let mut decoder = Decoder::new(features, shelves);
     let layout = &pipeline.layout;
     decoder.row = Some(Row {
         layout,
@@ -183,9 +189,10 @@ impl<'a> Decoder<'a> {
         for &(index, function, collation) in keys {
             let (column, storage) =
                 (self.row_column(index), self.row().layout.columns[index].storage);
-            let collation = self.lazy_collation(function, collation);
+            let collation = lazy_collation(function, collation).map(|lazy| self.keep(lazy));
             let part = |b: &mut Builder| {
-                load_collation(b, collation);
+                let unsuited = require_byte_comparison(b, collation);
+                b.end(unsuited, |_| Exit::Yield(Outcome::Passed));
                 Nullable::some(hash_key(b, function, column.value, storage))
             };
             let part = self.b.choose(column.null, |_| Nullable::some(Value::ZERO), part).value;
@@ -204,13 +211,14 @@ impl<'a> Decoder<'a> {
     fn find_group(&mut self, aggregation: &Aggregation) -> Value {
         self.walk_for(aggregation.keys.iter().map(|&(index, _)| index));
         let groups = self.b.bind(aggregation.groups);
-        let mut key = Vec::new();
+        let (mut key, mut toasted) = (Vec::new(), None);
         let mut flags = Value::ZERO;
         for &(index, storage) in &aggregation.keys {
             let column = self.row_column(index);
             flags = self.b.helper(Helper::KeyFlags, &[flags, column.null]);
-            key.extend(key_part(&mut self.b, groups, column, storage));
+            key.extend(key_part(&mut self.b, groups, column, storage, &mut toasted));
         }
+        self.return_row(toasted, Outcome::Projected);
         key.extend((!aggregation.keys.is_empty()).then_some(flags));
 
         let b = &mut self.b;
@@ -227,15 +235,33 @@ impl<'a> Decoder<'a> {
             let unequal = b.compare(Comparison::Ne, known, word);
             differs = b.or(differs, unequal);
         }
+        let mut unknown = None;
         let search = |b: &mut Builder| {
             for (position, &word) in key.iter().enumerate() {
                 b.store(Place::at(groups, Field::Word, PROBE_OFFSET + position), word);
             }
             let states = b.helper(Helper::FindGroup, &[groups, hash]);
-            yield_if(b, states, Value::ZERO, Outcome::Ungrouped);
+            let is_unknown = b.compare_zero(Comparison::Eq, states);
+            unknown = b.split(is_unknown);
             Nullable::some(states)
         };
-        b.choose(differs, search, |_| Nullable::some(states)).value
+        let states = b.choose(differs, search, |_| Nullable::some(states)).value;
+        self.return_row(unknown, Outcome::Ungrouped);
+        states
+    }
+
+    /// Ends a path on which the Agg node must be given the row after all. What the projection has
+    /// computed goes into its slot, because evaluating it again would repeat its effects.
+    fn return_row(&mut self, path: Option<Path>, outcome: Outcome) {
+        let Some(path) = path else { return };
+        let rest = self.b.suspend();
+        self.b.resume(path);
+        // The projection is the last expression that has been decoded.
+        for (output, contents) in self.row().outputs.clone().into_iter().flatten().enumerate() {
+            self.store_result(self.state, output, contents);
+        }
+        self.b.exit(Exit::Yield(outcome));
+        rest.into_iter().for_each(|path| self.b.resume(path));
     }
 }
 
@@ -252,8 +278,14 @@ fn hash_key(b: &mut Builder, function: &'static Builtin, value: Value, storage: 
     hash
 }
 
-/// The words that stand for one grouping column.
-fn key_part(b: &mut Builder, groups: Value, column: Nullable, storage: Storage) -> Vec<Value> {
+/// The words that stand for one grouping column. A value that is not in place joins `toasted`.
+fn key_part(
+    b: &mut Builder,
+    groups: Value,
+    column: Nullable,
+    storage: Storage,
+    toasted: &mut Option<Path>,
+) -> Vec<Value> {
     let (datum, null) = (b.datum(column.value), column.null);
     let mut unless_null = |word: &dyn Fn(&mut Builder) -> Value| {
         b.choose(null, |_| Nullable::NULL, |b| Nullable::some(word(b))).value
@@ -268,15 +300,11 @@ fn key_part(b: &mut Builder, groups: Value, column: Nullable, storage: Storage) 
         Storage::ByValue(_) => vec![b.helper(Helper::KeyWord, &[datum, null])],
         Storage::Varlena => {
             let head = b.helper(Helper::KeyHead, &[groups, datum, null]);
-            yield_if(b, head, Value::word(UNCOVERED), Outcome::Passed);
+            let is_toasted = b.compare(Comparison::Eq, head, Value::word(UNCOVERED));
+            let path = b.split(is_toasted);
+            *toasted = b.unite(toasted.take(), path);
             vec![head, b.helper(Helper::KeyTail, &[datum, null])]
         }
         Storage::CString => unreachable!("a C string has no equality"),
     }
-}
-
-fn yield_if(b: &mut Builder, word: Value, mark: Value, outcome: Outcome) {
-    let is_marked = b.compare(Comparison::Eq, word, mark);
-    let marked = b.split(is_marked);
-    b.end(marked, |_| Exit::Yield(outcome));
 }

@@ -44,7 +44,7 @@ impl Agg {
 
     pub fn scans(self) -> Vec<Feed> {
         // SAFETY: a node's children are initialised before it is.
-        unsafe { Feed::all_of(self.state().ss.ps.lefttree) }
+        unsafe { Feed::all_of(self.0.cast()) }
     }
 
     /// The steps that advance the states of a group that is in memory.

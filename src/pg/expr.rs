@@ -10,6 +10,10 @@ use super::scan::SeqScan;
 use super::step::{Cell, Kind, Steps};
 use super::{raw, read_step};
 
+/// A bit of a plan's `jitFlags` that the server does not use. Unlike a global, it does not reach
+/// the queries that planning and starting the statement may run.
+pub(super) const ONLY_SHOWN: i32 = 1 << 30;
+
 /// `ExprStateEvalFunc`.
 pub type Evaluate =
     unsafe extern "C-unwind" fn(*mut ExprState, *mut ExprContext, *mut bool) -> Datum;
@@ -114,10 +118,11 @@ impl Expr {
         (plan.plan_node_id, plan.type_)
     }
 
-    /// Whether its executor was started only to show the plan.
-    pub fn is_only_explained(&self) -> bool {
+    /// Whether its executor is the one that `jit_provider.explain()` has started.
+    #[inline]
+    pub fn is_only_shown(&self) -> bool {
         // SAFETY: an expression's executor outlives it.
-        unsafe { (*self.executor()).es_top_eflags as u32 & pg_sys::EXEC_FLAG_EXPLAIN_ONLY != 0 }
+        unsafe { (*self.executor()).es_jit_flags & ONLY_SHOWN != 0 }
     }
 
     /// Whether `jit_tuple_deforming` was on when it was planned.

@@ -63,6 +63,15 @@ impl Call {
         (first..self.arity).map(move |index| self.argument(index))
     }
 
+    /// Calls the function. Can raise an ERROR.
+    ///
+    /// # Safety
+    /// It takes two arguments of these types, needs nothing of an `FmgrInfo`, and gives no NULL.
+    pub unsafe fn invoke(&self, a: usize, b: usize) -> usize {
+        // SAFETY: as the caller promises.
+        unsafe { raw::DirectFunctionCall2Coll(self.function, self.collation.0, a, b) }
+    }
+
     /// The C name, if this is a function of the server under its own OID, which no user can
     /// replace.
     pub fn builtin_name(&self) -> Option<&'static str> {

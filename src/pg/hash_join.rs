@@ -59,7 +59,7 @@ impl HashJoin {
 
     pub fn scans(self) -> Vec<Feed> {
         // SAFETY: as promised to `new`.
-        unsafe { Feed::all_of(self.state().js.ps.lefttree) }
+        unsafe { Feed::all_of(self.0.cast()) }
     }
 
     /// `None` unless each is a plain column with a built-in hash function.

@@ -18,6 +18,7 @@ pub mod expr;
 pub mod function;
 pub mod hash_join;
 pub mod log;
+pub mod memory;
 pub mod page;
 pub mod planning;
 pub mod raw;

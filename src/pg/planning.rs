@@ -6,9 +6,11 @@ use std::ptr;
 use pgrx::pg_sys::{self, NodeTag};
 use pgrx::{PgList, PgSqlErrorCode, ereport};
 
+use super::expr::ONLY_SHOWN;
+
 /// Checks the caller's privileges and offers every expression to the provider, whatever the
 /// statement's cost, but runs nothing. `started` is called while each executor is up.
-pub fn start_and_end(text: &CStr, started: impl Fn()) {
+pub fn start_and_end(text: &CStr, mut started: impl FnMut(*mut pg_sys::EState)) {
     // SAFETY: the server's own sequence for EXPLAIN, in the calling function's memory context and
     // under its snapshot.
     unsafe {
@@ -27,7 +29,8 @@ pub fn start_and_end(text: &CStr, started: impl Fn()) {
             let parallel = pg_sys::CURSOR_OPT_PARALLEL_OK as i32;
             let plan = pg_sys::pg_plan_query(query, text.as_ptr(), parallel, ptr::null_mut());
             let deform = if pg_sys::jit_tuple_deforming { pg_sys::PGJIT_DEFORM } else { 0 };
-            (*plan).jitFlags |= (pg_sys::PGJIT_PERFORM | pg_sys::PGJIT_EXPR | deform) as i32;
+            (*plan).jitFlags |=
+                (pg_sys::PGJIT_PERFORM | pg_sys::PGJIT_EXPR | deform) as i32 | ONLY_SHOWN;
             let description = pg_sys::CreateQueryDesc(
                 plan,
                 text.as_ptr(),
@@ -39,7 +42,7 @@ pub fn start_and_end(text: &CStr, started: impl Fn()) {
                 0,
             );
             pg_sys::ExecutorStart(description, pg_sys::EXEC_FLAG_EXPLAIN_ONLY as i32);
-            started();
+            started((*description).estate);
             pg_sys::ExecutorEnd(description);
             pg_sys::FreeQueryDesc(description);
         }

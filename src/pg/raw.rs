@@ -30,16 +30,40 @@ unsafe extern "C-unwind" {
     pub fn ExecEvalStepOp(state: *mut ExprState, step: *mut ExprEvalStep) -> ExprEvalOp::Type;
     pub fn GetUserId() -> Oid;
     pub fn ProcessInterrupts();
-    pub fn before_shmem_exit(callback: unsafe extern "C-unwind" fn(c_int, Datum), argument: usize);
+    pub fn on_proc_exit(callback: unsafe extern "C-unwind" fn(c_int, Datum), argument: usize);
     pub fn palloc(size: usize) -> *mut c_void;
     pub fn MemoryContextAllocZero(context: MemoryContext, size: usize) -> *mut c_void;
 
+    pub fn pfree(chunk: *mut c_void);
+    pub fn get_hash_memory_limit() -> usize;
+    pub fn set_stack_base() -> usize;
+    pub fn restore_stack_base(base: usize);
+
+    pub fn AllocSetContextCreateInternal(
+        parent: MemoryContext,
+        name: *const c_char,
+        least_size: usize,
+        first_block: usize,
+        largest_block: usize,
+    ) -> MemoryContext;
+    pub fn MemoryContextAllocExtended(
+        context: MemoryContext,
+        size: usize,
+        flags: c_int,
+    ) -> *mut c_void;
+    pub fn MemoryContextDelete(context: MemoryContext);
     pub fn MemoryContextReset(context: MemoryContext);
     pub fn MemoryContextRegisterResetCallback(
         context: MemoryContext,
         callback: *mut pg_sys::MemoryContextCallback,
     );
 
+    pub fn RegisterExprContextCallback(
+        context: *mut ExprContext,
+        callback: unsafe extern "C-unwind" fn(*mut bool),
+        argument: *mut bool,
+    );
+    pub fn bms_is_member(member: c_int, set: *const pg_sys::Bitmapset) -> bool;
     pub fn ExecSetExecProcNode(node: *mut pg_sys::PlanState, function: super::scan::Produce);
     pub fn ExecStoreBufferHeapTuple(
         tuple: pg_sys::HeapTuple,
@@ -53,13 +77,10 @@ unsafe extern "C-unwind" {
         slot: *mut TupleTableSlot,
     ) -> bool;
     pub fn getmissingattr(descriptor: pg_sys::TupleDesc, number: c_int, null: &mut bool) -> usize;
-    pub fn contain_volatile_functions(tree: *mut pg_sys::Node) -> bool;
 
-    pub fn pg_detoast_datum_packed(varlena: usize) -> usize;
     pub fn cstring_to_text(string: *const c_char) -> usize;
     pub fn DirectFunctionCall1Coll(function: usize, collation: Oid, a: usize) -> usize;
     pub fn DirectFunctionCall2Coll(function: usize, collation: Oid, a: usize, b: usize) -> usize;
-    pub fn get_collation_isdeterministic(collation: Oid) -> bool;
     pub fn get_op_hash_functions(operator: Oid, left: &mut Oid, right: &mut Oid) -> bool;
     pub fn GetDatabaseEncoding() -> c_int;
     pub fn pg_database_encoding_max_length() -> c_int;
@@ -95,18 +116,19 @@ unsafe extern "C-unwind" {
 }
 
 /// The start of `pg_locale_struct`, whose header needs those of ICU.
-#[cfg(since_pg18)]
 #[repr(C)]
 pub struct Locale {
     provider: c_char,
-    deterministic: bool,
+    pub deterministic: bool,
+    #[cfg(since_pg18)]
     pub collate_is_c: bool,
 }
 
 unsafe extern "C-unwind" {
     #[cfg(not(since_pg18))]
     pub fn lc_collate_is_c(collation: Oid) -> bool;
-    #[cfg(since_pg18)]
+    #[cfg(not(since_pg18))]
+    pub fn lc_ctype_is_c(collation: Oid) -> bool;
     pub fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
 }
 

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{
 
 use super::expr::Expr;
 use super::page::Page;
-use super::{raw, tree, tupdesc};
+use super::{raw, server, tree, tupdesc};
 
 /// `ExecProcNodeMtd`.
 pub type Produce = unsafe extern "C-unwind" fn(*mut PlanState) -> *mut TupleTableSlot;
@@ -50,6 +50,11 @@ impl SeqScan {
         self.0.cast()
     }
 
+    pub fn is_stock(self) -> bool {
+        // SAFETY: as promised to `new`.
+        unsafe { is_stock(self.node()) }
+    }
+
     /// Its `plan_node_id`.
     pub fn number(self) -> usize {
         // SAFETY: a node's state points to its plan.
@@ -72,12 +77,6 @@ impl SeqScan {
     pub fn projection(self) -> Option<Expr> {
         // SAFETY: likewise.
         unsafe { Expr::of_node(&raw mut self.state().ps.ps_ProjInfo.as_mut()?.pi_state) }
-    }
-
-    /// Can raise an ERROR.
-    pub fn has_volatile_projection(self) -> bool {
-        // SAFETY: the target list is an expression tree.
-        unsafe { raw::contain_volatile_functions((*self.state().ps.plan).targetlist.cast()) }
     }
 
     /// The table's column behind each of its own, or `None` for a system column. Absent if it
@@ -257,18 +256,20 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// Those that make up the rows of `node`, or some of them.
+    /// Those that make up the outer side of `parent`, or some of it.
     ///
     /// # Safety
     /// As for [`SeqScan::new`].
-    pub(super) unsafe fn all_of(node: *mut PlanState) -> Vec<Self> {
-        let (mut feeds, mut pending) = (Vec::new(), vec![(node, Vec::new())]);
+    pub(super) unsafe fn all_of(parent: *mut PlanState) -> Vec<Self> {
+        // SAFETY: as the caller promises.
+        let outer = unsafe { is_stock(parent).then(|| ((*parent).lefttree, Vec::new())) };
+        let (mut feeds, mut pending) = (Vec::new(), Vec::from_iter(outer));
         while let Some((node, mut appends)) = pending.pop() {
             // SAFETY: a node's children are initialised before it is.
             unsafe {
                 if let Some(scan) = SeqScan::new(node) {
                     feeds.push(Self { scan, appends });
-                } else if (*node).type_ == NodeTag::T_AppendState {
+                } else if (*node).type_ == NodeTag::T_AppendState && is_stock(node) {
                     let append = &*node.cast::<pg_sys::AppendState>();
                     let children =
                         (0..append.as_nplans as usize).map(|n| *append.appendplans.add(n));
@@ -279,6 +280,16 @@ impl Feed {
         }
         feeds
     }
+}
+
+/// Whether PostgreSQL's own functions run a node. An extension's wrapper must see every row.
+///
+/// # Safety
+/// The node is initialised.
+unsafe fn is_stock(node: *mut PlanState) -> bool {
+    // SAFETY: as the caller promises.
+    let functions = unsafe { [(*node).ExecProcNode, (*node).ExecProcNodeReal] };
+    functions.into_iter().flatten().all(|function| server::is_own_code(function as usize))
 }
 
 /// Adds to a node's rows in EXPLAIN, for rows that it did not have to return.

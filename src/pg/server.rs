@@ -1,9 +1,11 @@
 //! The server process that we are loaded into.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
+use std::sync::LazyLock;
 
 use jit_llvm::{Listeners, Options};
 use pgrx::pg_sys;
@@ -89,10 +91,50 @@ pub unsafe fn check_for_interrupts() {
     }
 }
 
-/// Has `callback` run when this backend exits, while shared memory is still attached.
-pub fn before_exit(callback: unsafe extern "C-unwind" fn(i32, pg_sys::Datum)) {
+/// Has `callback` run when this backend exits. Its transaction has ended by then, and shared memory
+/// is still mapped. `before_shmem_exit` would not do: `PG_ENSURE_ERROR_CLEANUP` raises an error
+/// if a callback has joined that list while it was in force.
+pub fn at_exit(callback: unsafe extern "C-unwind" fn(i32, pg_sys::Datum)) {
     // SAFETY: the callback is static, and ignores its argument.
-    unsafe { raw::before_shmem_exit(callback, 0) }
+    unsafe { raw::on_proc_exit(callback, 0) }
+}
+
+/// The share of `max_stack_depth` that is in use.
+pub fn stack_usage() -> f64 {
+    // SAFETY: the server tells the base only when it is set, so we put it back at once.
+    unsafe {
+        let base = raw::set_stack_base();
+        raw::restore_stack_base(base);
+        base.abs_diff(&raw const base as usize) as f64
+            / (f64::from(pg_sys::max_stack_depth) * 1024.0)
+    }
+}
+
+/// Whether code at this address is the server's own, and not a library's.
+pub fn is_own_code(address: usize) -> bool {
+    unsafe extern "C" fn first_object(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        range: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the dynamic linker describes an object, and `range` is the one below.
+        unsafe {
+            let (base, count) = ((*info).dlpi_addr, (*info).dlpi_phnum.into());
+            let segments = std::slice::from_raw_parts((*info).dlpi_phdr, count).iter();
+            let loaded = segments.filter(|segment| segment.p_type == libc::PT_LOAD);
+            let start = loaded.clone().map(|segment| base + segment.p_vaddr).min();
+            let end = loaded.map(|segment| base + segment.p_vaddr + segment.p_memsz).max();
+            *range.cast::<Range<u64>>() = start.unwrap_or(0)..end.unwrap_or(0);
+        }
+        1
+    }
+    static PROGRAM: LazyLock<Range<u64>> = LazyLock::new(|| {
+        let mut range = 0..0;
+        // SAFETY: the first object is the program, and the callback stops there.
+        unsafe { libc::dl_iterate_phdr(Some(first_object), (&raw mut range).cast()) };
+        range
+    });
+    PROGRAM.contains(&(address as u64))
 }
 
 /// Makes a misspelt setting with this prefix an error. Needs pgrx's guard.
@@ -127,4 +169,11 @@ pub fn with_setting(name: &CStr, value: &CStr, work: impl FnOnce()) {
 pub fn reads_all_stats() -> bool {
     // SAFETY: SQL functions run in a transaction.
     unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), pg_sys::ROLE_PG_READ_ALL_STATS.into()) }
+}
+
+/// Whether the current role may see the server's paths and private settings. Needs pgrx's guard.
+pub fn reads_all_settings() -> bool {
+    let role = pg_sys::ROLE_PG_READ_ALL_SETTINGS.into();
+    // SAFETY: SQL functions run in a transaction.
+    unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), role) }
 }

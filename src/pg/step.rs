@@ -5,6 +5,7 @@ use pgrx::pg_sys::{self, Datum, NullableDatum};
 
 use super::function::Call;
 use super::raw::address;
+use super::watch::RescanWatch;
 
 /// Where the executor keeps one value and its null flag. The flag's address identifies it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -166,6 +167,8 @@ pub enum Kind {
     Column {
         slot: Slot,
         index: usize,
+        /// The type that it had when the statement was planned.
+        expected: pg_sys::Oid,
     },
     SystemColumn {
         slot: Slot,
@@ -300,6 +303,14 @@ pub struct Steps {
     pub node: usize,
     /// The `ExprStateEvalFunc` that interprets it.
     pub interpreter: usize,
+}
+
+impl Steps {
+    /// Tells when a [`Kind::PlanParameter`] may have changed, unless that can be at any row.
+    pub fn watch_parameter(&self, id: usize) -> Option<RescanWatch> {
+        // SAFETY: an expression's node outlives it.
+        unsafe { RescanWatch::of_parameter(self.node as *mut _, id) }
+    }
 }
 
 /// The server's functions and variables that decoded steps refer to.

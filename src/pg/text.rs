@@ -28,20 +28,6 @@ pub unsafe fn in_place<'a>(datum: usize) -> Option<&'a [u8]> {
     }
 }
 
-/// The data of any varlena. Can raise an ERROR.
-///
-/// # Safety
-/// As for [`in_place`], and the current memory context outlives the result too.
-#[inline]
-pub unsafe fn detoasted<'a>(datum: usize) -> &'a [u8] {
-    // SAFETY: the server returns a value that lies in place.
-    unsafe {
-        in_place(datum)
-            .or_else(|| in_place(raw::pg_detoast_datum_packed(datum)))
-            .unwrap_or_default()
-    }
-}
-
 pub fn encoding() -> Encoding {
     // SAFETY: both only read a variable.
     match unsafe { (raw::GetDatabaseEncoding() as u32, raw::pg_database_encoding_max_length()) } {
@@ -66,18 +52,27 @@ impl Collation {
         [pg_sys::DEFAULT_COLLATION_OID, pg_sys::C_COLLATION_OID, POSIX].contains(&self.0)
     }
 
-    /// `None` for those that are preloaded.
-    pub fn lazy(self) -> Option<LazyCollation> {
-        (!self.is_preloaded()).then_some(LazyCollation { is_loaded: false, collation: self })
+    /// A call without a collation is an error.
+    pub fn is_determined(self) -> bool {
+        self.0 != Oid::INVALID
     }
 
-    /// Whether only equal bytes are equal. A call without a collation is an error.
-    pub fn is_deterministic(self) -> bool {
-        match self.0 {
-            Oid::INVALID => false,
-            pg_sys::DEFAULT_COLLATION_OID | pg_sys::C_COLLATION_OID => true,
-            // SAFETY: the plan depends on the collation, and an executor runs in a transaction.
-            other => unsafe { raw::get_collation_isdeterministic(other) },
+    /// `None` for those that are preloaded, all of which are deterministic.
+    pub fn lazy(self) -> Option<LazyCollation> {
+        let lazy = LazyCollation { compares_bytes: false, is_loaded: false, collation: self };
+        (!self.is_preloaded()).then_some(lazy)
+    }
+
+    /// Whether only equal bytes are equal. PostgreSQL must have used the collation, and so has it
+    /// in its cache. The catalog may no longer have it, or be locked.
+    pub fn is_deterministic_once_loaded(self) -> bool {
+        // SAFETY: these read the server's cache, which has a locale unless it is like "C".
+        unsafe {
+            #[cfg(not(since_pg18))]
+            if raw::lc_collate_is_c(self.0) || raw::lc_ctype_is_c(self.0) {
+                return true;
+            }
+            self.is_preloaded() || (*raw::pg_newlocale_from_collation(self.0)).deterministic
         }
     }
 
@@ -139,18 +134,23 @@ impl Collation {
 /// the locale, or raises an ERROR if that is gone. Generated code reads the first member.
 #[repr(C)]
 pub struct LazyCollation {
+    compares_bytes: bool,
     is_loaded: bool,
     collation: Collation,
 }
 
 impl LazyCollation {
-    /// Makes that first use. Can raise an ERROR.
-    pub extern "C-unwind" fn load(&mut self) {
-        // SAFETY: the function takes two texts, and needs nothing of an `FmgrInfo`.
-        unsafe {
-            let empty = raw::cstring_to_text(c"".as_ptr());
-            raw::DirectFunctionCall2Coll(address!(texteq), self.collation.0, empty, empty);
+    /// Whether only equal bytes are equal. The first call is that first use, and can raise an ERROR.
+    pub extern "C-unwind" fn compares_bytes(&mut self) -> bool {
+        if !self.is_loaded {
+            // SAFETY: the function takes two texts, and needs nothing of an `FmgrInfo`.
+            unsafe {
+                let empty = raw::cstring_to_text(c"".as_ptr());
+                raw::DirectFunctionCall2Coll(address!(texteq), self.collation.0, empty, empty);
+            }
+            self.is_loaded = true;
+            self.compares_bytes = self.collation.is_deterministic_once_loaded();
         }
-        self.is_loaded = true;
+        self.compares_bytes
     }
 }

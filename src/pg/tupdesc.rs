@@ -1,7 +1,7 @@
 //! Tuple descriptors as layouts.
 
 use jit_program::{Column, Storage};
-use pgrx::pg_sys::{self, TupleDesc};
+use pgrx::pg_sys::{self, FormData_pg_attribute, Oid, TupleDesc};
 
 use super::raw;
 
@@ -22,6 +22,15 @@ pub struct Layout {
     pub columns: Vec<Column>,
     /// What each is in the rows that were written before it was added, unless that is NULL.
     pub defaults: Vec<Option<usize>>,
+    /// The type of each, unless it has been dropped or is not stored.
+    types: Vec<Option<Oid>>,
+}
+
+impl Layout {
+    /// False where `CheckExprStillValid` raises an error: the table has changed since planning.
+    pub fn has(&self, index: usize, expected: Oid) -> bool {
+        self.types.get(index) == Some(&Some(expected))
+    }
 }
 
 /// # Safety
@@ -40,14 +49,30 @@ pub(super) unsafe fn layout(descriptor: TupleDesc) -> Layout {
             (Column { not_null: stored.not_null && default.is_none(), ..stored }, default)
         });
         let (columns, defaults) = described.unzip();
-        Layout { columns, defaults }
+        let types = (0..(*descriptor).natts as usize).map(|index| {
+            let attribute = attribute(descriptor, index);
+            let is_stored = !attribute.attisdropped && attribute.attgenerated as u8 != b'v';
+            is_stored.then_some(attribute.atttypid)
+        });
+        Layout { columns, defaults, types: types.collect() }
+    }
+}
+
+unsafe fn attribute<'a>(descriptor: TupleDesc, index: usize) -> &'a FormData_pg_attribute {
+    // SAFETY: `index` is below `natts`. From 18 on, the attributes follow their compact forms.
+    unsafe {
+        #[cfg(not(since_pg18))]
+        let first = (*descriptor).attrs.as_ptr();
+        #[cfg(since_pg18)]
+        let first = (*descriptor).compact_attrs.as_ptr().add((*descriptor).natts as usize);
+        &*first.cast::<FormData_pg_attribute>().add(index)
     }
 }
 
 #[cfg(not(since_pg18))]
 unsafe fn column(descriptor: TupleDesc, index: usize) -> Column {
     // SAFETY: `index` is below `natts`.
-    let attribute = unsafe { &*(*descriptor).attrs.as_ptr().add(index) };
+    let attribute = unsafe { attribute(descriptor, index) };
     Column {
         storage: storage(attribute.attlen, attribute.attbyval),
         align: match attribute.attalign as u8 {

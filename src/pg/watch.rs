@@ -1,8 +1,8 @@
-//! Tells when a memory context has been reset or deleted, as a node's is on a rescan.
+//! Tells when a node has been rescanned, or one of its memory contexts reset or deleted.
 
 use std::ffi::c_void;
 
-use pgrx::pg_sys::{EState, MemoryContext, MemoryContextCallback};
+use pgrx::pg_sys::{EState, ExprContext, MemoryContext, MemoryContextCallback, PlanState};
 
 use super::raw;
 
@@ -39,6 +39,58 @@ impl ResetWatch {
             (*self.0).func = Some(disarm);
             (*self.0).arg = self.0.cast();
             raw::MemoryContextRegisterResetCallback(context, self.0);
+        }
+    }
+}
+
+/// `ExecReScan` runs the callbacks of a node's `ExprContext`, and then forgets them.
+pub struct RescanWatch {
+    context: *mut ExprContext,
+    /// In the query's memory. Null until the first use.
+    is_registered: *mut bool,
+}
+
+impl RescanWatch {
+    /// `None` unless the parameter changes only before a rescan of the node. That holds for those
+    /// of outer nodes and of InitPlans, but not for those that a SubPlan sets for each row.
+    ///
+    /// # Safety
+    /// The node outlives the result.
+    pub(super) unsafe fn of_parameter(node: *mut PlanState, id: usize) -> Option<Self> {
+        // SAFETY: a node's state points to its plan.
+        let (context, is_steady) = unsafe {
+            ((*node).ps_ExprContext, raw::bms_is_member(id as i32, (*(*node).plan).allParam))
+        };
+        let watch = Self { context, is_registered: std::ptr::null_mut() };
+        (is_steady && !context.is_null()).then_some(watch)
+    }
+
+    /// True if the node may have been rescanned since the last call, and on the first call. Can
+    /// raise an ERROR.
+    #[inline]
+    pub fn has_rescanned(&mut self) -> bool {
+        // SAFETY: the flag lasts as long as the node.
+        let is_registered = unsafe { self.is_registered.as_ref() } == Some(&true);
+        if !is_registered {
+            self.register();
+        }
+        !is_registered
+    }
+
+    #[cold]
+    fn register(&mut self) {
+        unsafe extern "C-unwind" fn on_rescan(is_registered: *mut bool) {
+            // SAFETY: the executor runs its contexts' callbacks before it frees its memory.
+            unsafe { *is_registered = false };
+        }
+        // SAFETY: the context lasts as long as the node.
+        unsafe {
+            if self.is_registered.is_null() {
+                let memory = (*self.context).ecxt_per_query_memory;
+                self.is_registered = raw::MemoryContextAllocZero(memory, size_of::<bool>()).cast();
+            }
+            raw::RegisterExprContextCallback(self.context, on_rescan, self.is_registered);
+            *self.is_registered = true;
         }
     }
 }

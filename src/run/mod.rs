@@ -3,7 +3,7 @@
 mod source;
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jit_cache::Key;
 use jit_llvm::{Options, Timings};
@@ -14,16 +14,22 @@ pub use self::source::Progress;
 use self::source::Source;
 use crate::cache::linked::{self, Id};
 use crate::decode::Bound;
+use crate::kernels::LazyShelves;
 use crate::pg::embedded;
+use crate::pg::expr::Expr;
 use crate::scan::Scans;
 use crate::stats::{Counter, Fallback};
 use crate::subject::Subject;
 use crate::{reserve, settings};
 
-/// The largest [`Program::size`] that is optimised, which then takes about a second.
-const LARGEST_OPTIMIZED: usize = 8_000;
-/// The largest that is compiled at all, likewise.
+/// The largest [`Program::size`] that LLVM is given. Optimising it takes about a second, and
+/// without that each of its values would get a place of its own on the stack.
+const LARGEST_FOR_LLVM: usize = 8_000;
+/// The largest that is compiled at all.
 const LARGEST: usize = 120_000;
+
+/// A shorter run cannot have used much memory, and would notice having to fault it in again.
+const LONG_RUN: Duration = Duration::from_millis(200);
 
 /// More than stitching takes per unit of size.
 const STITCHING_BYTES: usize = 1 << 10;
@@ -51,8 +57,13 @@ pub struct Run {
     batch: Vec<Key>,
     pins: Vec<linked::Pin>,
     pub scans: Scans,
+    pub shelves: LazyShelves,
+    /// The expressions that were decoded only to be shown by `explain()`.
+    pub shown: Vec<(Expr, Result<Decoded, Fallback>)>,
     /// Time spent that EXPLAIN has not been told of.
     pub spent: Timings,
+    /// When it first decoded something.
+    began: Option<Instant>,
 }
 
 struct Unit {
@@ -62,6 +73,7 @@ struct Unit {
     baseline: Option<Result<usize, Fallback>>,
     /// The calls that this run alone has interpreted.
     calls: u64,
+    is_too_large_for_llvm: bool,
 }
 
 impl Run {
@@ -70,12 +82,13 @@ impl Run {
         &mut self,
         node: NodeTag,
         options: Options,
-        decode: impl FnOnce() -> Result<(Program, Bound), Fallback>,
+        decode: impl FnOnce(&LazyShelves) -> Result<(Program, Bound), Fallback>,
     ) -> Result<Decoded, Fallback> {
         assert!(!settings::wants_decoder_panic(), "as jit_provider.fault asks");
         let started = Instant::now();
-        let decoded =
-            decode().and_then(|(program, bindings)| self.insert(program, bindings, node, options));
+        self.began.get_or_insert(started);
+        let decoded = decode(&self.shelves)
+            .and_then(|(program, bindings)| self.insert(program, bindings, node, options));
         self.spent.generation += started.elapsed();
         decoded
     }
@@ -85,16 +98,20 @@ impl Run {
         program: Program,
         bindings: Bound,
         node: NodeTag,
-        mut options: Options,
+        options: Options,
     ) -> Result<Decoded, Fallback> {
         let size = program.size();
         (size <= LARGEST).then_some(()).ok_or(Fallback::TooLarge)?;
-        if size > LARGEST_OPTIMIZED {
-            options = Options::default();
-        }
         let subject = Subject::new(program, options, node).ok_or(Fallback::OutOfMemory)?;
         let key = subject.key;
-        let unit = || Unit { subject, code: Source::Unknown, baseline: None, calls: 0 };
+        let is_too_large_for_llvm = size > LARGEST_FOR_LLVM;
+        let unit = || Unit {
+            subject,
+            code: Source::Unknown,
+            baseline: None,
+            calls: 0,
+            is_too_large_for_llvm,
+        };
         self.programs.entry(key).or_insert_with(unit);
         self.expressions.push((key, bindings));
         Ok(Decoded(self.expressions.len() - 1))
@@ -102,6 +119,11 @@ impl Run {
 
     pub fn subject(&self, expression: Decoded) -> &Subject {
         &self.programs[&self.expressions[expression.0].0].subject
+    }
+
+    /// Whether stencils are the best code that the expression can get.
+    pub fn is_too_large_for_llvm(&self, expression: Decoded) -> bool {
+        self.programs[&self.expressions[expression.0].0].is_too_large_for_llvm
     }
 
     /// The heat that this run has given the expression's Program.
@@ -144,7 +166,12 @@ fn stitch(subject: &Subject) -> Result<linked::Pin, Fallback> {
 
 impl Drop for Run {
     fn drop(&mut self) {
+        let was_long = self.began.is_some_and(|began| began.elapsed() > LONG_RUN);
         self.pins.clear();
         linked::trim();
+        (self.scans, self.expressions, self.programs, self.shelves) = Default::default();
+        if was_long {
+            reserve::return_free_pages();
+        }
     }
 }

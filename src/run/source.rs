@@ -43,7 +43,9 @@ enum Found {
 impl Run {
     /// Has the expression compiled along with whichever is first demanded.
     pub fn add_to_batch(&mut self, expression: Decoded) {
-        self.batch.push(self.expressions[expression.0].0);
+        if !self.is_too_large_for_llvm(expression) {
+            self.batch.push(self.expressions[expression.0].0);
+        }
     }
 
     /// For an expression that waits for its code.
@@ -67,16 +69,17 @@ impl Run {
         let key = self.expressions[expression.0].0;
         let unit = self.unit(key);
         unit.calls += calls;
-        if matches!(unit.code, Source::Unknown | Source::Missing) {
+        if matches!(unit.code, Source::Unknown | Source::Missing) && !unit.is_too_large_for_llvm {
             let own = unit.calls;
             let claim = |heat: u64| {
                 (is_hot(heat, own) && worker::has_room_in_background()).then(std::process::id)
             };
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            let (role, _) = server::identity();
             let ask = |store: &mut Store<'_>| {
                 let verdict = store.heat(key, calls, now, claim);
                 match verdict {
-                    Verdict::Use(code) => (verdict, Some(take(store, key, code))),
+                    Verdict::Use(code) => (verdict, Some(take(store, key, code, role))),
                     _ => (verdict, None),
                 }
             };
@@ -131,8 +134,10 @@ impl Run {
 
     /// Whoever asks for dumps wants to see the compilation.
     fn look_up(&mut self, key: Key) -> bool {
-        let find =
-            |store: &mut Store<'_>| store.code(key).map(|code| (code, take(store, key, code)));
+        let (role, _) = server::identity();
+        let find = |store: &mut Store<'_>| {
+            store.code(key).map(|code| (code, take(store, key, code, role)))
+        };
         let found = (!server::dumps_bitcode())
             .then(|| cache::with(cache::PATIENCE, find))
             .flatten()
@@ -190,7 +195,7 @@ impl Run {
                 if waited && linked::find(Id::Object(job.id)).is_none() {
                     self.spent += object.timings;
                 }
-                cache::with(Duration::ZERO, |store| store.count_use(key));
+                cache::with(Duration::ZERO, |store| store.count_use(key, server::identity().0));
                 self.link(key, job.id, || linked::link(Id::Object(job.id), &object.bytes, waited));
             }
             Some(Err((reason, detail))) => self.fail(key, *reason, detail),
@@ -222,9 +227,9 @@ impl Run {
 }
 
 /// Must follow the look-up under the same lock, before the ring can move on.
-fn take(store: &mut Store<'_>, key: Key, code: Code) -> Found {
+fn take(store: &mut Store<'_>, key: Key, code: Code, role: u32) -> Found {
     let found = linked::find(Id::Object(code.id))
         .map_or_else(|| Found::Stored(store.object(code)), Found::Linked);
-    store.count_use(key);
+    store.count_use(key, role);
     found
 }

@@ -15,6 +15,7 @@ use crate::pg::page::Page;
 use crate::pg::scan::{self, SeqScan};
 use crate::pg::server;
 use crate::run::{Compiled, Run};
+use crate::stats::{Path, PathRows};
 use crate::tier::{self, Countdown};
 
 /// The rows after which a scan that only filters looks at its selectivity again.
@@ -31,12 +32,16 @@ pub struct Driver {
     code: Option<(Loop, *const usize)>,
     /// The qual, and how it was routed before it was made the bridge.
     bridged: Option<(Expr, Route)>,
+    /// The same for the projection, while it is [`skip_projection`].
+    skipped: Option<(Expr, Route)>,
     consumer: Option<Consumer>,
     /// Present if the loop only filters, and so may not pay.
     selectivity: Option<Tally>,
     is_pushing: bool,
     /// Whether the node above must be given the next row that passes.
     owes_row: bool,
+    /// Not yet added to the cluster's counts, which a loop should not have to write to.
+    rows: PathRows,
 }
 
 impl Driver {
@@ -47,10 +52,12 @@ impl Driver {
             climbing: None,
             code: None,
             bridged: None,
+            skipped: None,
             consumer: None,
             selectivity: None,
             is_pushing: true,
             owes_row: false,
+            rows: PathRows::default(),
         }
     }
 
@@ -110,7 +117,7 @@ impl Driver {
         unsafe {
             match self.consumer.as_ref().map(|consumer| consumer.sink) {
                 Some(Sink::Agg(node, grouping)) => {
-                    (*grouping).catch_up();
+                    self.is_pushing &= (*grouping).catch_up();
                     self.owes_row = node.is_due_to_grow();
                 }
                 Some(Sink::Join(_, sieve)) => {
@@ -146,6 +153,8 @@ impl Driver {
             }
             let filtered = cursor.row - first - cursor.absorbed;
             scan.count_filtered(filtered as isize);
+            (*this).rows.add(Path::Filter, filtered);
+            (*this).rows.add(Path::Return, (stopped && outcome != Outcome::Undecided).into());
             (*this).observe(filtered, outcome == Outcome::Passed);
             if let Some(consumer) = &(*this).consumer {
                 consumer
@@ -155,9 +164,13 @@ impl Driver {
                     .for_each(|&node| scan::count_returned(node, cursor.absorbed));
                 match consumer.sink {
                     Sink::Agg(_, grouping) => {
+                        (*this).rows.add(Path::Aggregate, cursor.absorbed);
                         (*this).is_pushing &= (*grouping).observe(cursor.absorbed, outcome)
                     }
-                    Sink::Join(_, sieve) => (*sieve).count(cursor.absorbed, false),
+                    Sink::Join(_, sieve) => {
+                        (*this).rows.add(Path::Sieve, cursor.absorbed);
+                        (*sieve).count(cursor.absorbed, false);
+                    }
                 }
             }
             if let Some(countdown) = &mut (*this).climbing
@@ -216,7 +229,7 @@ unsafe extern "C-unwind" fn produce(node: *mut PlanState) -> *mut TupleTableSlot
                 }
             }
             if outcome != Outcome::Exhausted {
-                return scan.project(result, outcome == Outcome::Projected);
+                return scan.project(result, outcome.is_projected());
             }
         }
     }
@@ -250,9 +263,33 @@ pub unsafe extern "C-unwind" fn bridge(
                 (*driver).scan.count_filtered(-1);
                 false.into()
             }
-            _ => true.into(),
+            outcome => {
+                if let Some(projection) =
+                    (*driver).scan.projection().filter(|_| outcome.is_projected())
+                {
+                    let route = projection.route((skip_projection, driver.cast()));
+                    (*driver).skipped = Some((projection, route));
+                }
+                true.into()
+            }
         }
     }
+}
+
+/// Stands in for the projection of the one row that the [`bridge`] lets through, whose columns the
+/// loop has already put in the slot. Clearing a virtual slot leaves them there.
+unsafe extern "C-unwind" fn skip_projection(
+    projection: *mut ExprState,
+    _: *mut ExprContext,
+    _: *mut bool,
+) -> Datum {
+    // SAFETY: `bridge` has routed the projection here, and kept its own route.
+    unsafe {
+        let (projection, route) =
+            (*private::<Driver>(projection)).skipped.take().unwrap_unchecked();
+        projection.route(route);
+    }
+    Datum::null()
 }
 
 #[unsafe(no_mangle)]

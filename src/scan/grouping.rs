@@ -1,10 +1,12 @@
 //! What the scans below one Agg node know of its groups.
 
-use jit_kernels::groups::Groups;
+use jit_kernels::Memory;
+use jit_kernels::groups::{Groups, LONGEST_KEY};
 use jit_program::Outcome;
 
 use super::tally::Tally;
 use crate::decode::scan::key_words;
+use crate::kernels::without_panic;
 use crate::pg::agg_node::Agg;
 use crate::pg::watch::ResetWatch;
 
@@ -16,6 +18,8 @@ const SHORT_GROUP_WINDOW: usize = 1 << 14;
 const MOST_NOVELTY: f64 = 0.7;
 /// More would not stay in the processor's caches, and so not be faster than PostgreSQL's table.
 const MOST_GROUP_BYTES: usize = 16 << 20;
+/// Enough for the first table, however wide the key.
+const LEAST_GROUP_BYTES: usize = 32 << 10;
 
 /// Generated code finds the groups at its address.
 #[repr(C)]
@@ -30,30 +34,41 @@ pub struct Grouping {
 }
 
 impl Grouping {
-    pub fn new(node: Agg) -> Self {
+    /// `None` if there is no room. Can raise an ERROR.
+    pub fn new(node: Agg, memory: &Memory) -> Option<Self> {
+        let watch = node.watch();
+        let budget = (node.memory_limit() / 4).clamp(LEAST_GROUP_BYTES, MOST_GROUP_BYTES);
         let groups =
-            Groups::new(key_words(&node.keys()), (node.memory_limit() / 4).min(MOST_GROUP_BYTES));
+            Groups::new(key_words(&node.keys()).min(LONGEST_KEY), &memory.with_budget(budget))?;
         let window =
             if node.estimated_novelty() > MOST_NOVELTY { SHORT_GROUP_WINDOW } else { GROUP_WINDOW };
-        Self {
+        Some(Self {
             groups,
             node,
-            watch: node.watch(),
+            watch,
             is_learning: false,
             tally: Tally::new(window),
             pays: true,
-        }
+        })
     }
 
-    /// Takes in what the node has done since it was last given a row.
+    /// Takes in what the node has done since it was last given a row. False if the loop must not
+    /// be used any more.
     #[inline]
-    pub fn catch_up(&mut self) {
-        if self.node.has_dropped_groups(&mut self.watch) {
-            self.groups.clear();
-        }
-        if std::mem::take(&mut self.is_learning) && self.node.last_states() != 0 {
-            self.groups.learn(self.node.last_states());
-        }
+    pub fn catch_up(&mut self) -> bool {
+        let has_dropped_groups = self.node.has_dropped_groups(&mut self.watch);
+        let is_learning = std::mem::take(&mut self.is_learning) && self.node.last_states() != 0;
+        let updated = without_panic(|| {
+            if has_dropped_groups {
+                self.groups.clear();
+            }
+            if is_learning {
+                self.groups.learn(self.node.last_states());
+            }
+            Some(())
+        });
+        self.pays &= updated.is_some();
+        self.pays
     }
 
     /// Takes in a run of the loop. False once fusing has ceased to pay.

@@ -18,6 +18,7 @@ use self::grouping::Grouping;
 pub use self::plan::Plan;
 use self::sieve::Sieve;
 use crate::decode::{self, Features};
+use crate::kernels::LazyShelves;
 use crate::pg::agg_node::Agg;
 use crate::pg::hash_join::HashJoin;
 use crate::pg::scan::{Feed, SeqScan};
@@ -72,16 +73,17 @@ impl Scans {
         self.unexamined.push(parent);
     }
 
-    fn consumer(&mut self, scan: SeqScan) -> Option<Consumer> {
+    fn consumer(&mut self, scan: SeqScan, shelves: &LazyShelves) -> Option<Consumer> {
         for parent in std::mem::take(&mut self.unexamined) {
             let feeds = parent.scans();
             if !feeds.is_empty() {
                 let sink = match parent {
-                    Parent::Agg(node) => {
-                        Sink::Agg(node, Box::into_raw(Box::new(Grouping::new(node))))
-                    }
+                    Parent::Agg(node) => match Grouping::new(node, &shelves.memory) {
+                        Some(grouping) => Sink::Agg(node, Box::into_raw(Box::new(grouping))),
+                        None => continue,
+                    },
                     Parent::Join(node) => {
-                        Sink::Join(node, Box::into_raw(Box::new(Sieve::new(node))))
+                        Sink::Join(node, Box::into_raw(Box::new(Sieve::new(node, &shelves.memory))))
                     }
                 };
                 self.sinks.push(sink);
@@ -92,12 +94,13 @@ impl Scans {
         self.consumers.get(&scan).cloned()
     }
 
-    /// A scan's driver, unless it already has one.
+    /// A scan's driver, unless it already has one, or another extension has wrapped it.
     pub fn adopt(&mut self, scan: SeqScan) -> Option<*mut Driver> {
         let number = scan.number();
         self.drivers.resize(self.drivers.len().max(number + 1), None);
         let vacant = &mut self.drivers[number];
-        vacant.is_none().then(|| *vacant.insert(Box::into_raw(Box::new(Driver::new(scan)))))
+        (vacant.is_none() && scan.is_stock())
+            .then(|| *vacant.insert(Box::into_raw(Box::new(Driver::new(scan)))))
     }
 
     /// The driver of a scan that was adopted.
@@ -126,13 +129,13 @@ pub fn add(
     driver: &mut Driver,
     options: Options,
 ) -> (Plan, Option<Result<Decoded, Fallback>>) {
-    let consumer = run.scans.consumer(driver.scan);
+    let consumer = run.scans.consumer(driver.scan, &run.shelves);
     let plan = Plan::new(driver.scan, consumer.as_ref().map(|consumer| consumer.sink));
     let decoded = plan.pipeline.as_ref().map(|pipeline| {
         driver.prepare(pipeline, consumer);
         let features = Features { deform: true, symbols: options.inline };
-        run.add(NodeTag::T_SeqScan, options, || {
-            Ok(decode::scan::decode(pipeline, &raw mut *driver as usize, features))
+        run.add(NodeTag::T_SeqScan, options, |shelves| {
+            Ok(decode::scan::decode(pipeline, &raw mut *driver as usize, features, shelves))
         })
     });
     (plan, decoded)

@@ -11,11 +11,14 @@ use crate::pg::expr::Expr;
 use crate::pg::hash_join::{HashJoin, Key};
 use crate::pg::scan::SeqScan;
 use crate::pg::step::{Kind, Step, Steps};
+use crate::pg::tupdesc::Layout;
 
 /// A loop with more is not optimised, and then no faster than its expressions one by one.
 const MOST_STEPS: usize = 1000;
 
 type Refusal = &'static str;
+
+const NEEDS_SLOT: Refusal = "it needs the row in a slot";
 
 pub struct Plan {
     /// Absent if nothing goes in.
@@ -27,18 +30,24 @@ pub struct Plan {
 impl Plan {
     pub(super) fn new(scan: SeqScan, sink: Option<Sink>) -> Self {
         let mut left = Vec::new();
-        let qual = part("scan", scan.qual(), &mut left, steps);
+        let layout = scan.layout();
+        let qual = part("scan", scan.qual(), &mut left, |qual| still_valid(steps(qual)?, &layout));
         if !left.is_empty() {
             return Self { pipeline: None, left };
         }
-        let projection =
-            part("projection", scan.projection(), &mut left, |expr| projection(scan, expr));
+        let projection = part("projection", scan.projection(), &mut left, |projection| {
+            without_slot(still_valid(steps(projection)?, &layout)?)
+        });
         let is_projected = left.is_empty();
         let (mut sifting, mut aggregation) = (None, None);
         match sink {
             Some(Sink::Join(node, sieve)) => {
-                sifting =
-                    part("sieve", Some(node), &mut left, |node| sift(scan, node, sieve as usize));
+                // A projection that is too large to be read may be stale too.
+                let is_unchecked = left.iter().any(|&(_, why)| why != NEEDS_SLOT);
+                sifting = part("sieve", Some(node), &mut left, |node| match is_unchecked {
+                    true => Err("its projection could not be checked"),
+                    false => sift(scan, node, sieve as usize),
+                });
             }
             Some(Sink::Agg(node, grouping)) => {
                 aggregation = part("aggregation", Some(node), &mut left, |node| {
@@ -50,8 +59,7 @@ impl Plan {
         }
         let has_work =
             qual.is_some() || sifting.is_some() || projection.is_some() || aggregation.is_some();
-        let pipeline =
-            || Pipeline { layout: scan.layout(), qual, sifting, projection, aggregation };
+        let pipeline = || Pipeline { layout, qual, sifting, projection, aggregation };
         Self { pipeline: has_work.then(pipeline), left }
     }
 
@@ -116,28 +124,18 @@ fn steps(expr: Expr) -> Result<Steps, Refusal> {
     if steps.steps.iter().any(is_far) { Err("it reads too many columns") } else { Ok(steps) }
 }
 
-fn without_slot(expr: Expr) -> Result<Steps, Refusal> {
-    let steps = steps(expr)?;
-    if steps.steps.iter().any(needs_slot) { Err("it needs the row in a slot") } else { Ok(steps) }
+fn without_slot(steps: Steps) -> Result<Steps, Refusal> {
+    if steps.steps.iter().any(needs_slot) { Err(NEEDS_SLOT) } else { Ok(steps) }
 }
 
-/// A row that starts a group is projected again on the ordinary path, which nobody must notice.
-fn projection(scan: SeqScan, expr: Expr) -> Result<Steps, Refusal> {
-    let steps = without_slot(expr)?;
-    let calls_only_builtins = steps.steps.iter().all(|step| match step.kind {
-        Kind::Call(call)
-        | Kind::Distinct { call, .. }
-        | Kind::NullIf { call, .. }
-        | Kind::CompareRows { call, .. } => call.builtin_name().is_some(),
-        Kind::Membership(list) => list.call.builtin_name().is_some(),
-        Kind::CoerceViaText { .. } | Kind::Helper(_) => false,
-        _ => true,
-    });
-    if calls_only_builtins && !scan.has_volatile_projection() {
-        Ok(steps)
-    } else {
-        Err("it may have side effects")
+/// PostgreSQL raises an error at the first call of an expression whose columns have changed since
+/// it was planned. Leaving such an expression out of the loop has that happen at the same row.
+fn still_valid(steps: Steps, layout: &Layout) -> Result<Steps, Refusal> {
+    let is_stale = |step: &Step| matches!(step.kind, Kind::Column { index, expected, .. } if !layout.has(index, expected));
+    if steps.steps.iter().any(is_stale) {
+        return Err("the table has changed since the statement was planned");
     }
+    Ok(steps)
 }
 
 /// The rows that are left out are not projected either, which nobody must notice.
@@ -160,6 +158,6 @@ fn aggregate(node: Agg, groups: usize) -> Result<Aggregation, Refusal> {
     (key_words(&keys) <= LONGEST_KEY && keys.iter().all(is_usable))
         .then_some(())
         .ok_or("its key is too wide")?;
-    let transitions = without_slot(node.transitions().ok_or("it has no transitions")?)?;
+    let transitions = without_slot(steps(node.transitions().ok_or("it has no transitions")?)?)?;
     Ok(Aggregation { transitions, keys, groups })
 }

@@ -5,8 +5,11 @@
 
 use std::ptr;
 
+use jit_kernels::{Buffer, Memory};
+
 use super::tally::Tally;
 use crate::pg::hash_join::HashJoin;
+use crate::pg::memory;
 use crate::pg::watch::ResetWatch;
 use crate::stats::Counter;
 
@@ -28,6 +31,7 @@ pub struct Sieve {
     mask: usize,
     node: HashJoin,
     watch: ResetWatch,
+    memory: Memory,
     table: Table,
     tally: Tally,
     pays: bool,
@@ -44,18 +48,19 @@ enum Table {
         rows: usize,
         patience: usize,
     },
-    Marked(Vec<u64>),
+    Marked(Buffer<u64>),
 }
 
 impl Sieve {
     /// Can raise an ERROR.
-    pub fn new(node: HashJoin) -> Self {
+    pub fn new(node: HashJoin, memory: &Memory) -> Self {
         let (watch, table, tally) = (node.watch(), Table::Unusable, Tally::new(WINDOW));
         Self {
             address: ptr::null(),
             mask: 0,
             node,
             watch,
+            memory: memory.with_budget(memory::hash_limit()),
             table,
             tally,
             pays: false,
@@ -126,15 +131,12 @@ impl Sieve {
         let bits = (rows.max(64) * BITS_PER_ROW).next_power_of_two().min(1 << u32::BITS);
         let count = bits / u64::BITS as usize;
         // Marking can raise an ERROR, so this frame must not own the words.
-        self.table = Table::Marked(Vec::new());
+        self.table = self.memory.filled(0, count).map_or(Table::Unusable, Table::Marked);
         if let Table::Marked(words) = &mut self.table
-            && words.try_reserve_exact(count).is_ok()
-        {
-            words.resize(count, 0);
             // SAFETY: as for `catch_up`, which has seen that the table has all rows.
-            if unsafe { self.node.mark_hashes(words) } {
-                return Counter::Sieves.add(1);
-            }
+            && unsafe { self.node.mark_hashes(words) }
+        {
+            return Counter::Sieves.add(1);
         }
         self.table = Table::Unusable;
     }

@@ -1,101 +1,68 @@
 //! `jit_provider.explain(query)`.
+#![allow(unsafe_code)]
 
-use std::cell::RefCell;
 use std::ffi::{CStr, CString};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pgrx::prelude::*;
 
+use crate::pg::context::Context;
 use crate::pg::expr::Expr;
 use crate::pg::{embedded, planning, server};
 use crate::run::{Decoded, Run};
-use crate::scan::{self, Scans};
 use crate::stats::Fallback;
 use crate::subject::Subject;
 use crate::worker::{self, Job, Urgency};
-use crate::{remedy, tier};
-
-/// The expressions of a statement that is being started only to be shown.
-#[derive(Default)]
-struct Capture {
-    run: Run,
-    /// The expressions of the executor that is starting.
-    offered: Vec<Expr>,
-    parts: Vec<Part>,
-}
+use crate::{remedy, scan, tier};
 
 /// An expression, or a scan's loop.
 struct Part {
     node_id: i32,
     node: String,
-    decoded: Option<Result<Decoded, Fallback>>,
+    subject: Option<Result<Subject, Fallback>>,
     note: Option<String>,
 }
 
-impl Capture {
-    fn add_scans(&mut self) {
-        let offered = std::mem::take(&mut self.offered)
-            .into_iter()
-            .filter(|&expr| tier::scans::is_wanted(expr));
-        for scan in offered.flat_map(tier::scans::served_by) {
-            let Some(driver) = self.run.scans.adopt(scan) else { continue };
-            #[allow(unsafe_code)]
-            // SAFETY: the driver is new, and its scan never runs.
-            let (plan, decoded) =
-                scan::add(&mut self.run, unsafe { &mut *driver }, server::allowed_options());
-            let note = Some(plan.describe(scan));
-            self.parts.push(Part {
-                node_id: scan.number() as i32,
-                node: Subject::title(pg_sys::NodeTag::T_SeqScan, true),
-                decoded,
-                note,
-            });
-        }
-        self.run.scans = Scans::default();
-    }
-}
-
-thread_local! {
-    /// Present while the statement's executor starts.
-    static CAPTURE: RefCell<Option<Box<Capture>>> = const { RefCell::new(None) };
-}
-
-/// Spares every other query the look at [`CAPTURE`].
-static HAS_EXPLAINED: AtomicBool = AtomicBool::new(false);
-
-/// Takes an expression that the executor offers, if `explain` is what started the executor.
-#[inline]
-pub fn capture(expr: Expr) -> bool {
-    HAS_EXPLAINED.load(Relaxed) && take(expr)
-}
-
-fn take(expr: Expr) -> bool {
-    // Starting an executor can run functions, to prune partitions, and those can run queries.
-    if !expr.is_only_explained() {
-        return false;
-    }
-    let Some(mut capture) = CAPTURE.take() else { return false };
-    let add = || tier::add(&mut capture.run, expr, server::allowed_options());
-    let decoded =
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(add)).unwrap_or(Err(Fallback::Panic));
-    let (node_id, tag) = expr.node();
-    let node = Subject::title(tag, false);
-    capture.parts.push(Part { node_id, node, decoded: Some(decoded), note: None });
-    capture.offered.push(expr);
+/// Decodes an expression of the executor that [`explain`] has started. Can raise an ERROR.
+///
+/// # Safety
+/// The executor is starting.
+#[cold]
+pub unsafe fn capture(expr: Expr) {
+    // SAFETY: as the caller promises.
+    let mut context = unsafe { Context::<Run>::of(expr.executor()) };
+    let run = context.payload();
+    let add = AssertUnwindSafe(|| tier::add(run, expr, server::allowed_options()));
+    let decoded = catch_unwind(add).unwrap_or(Err(Fallback::Panic));
+    run.shown.push((expr, decoded));
     if let Some(node) = tier::scans::parent(expr) {
-        capture.run.scans.note(node);
+        run.scans.note(node);
     }
-    CAPTURE.set(Some(capture));
-    true
 }
 
-/// Ends the capture, also when an error unwinds.
-struct Capturing;
-
-impl Drop for Capturing {
-    fn drop(&mut self) {
-        CAPTURE.set(None);
+/// The parts of an executor that has started.
+fn parts(run: &mut Run) -> Vec<Part> {
+    let subject = |run: &Run, decoded: Result<Decoded, Fallback>| Ok(run.subject(decoded?).clone());
+    let (shown, mut parts) = (std::mem::take(&mut run.shown), Vec::new());
+    for &(expr, decoded) in &shown {
+        let (node_id, tag) = expr.node();
+        let (node, subject) = (Subject::title(tag, false), Some(subject(run, decoded)));
+        parts.push(Part { node_id, node, subject, note: None });
     }
+    let wanted =
+        shown.into_iter().map(|(expr, _)| expr).filter(|&expr| tier::scans::is_wanted(expr));
+    for scan in wanted.flat_map(tier::scans::served_by) {
+        let Some(driver) = run.scans.adopt(scan) else { continue };
+        // SAFETY: the driver is new, and its scan never runs.
+        let (plan, decoded) = scan::add(run, unsafe { &mut *driver }, server::allowed_options());
+        parts.push(Part {
+            node_id: scan.number() as i32,
+            node: Subject::title(pg_sys::NodeTag::T_SeqScan, true),
+            subject: decoded.map(|decoded| subject(run, decoded)),
+            note: Some(plan.describe(scan)),
+        });
+    }
+    parts
 }
 
 /// The query is taken as bytes, because it is in the database's encoding.
@@ -118,10 +85,9 @@ fn explain(
     if let Some(obstacle) = remedy::obstacle() {
         ereport!(ERROR, PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, obstacle);
     }
-    let Capture { run, parts, .. } = start(&CString::new(query).expect("text has no zero byte"));
-    let rows = parts.into_iter().map(|Part { node_id, node, decoded, note }| match decoded {
-        Some(Ok(decoded)) => {
-            let subject @ Subject { program, .. } = run.subject(decoded);
+    let parts = start(&CString::new(query).expect("text has no zero byte"));
+    let rows = parts.into_iter().map(|Part { node_id, node, subject, note }| match subject {
+        Some(Ok(ref subject @ Subject { ref program, .. })) => {
             let job = Job::start(&[subject], Urgency::Awaited, true);
             let (listing, note) = match await_outcome(&job) {
                 Ok(object) => (object.listing.clone(), note),
@@ -141,17 +107,12 @@ fn explain(
     TableIterator::new(rows.collect::<Vec<_>>())
 }
 
-fn start(query: &CStr) -> Capture {
-    let _capturing = Capturing;
-    HAS_EXPLAINED.store(true, Relaxed);
-    CAPTURE.set(Some(Box::default()));
-    let add_scans = || {
-        let mut capture = CAPTURE.take();
-        capture.iter_mut().for_each(|capture| capture.add_scans());
-        CAPTURE.set(capture);
-    };
-    server::with_setting(c"jit", c"on", || planning::start_and_end(query, add_scans));
-    *CAPTURE.take().unwrap_or_default()
+fn start(query: &CStr) -> Vec<Part> {
+    let mut all = Vec::new();
+    // SAFETY: the executor is up while this is called.
+    let started = |executor| all.extend(parts(unsafe { Context::<Run>::of(executor) }.payload()));
+    server::with_setting(c"jit", c"on", || planning::start_and_end(query, started));
+    all
 }
 
 fn await_outcome(job: &Job) -> &Result<jit_llvm::Object, (Fallback, String)> {

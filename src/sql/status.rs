@@ -1,5 +1,6 @@
 //! `jit_provider.status()`.
 
+use jit_llvm::Unusable;
 use pgrx::prelude::*;
 
 use crate::pg::server;
@@ -22,7 +23,10 @@ fn status() -> TableIterator<
     ),
 > {
     let obstacle = remedy::obstacle().or_else(remedy::switched_off);
-    let bitcode_problem = worker::COMPILER.check_bitcode().err();
+    let mut bitcode_problem = worker::COMPILER.check_bitcode().err();
+    if !server::reads_all_settings() {
+        bitcode_problem = bitcode_problem.map(Unusable::without_path);
+    }
     TableIterator::once((
         obstacle.is_none(),
         obstacle.or_else(|| remedy::advice(bitcode_problem.as_ref())),

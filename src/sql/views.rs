@@ -9,7 +9,7 @@ use pgrx::prelude::*;
 use strum::IntoEnumIterator;
 
 use crate::pg::server;
-use crate::stats::{self, Counter, Fallback};
+use crate::stats::{self, Counter, Fallback, Path};
 use crate::{cache, subject};
 
 fn with_store<T>(work: impl FnOnce(&mut Store<'_>) -> T) -> T {
@@ -76,7 +76,7 @@ fn cache_rows() -> TableIterator<
         name!(tier, &'static str),
         name!(inlining, bool),
         name!(size, i64),
-        name!(uses, i64),
+        name!(uses, Option<i64>),
         name!(compile_time, f64),
     ),
 > {
@@ -85,17 +85,24 @@ fn cache_rows() -> TableIterator<
         with_store(|store| store.entries().map(|(entry, code)| (*entry, code)).collect());
     // Programs that were compiled together share their object's size and time evenly.
     TableIterator::new(entries.into_iter().map(move |(entry, code)| {
+        let is_visible = sees_all || code.origin.role == own_role;
         (
             code.origin.role.into(),
             code.origin.database.into(),
-            (sees_all || code.origin.role == own_role).then(|| entry.key.to_string()),
+            is_visible.then(|| entry.key.to_string()),
             subject::tier(code.origin.optimized),
             code.origin.inlined,
             code.size as i64 / i64::from(code.functions),
-            entry.uses as i64,
+            is_visible.then_some(if sees_all { entry.uses } else { entry.own_uses } as i64),
             (code.compile_time / code.functions).as_secs_f64() * 1000.0,
         )
     }))
+}
+
+/// The tests declare this one, to see that the path under test took rows.
+#[pg_extern(sql = false)]
+fn rows_by_path() -> TableIterator<'static, (name!(path, &'static str), name!(rows, i64))> {
+    TableIterator::new(Path::iter().map(|path| (path.into(), path.rows() as i64)))
 }
 
 #[pg_extern(sql = false)]

@@ -120,6 +120,9 @@ impl Countdown {
         let decoded = self.decoded.expect("it has been decoded");
         let (run, is_first) = (context.payload(), self.is_interpreted());
         let calls = (self.period - self.left) as u64 * weight;
+        if run.is_too_large_for_llvm(decoded) && self.policy != Policy::Adaptive {
+            self.policy = Policy::Baseline;
+        }
         let progress = match self.policy {
             Policy::Baseline => Progress::Ready(run.stitch(decoded)?),
             Policy::Eager | Policy::Forced(0) => run.demand(decoded),

@@ -103,8 +103,8 @@ pub fn add(run: &mut Run, expr: Expr, options: Options) -> Result<Decoded, Fallb
     (expr.step_count() <= MOST_STEPS).then_some(()).ok_or(Fallback::TooLarge)?;
     reserve::admit(expr.step_count() * DECODING_BYTES)?;
     let features = Features { deform: expr.may_deform(), symbols: options.inline };
-    run.add(expr.node().1, options, || {
-        Ok(decode(&expr.steps().ok_or(Fallback::UnknownStep)?, features))
+    run.add(expr.node().1, options, |shelves| {
+        Ok(decode(&expr.steps().ok_or(Fallback::UnknownStep)?, features, shelves))
     })
 }
 
@@ -196,6 +196,10 @@ unsafe fn settle(
     executor: *mut EState,
     mut step: impl FnMut(&mut Context<Run>) -> Result<Next, Fallback>,
 ) -> Next {
+    if server::stack_usage() > policy::MOST_STACK_USAGE {
+        Fallback::DeepStack.count();
+        return Next::Stay(Some(Fallback::DeepStack));
+    }
     loop {
         // SAFETY: our callers own nothing, and run within this executor.
         unsafe {

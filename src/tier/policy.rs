@@ -27,6 +27,10 @@ const HOT: u64 = 100_000;
 /// A parallel worker's compilation ends with its query, so it leaves short ones to the leader.
 const HOT_IN_WORKER: u64 = 5 * HOT;
 
+/// Compiled code has larger frames than the interpreter. It is taken up only within this share of
+/// `max_stack_depth`, so that a recursion gets about as far as it does without us.
+pub const MOST_STACK_USAGE: f64 = 1.0 / 32.0;
+
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Policy {
     Adaptive,

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jit_cache::{Key, Origin};
 use jit_llvm::{Compiler, Error, Function, Object, Request};
@@ -57,7 +57,8 @@ impl Job {
         static DUMPS: AtomicU32 = AtomicU32::new(0);
         LazyLock::force(&COMPILER);
         // Not from the key: a Program that was evicted and compiled anew may still be linked.
-        let id = RandomState::new().hash_one(std::process::id());
+        // Backends inherit the hasher's keys from the postmaster, and may get an earlier one's PID.
+        let id = RandomState::new().hash_one((std::process::id(), Instant::now()));
         let options = subjects[0].options;
         let (role, database) = server::identity();
         let job = Arc::new(Self {

@@ -44,6 +44,36 @@ fn each_mistake_in_the_configuration_gets_its_remedy() -> Result<()> {
 }
 
 #[test]
+fn a_role_sees_only_its_own_uses_of_shared_code() -> Result<()> {
+    let (mut cluster, mut client) = start_with_table(Mode::Eager.cluster())?;
+    client.batch_execute("CREATE ROLE first; CREATE ROLE second; GRANT SELECT ON t TO PUBLIC")?;
+    client.batch_execute("SELECT jit_provider.reset()")?;
+    for role in ["first", "second", "second"] {
+        client.batch_execute(&format!("SET ROLE {role}; {QUERY}"))?;
+    }
+    client.batch_execute("SET jit = off")?;
+    for (role, expected) in [("first", "1"), ("second", "hidden"), ("postgres", "3")] {
+        let uses = format!(
+            "SET ROLE {role}; SELECT coalesce(max(uses)::text, 'hidden') FROM jit_provider.cache
+              WHERE userid = 'first'::regrole"
+        );
+        assert_eq!(sql::value(&mut client, &uses)?, expected, "{role}");
+    }
+    cluster.stop()
+}
+
+/// The tests' servers run with `RUST_BACKTRACE=1`.
+#[test]
+fn errors_carry_no_backtrace() -> Result<()> {
+    let (mut cluster, mut client) = start_with_table(Mode::Eager.cluster())?;
+    for query in ["SELEC", "VACUUM"] {
+        let explain = format!("SELECT * FROM jit_provider.explain('{query}')");
+        assert_eq!(sql::outcome(&mut client, &explain)?.unwrap_err().detail, None);
+    }
+    cluster.stop()
+}
+
+#[test]
 fn dropping_the_extension_leaves_nothing_and_queries_are_still_compiled() -> Result<()> {
     let (mut cluster, mut client) = start_with_table(Mode::Eager.cluster())?;
     client.batch_execute("DROP EXTENSION jit_provider")?;

@@ -1,6 +1,7 @@
 //! Functions come from installed bitcode where that is safe, and are called where it is not.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use postgres::Client;
@@ -115,6 +116,26 @@ fn code_inlined_from_a_replaced_library_is_not_reused() -> Result<()> {
     cluster.stop()
 }
 
+#[test]
+fn bitcode_that_an_earlier_build_has_left_is_not_inlined() -> Result<()> {
+    let stage = Stage::new(installation())?;
+    let (mut cluster, mut client) = start_with_probe(&stage)?;
+    let rebuilt = Stage::new(installation())?;
+    install_probe(&rebuilt, 777)?;
+    fs::remove_file(stage.pkglibdir.join("probe.so"))?;
+    fs::copy(rebuilt.pkglibdir.join("probe.so"), stage.pkglibdir.join("probe.so"))?;
+    let mut later = cluster.connect()?;
+    assert_eq!(compiled(&mut later, |later| sql::value(later, "SELECT mark(0)"))?, "777");
+
+    if stage.has_bitcode() {
+        let index = fs::File::open(stage.bitcode_dir().join("postgres.index.bc"))?;
+        index.set_modified(SystemTime::now() - Duration::from_secs(3600))?;
+        let problem = sql::value(&mut client, "SELECT bitcode_problem FROM jit_provider.status()")?;
+        assert_eq!(problem, "it is older than the server");
+    }
+    cluster.stop()
+}
+
 /// The start of a module that says that LLVM 99 wrote it.
 fn newer_bitcode() -> Vec<u8> {
     let field = |value: u32, bits: u32| (0..bits).map(move |bit| (value >> bit & 1) as u8);
@@ -210,6 +231,8 @@ fn status_says_why_the_servers_bitcode_is_unusable() -> Result<()> {
         fs::remove_file(stage.bitcode_dir().join("postgres.index.bc"))?;
     }
     assert!(problem()?.ends_with("postgres.index.bc does not exist"));
+    let stranger = "CREATE ROLE stranger; SET ROLE stranger; SELECT bitcode_problem FROM jit_provider.status()";
+    assert_eq!(sql::value(&mut client, stranger)?, "one of its files does not exist");
     cluster.stop()
 }
 

@@ -102,6 +102,31 @@ fn nesting_works_as_deep_as_the_stack_allows() -> Result<()> {
 }
 
 #[test]
+fn a_recursion_gets_about_as_deep_as_without_jit() -> Result<()> {
+    let (mut cluster, mut observer) = start()?;
+    let terms = (2..60).map(|n| format!("x * {n} + a = -{n}")).join(" OR ");
+    observer.batch_execute(&format!(
+        "CREATE TABLE t AS SELECT g AS a, 1.0 AS x FROM generate_series(1, 9) g; CREATE SEQUENCE depth;
+         CREATE FUNCTION descend() RETURNS int8 LANGUAGE plpgsql AS $$ BEGIN
+             RETURN (SELECT max(CASE WHEN a < 9 OR {terms} THEN 0 ELSE nextval('depth') + descend() END) FROM t);
+         END $$"
+    ))?;
+    let depth = |settings: &str| {
+        let mut client = session(&cluster, &format!("{settings}; ALTER SEQUENCE depth RESTART"))?;
+        let code = sql::outcome(&mut client, "SELECT descend()")?.unwrap_err().code;
+        ensure!(code == SqlState::STATEMENT_TOO_COMPLEX, "{code:?}");
+        anyhow::Ok(sql::value(&mut client, "SELECT currval('depth')")?.parse::<f64>()?)
+    };
+    let expected = depth("SET jit = off")?;
+    for mode in FORCED_MODES.into_iter().chain([Mode::Eager]) {
+        let reached = compiled(&mut observer, |_| depth(&mode.statements()))?;
+        assert!(reached > 0.93 * expected, "{reached} levels of {expected} in {mode:?}");
+    }
+    assert!(sql::fallbacks(&mut observer)?.contains(&"deep_stack".into()));
+    cluster.stop()
+}
+
+#[test]
 fn an_expression_past_the_size_limit_is_interpreted_and_counted() -> Result<()> {
     let (mut cluster, mut observer) = start()?;
     let arms = (0..9000).map(|n| format!("WHEN g + g < {n} THEN g")).join(" ");

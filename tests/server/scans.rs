@@ -10,7 +10,8 @@ use xtask::Cluster;
 use xtask::sql::{self, Outcome};
 
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, connect, counting, eventually};
-use crate::support::{same_as_interpreter, test_in_modes};
+use crate::support::{installation, stat};
+use crate::support::{same_as_interpreter, taking_rows, test_in_modes};
 
 /// Rows of three ages, with dead, updated, short and toasted ones among them.
 const TABLE: &str = "
@@ -98,6 +99,17 @@ fn queries_match(mode: Mode) -> Result<()> {
         ] {
             same_with_counts(&mut client, &query.replace(" _", &format!(" {table}")))?;
         }
+        for (path, query) in [
+            ("filter", "SELECT * FROM _ WHERE late = -1".into()),
+            ("return", "SELECT id + 1 FROM _ WHERE k = 4".into()),
+            ("aggregate", format!("SELECT {aggregates} FROM _")),
+            ("aggregate", format!("SELECT k, b, {aggregates} FROM _ GROUP BY 1, 2")),
+            ("aggregate", "SELECT DISTINCT n, word, id % 2 FROM _".into()),
+        ] {
+            let query: String = query.replace(" _", &format!(" {table}"));
+            taking_rows(&mut client, path, |client| same_with_counts(client, &query))
+                .context(query)?;
+        }
     }
     // The first branch ends on a row of a new group, which comes again after rows of others.
     let branches = "(SELECT id / 2999 FROM p1 UNION ALL SELECT id % 2 + 5 FROM p2 UNION ALL SELECT id / 2999 FROM p1) x(g)";
@@ -164,6 +176,76 @@ fn statements_match(mode: Mode) -> Result<()> {
         same(&mut client, "SELECT sum(id) FROM t WHERE b")
             .is_err_and(|error| format!("{error:#}").contains("no compiled scan"))
     );
+    cluster.stop()
+}
+
+test_in_modes!(a_stale_plan_fails_at_the_same_row {
+    stitched: Mode::Baseline,
+    optimized: Mode::EagerOptimized,
+    switching_mid_page: Mode::SwitchAfter(2),
+});
+
+/// Up to 17, an SQL function plans all its statements before it runs the first.
+fn a_stale_plan_fails_at_the_same_row(mode: Mode) -> Result<()> {
+    let (mut cluster, mut client) = start(mode)?;
+    for change in ["ALTER k TYPE text", "DROP k"] {
+        for (query, reaches_column) in [
+            ("SELECT k + 1 FROM t WHERE id > 6990", true),
+            ("SELECT k + 1 FROM t WHERE id < 0", false),
+            ("SELECT sum(k) FROM t WHERE nextval('calls') > 3000", true),
+            ("SELECT sum(k) FROM t WHERE id < 0", false),
+            ("SELECT max(id) FROM t WHERE id > 6990 GROUP BY k + 1", true),
+            ("SELECT id FROM t JOIN (VALUES (1), (2)) v(k) USING (k) WHERE id > 6990", true),
+        ] {
+            let function = format!("ALTER TABLE t {change}; {query}; SELECT 1");
+            client.batch_execute(&format!(
+                "DROP SEQUENCE IF EXISTS calls; CREATE SEQUENCE calls; SET check_function_bodies = off;
+                 CREATE OR REPLACE FUNCTION migrate() RETURNS int LANGUAGE sql AS {}",
+                sql::literal(&function)
+            ))?;
+            let mut outcomes = Vec::new();
+            for jit in [false, true] {
+                client.batch_execute(&format!(
+                    "SELECT setval('calls', 1); BEGIN; SET LOCAL jit = {jit}"
+                ))?;
+                let outcome = sql::outcome(&mut client, "SELECT migrate()")?;
+                outcomes.push((
+                    outcome,
+                    sql::value(&mut client, "ROLLBACK; SELECT last_value FROM calls")?,
+                ));
+            }
+            assert_eq!(outcomes[0], outcomes[1], "{function}");
+            if installation().release.major < 18 {
+                assert_eq!(outcomes[0].0.is_err(), reaches_column, "{function}");
+            }
+        }
+    }
+    assert!(stat(&mut client, "compiled_scans")? > 0 || installation().release.major >= 18);
+    check_no_fallbacks(&mut client)?;
+    cluster.stop()
+}
+
+test_in_modes!(no_projection_is_evaluated_twice {
+    stitched: Mode::Baseline,
+    optimized: Mode::EagerOptimized,
+    switching_mid_page: Mode::SwitchAfter(5),
+});
+
+fn no_projection_is_evaluated_twice(mode: Mode) -> Result<()> {
+    let (mut cluster, mut client) = start(mode)?;
+    client.batch_execute("CREATE SEQUENCE calls; SET enable_sort = off")?;
+    for (path, query) in [
+        ("return", "SELECT nextval('calls'), n * 2 FROM t WHERE k = 5"),
+        (
+            "aggregate",
+            "SELECT nextval('calls') / 9, n * 2, count(*) FROM t WHERE k > 5 GROUP BY 1, 2",
+        ),
+        // Some of these keys are toasted, and those rows go to the Agg node.
+        ("aggregate", "SELECT count(*) FROM p GROUP BY s, nextval('calls') / 900"),
+    ] {
+        let query = format!("SELECT setval('calls', 1); {query}; SELECT currval('calls')");
+        taking_rows(&mut client, path, |client| same(client, &query))?.unwrap();
+    }
     cluster.stop()
 }
 

@@ -65,6 +65,59 @@ fn string_functions_match_the_interpreter(mode: Mode) -> Result<()> {
     Ok(())
 }
 
+test_in_modes!(strings_with_zero_bytes_or_half_characters_match_the_interpreter {
+    stitched: Mode::Baseline,
+    inlined: Mode::EagerOptimized,
+});
+
+/// A cast from `"char"` makes them. Each string is tried by itself, since some raise errors.
+fn strings_with_zero_bytes_or_half_characters_match_the_interpreter(mode: Mode) -> Result<()> {
+    const OTHERS: [&str; 12] = [
+        "length(s)",
+        "length(s::bpchar)",
+        "s < part COLLATE \"C\"",
+        "s LIKE '%b_'",
+        "s LIKE '_%' || part",
+        "s LIKE '%' || odd || '%'",
+        "s ILIKE '%B%'",
+        "s ILIKE odd || '%'",
+        "s ~ 'b.$'",
+        "s ~* '^[^c]*B'",
+        "s ~ '\\w$'",
+        "'ab' ~ ('a' || odd || 'x')",
+    ];
+    for encoding in ["UTF8", "LATIN1", "EUC_JP"] {
+        let mut cluster = mode.cluster().encoding(encoding).locale("C").start()?;
+        let mut client = connect(&cluster)?;
+        client.batch_execute(
+            "CREATE FUNCTION unchecked(bytea) RETURNS text LANGUAGE internal AS 'byteasend';
+             CREATE TABLE cases AS
+             SELECT dense_rank() OVER (ORDER BY byte, place) AS id, odd, part, m, n,
+                    left('ab,a bcd,ab', place) || odd || substr('ab,a bcd,ab', place + 1) AS s
+               FROM unnest(ARRAY[0, 233, 169]) byte, unchecked(set_byte('x', 0, byte)) odd,
+                    unnest(ARRAY[0, 2, 8, 10, 11]) place, unnest(ARRAY[',', 'b']) part,
+                    generate_series(-12, 13) m, generate_series(1, 6) n;
+             CREATE FUNCTION each_string(call text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+             BEGIN
+                 FOR id IN 1..15 LOOP
+                     BEGIN
+                         RETURN QUERY EXECUTE format(
+                             'SELECT sum(hashtext((%s)::text))::text FROM cases WHERE id = %s', call, id);
+                     EXCEPTION WHEN OTHERS THEN RETURN NEXT sqlstate;
+                     END;
+                 END LOOP;
+             END $$",
+        )?;
+        for call in CALLS.into_iter().chain(OTHERS) {
+            let query = format!("SELECT each_string({})", sql::literal(call));
+            same_as_interpreter(&mut client, &query)?.unwrap();
+        }
+        check_no_fallbacks(&mut client)?;
+        cluster.stop()?;
+    }
+    Ok(())
+}
+
 #[test]
 fn a_turkish_database_has_its_own_cases_of_i() -> Result<()> {
     if !has_icu() {

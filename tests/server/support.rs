@@ -149,6 +149,29 @@ pub fn counting<T>(
     Ok((stat(client, counter)? - before, result))
 }
 
+/// Runs `action`, and fails unless compiled loops meanwhile sent some rows along `path`, which is
+/// one of those in `src/stats.rs`.
+pub fn taking_rows<T>(
+    client: &mut Client,
+    path: &str,
+    action: impl FnOnce(&mut Client) -> Result<T>,
+) -> Result<T> {
+    let before = rows_by_path(client, path)?;
+    let result = action(client)?;
+    ensure!(rows_by_path(client, path)? > before, "no row took the path {path}");
+    Ok(result)
+}
+
+pub fn rows_by_path(client: &mut Client, path: &str) -> Result<i64> {
+    let query = format!(
+        "CREATE OR REPLACE FUNCTION pg_temp.rows_by_path(OUT path text, OUT rows int8)
+             RETURNS SETOF record LANGUAGE c AS 'jit_provider', 'rows_by_path_wrapper';
+         SELECT rows FROM pg_temp.rows_by_path() WHERE path = {}",
+        sql::literal(path)
+    );
+    sql::with_jit(client, false, |client| Ok(sql::value(client, &query)?.parse()?))
+}
+
 /// The Programs of a query, as text.
 pub fn programs(client: &mut Client, query: &str) -> Result<String> {
     let explained = format!("jit_provider.explain({})", sql::literal(query));
@@ -189,10 +212,11 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result
     Ok(())
 }
 
-/// Fails if an expression was left to the interpreter for any reason but its size or its simplicity.
+/// Fails if an expression was left to the interpreter for any reason but its size, its simplicity
+/// or the depth of a recursion.
 pub fn check_no_fallbacks(client: &mut Client) -> Result<()> {
     let mut reasons = sql::fallbacks(client)?;
-    reasons.retain(|reason| reason != "too_large" && reason != "no_gain");
+    reasons.retain(|reason| !["too_large", "no_gain", "deep_stack"].contains(&&**reason));
     ensure!(reasons.is_empty(), "expressions fell back to the interpreter: {reasons:?}");
     Ok(())
 }

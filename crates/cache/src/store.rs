@@ -69,6 +69,8 @@ pub struct Entry {
     pub state: State,
     /// How many expressions have run its code.
     pub uses: u64,
+    /// How many of those belonged to the role that had it compiled.
+    pub own_uses: u64,
     touched: u64,
 }
 
@@ -180,10 +182,11 @@ impl Store<'_> {
     }
 
     /// Counts one use. An object that is used when it is about to be overwritten is written anew.
-    pub fn count_use(&mut self, key: Key) {
+    pub fn count_use(&mut self, key: Key, role: u32) {
         let Some(entry) = self.find(key) else { return };
         entry.uses += 1;
         let State::Ready(code) = entry.state else { return };
+        entry.own_uses += u64::from(role == code.origin.role);
         if self.ledger.head - code.position > self.ring.len() / 4 * 3
             && code.size <= self.ring.len() / 8
         {

@@ -44,7 +44,7 @@ fn a_full_ring_evicts_and_never_gives_overwritten_bytes() {
     with_store(1 << 17, |store, key| {
         for n in 0..500 {
             publish(store, key(n), n);
-            store.count_use(key(n / 2));
+            store.count_use(key(n / 2), 0);
             for earlier in 0..=n {
                 if let Some(code) = store.code(key(earlier)) {
                     assert_eq!(store.object(code), object(earlier));
@@ -61,7 +61,7 @@ fn code_that_is_used_outlives_code_that_is_not() {
     with_store(1 << 17, |store, key| {
         for n in 0..500 {
             publish(store, key(n), n);
-            store.count_use(key(0));
+            store.count_use(key(0), 0);
         }
         let kept = store.code(key(0)).unwrap();
         assert_eq!(store.object(kept), object(0));

@@ -3,17 +3,22 @@
 //! They are built from patterns and lists, which are users' values, and so belong to one
 //! execution's bindings. Each either answers as PostgreSQL would or says that it cannot.
 
-mod array;
+mod encoding;
 pub mod groups;
-mod like;
+pub mod like;
+mod list;
 mod lookup;
-mod memo;
-mod pattern;
+mod memory;
 mod regex;
+mod shelf;
+mod strings;
 
-pub use lookup::{Element, Key, List, Lookup};
-pub use memo::Memo;
-pub use pattern::{Encoding, Pattern};
+pub use encoding::Encoding;
+pub use list::{List, ListSearch};
+pub use lookup::{Element, Key, Lookup};
+pub use memory::{Buffer, Memory};
+pub use regex::{Automaton, RegexSearch};
+pub use shelf::{Shelf, Shelved};
 
 /// Whether an allocation of this size would succeed now. Small ones are taken to.
 pub fn has_room(bytes: usize) -> bool {

@@ -1,17 +1,21 @@
 //! Finds a value among many, for IN lists and for CASE.
 
-use rustc_hash::FxHashMap;
+use std::hash::Hash;
+use std::rc::Rc;
 
-use crate::array;
+use hashbrown::HashMap;
+use rustc_hash::FxBuildHasher;
 
-/// Building from a larger array would take memory that `work_mem` knows nothing of.
-const LARGEST_ARRAY: usize = 8 << 20;
-/// Integers within a range of this size index a table.
-const WIDEST_TABLE: u64 = 1 << 14;
+use crate::strings::Strings;
+use crate::{Buffer, Memory, Shelf, Shelved};
+
+/// Integers index a table if that takes at most this many entries, and so many more per integer.
+const FREE_ENTRIES: u64 = 1024;
+const ENTRIES_PER_INTEGER: u64 = 16;
 const ABSENT: u32 = u32::MAX;
 
 /// The types whose equality is that of their bits.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Element {
     /// 16 bits.
     Int2,
@@ -25,95 +29,120 @@ pub enum Element {
     Padded,
 }
 
+impl Element {
+    /// The key for a string's data.
+    #[inline]
+    pub fn key(self, mut string: &[u8]) -> Key<'_> {
+        while let (Self::Padded, [unpadded @ .., b' ']) = (self, string) {
+            string = unpadded;
+        }
+        Key::Bytes(string)
+    }
+}
+
 /// A value to look for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Key<'a> {
     /// Of any width.
     Integer(i64),
-    /// A string's data.
+    /// What [`Element::key`] makes of a string.
     Bytes(&'a [u8]),
 }
 
+type Positions<K> = HashMap<K, u32, FxBuildHasher, Memory>;
+
 /// The position at which each of some values first occurs.
-#[derive(Debug)]
 pub struct Lookup {
-    element: Element,
-    /// For integers in a small range, from `lowest` on.
-    table: Vec<u32>,
+    /// For integers that lie close together, from `lowest` on.
+    table: Buffer<u32>,
     lowest: i64,
-    /// Other integers, and strings that are short enough to be packed into one.
-    words: FxHashMap<u128, u32>,
-    strings: FxHashMap<Box<[u8]>, u32>,
+    integers: Positions<i64>,
+    /// The strings that are short enough to be [`packed`].
+    short_strings: Positions<u128>,
+    long_strings: Strings<u32>,
 }
 
 impl Lookup {
-    /// The keys must suit `element`.
-    pub fn new(element: Element, keys: &[Key<'_>]) -> Self {
+    /// The keys are all integers or all strings. `None` if there is no room.
+    pub fn shared(shelf: &Shelf<(), Self>, keys: &[Key<'_>]) -> Option<Rc<Shelved<(), Self>>> {
+        let mut operand = Vec::new();
+        for key in keys {
+            let (word, bytes) = match *key {
+                Key::Integer(value) => (value, None),
+                Key::Bytes(bytes) => (bytes.len() as i64, Some(bytes)),
+            };
+            operand.push(u8::from(bytes.is_some()));
+            operand.extend(word.to_le_bytes().iter().chain(bytes.unwrap_or_default()));
+        }
+        shelf.share((), &operand, |memory| Self::new(keys, memory))
+    }
+
+    pub(crate) fn new(keys: &[Key<'_>], memory: &Memory) -> Option<Self> {
         let mut lookup = Self {
-            element,
-            table: Vec::new(),
+            table: Buffer::new_in(memory.clone()),
             lowest: 0,
-            words: FxHashMap::default(),
-            strings: FxHashMap::default(),
+            integers: Positions::with_hasher_in(FxBuildHasher, memory.clone()),
+            short_strings: Positions::with_hasher_in(FxBuildHasher, memory.clone()),
+            long_strings: Strings::new(memory),
         };
-        let integers = || {
-            keys.iter()
-                .filter_map(|key| if let Key::Integer(value) = key { Some(*value) } else { None })
-        };
-        if let Some((lowest, highest)) = integers().min().zip(integers().max())
-            && highest.abs_diff(lowest) < WIDEST_TABLE
-        {
-            // One entry more, for everything out of range.
-            (lookup.table, lookup.lowest) =
-                (vec![ABSENT; highest.abs_diff(lowest) as usize + 2], lowest);
-        }
-        for (position, &key) in keys.iter().enumerate().rev() {
-            match lookup.place(key) {
-                Place::Table(index) => lookup.table[index] = position as u32,
-                Place::Word(word) => _ = lookup.words.insert(word, position as u32),
-                Place::String(bytes) => _ = lookup.strings.insert(bytes.into(), position as u32),
+        let integers = keys
+            .iter()
+            .filter_map(|key| if let Key::Integer(value) = key { Some(*value) } else { None });
+        if let Some((lowest, highest)) = integers.clone().min().zip(integers.max()) {
+            let range = highest.abs_diff(lowest);
+            // The last entry stands for everything out of range.
+            if range < FREE_ENTRIES + ENTRIES_PER_INTEGER * keys.len() as u64
+                && let Some(table) = memory.filled(ABSENT, range as usize + 2)
+            {
+                (lookup.table, lookup.lowest) = (table, lowest);
+            } else {
+                lookup.integers.try_reserve(keys.len()).ok()?;
             }
         }
-        lookup
+        for (position, &key) in (0..).zip(keys) {
+            if lookup.find(key).is_none() {
+                lookup.insert(key, position)?;
+            }
+        }
+        Some(lookup)
     }
 
-    /// What it was built for.
-    pub fn element(&self) -> Element {
-        self.element
-    }
-
-    /// The first position of a value, or -1.
-    #[inline]
-    pub fn find(&self, key: Key<'_>) -> i32 {
-        let position = match self.place(key) {
-            Place::Table(index) => Some(&self.table[index]),
-            Place::Word(word) => self.words.get(&word),
-            Place::String(bytes) => self.strings.get(bytes),
-        };
-        position.map_or(ABSENT, |position| *position) as i32
-    }
-
-    #[inline]
-    fn place<'a>(&self, key: Key<'a>) -> Place<'a> {
+    fn insert(&mut self, key: Key<'_>, position: u32) -> Option<()> {
+        fn add<K: Eq + Hash>(positions: &mut Positions<K>, key: K, position: u32) -> Option<()> {
+            positions.try_reserve(1).ok()?;
+            positions.insert(key, position);
+            Some(())
+        }
         match key {
-            Key::Integer(value) if self.table.is_empty() => Place::Word(value as u128),
+            Key::Integer(value) if self.table.is_empty() => {
+                add(&mut self.integers, value, position)
+            }
             Key::Integer(value) => {
-                Place::Table((value.wrapping_sub(self.lowest) as usize).min(self.table.len() - 1))
+                self.table[value.abs_diff(self.lowest) as usize] = position;
+                Some(())
             }
-            Key::Bytes(mut bytes) => {
-                while let (Element::Padded, [unpadded @ .., b' ']) = (self.element, bytes) {
-                    bytes = unpadded;
-                }
-                packed(bytes).map_or(Place::String(bytes), Place::Word)
-            }
+            Key::Bytes(bytes) => match packed(bytes) {
+                Some(word) => add(&mut self.short_strings, word, position),
+                None => self.long_strings.insert(bytes, position),
+            },
         }
     }
-}
 
-enum Place<'a> {
-    Table(usize),
-    Word(u128),
-    String(&'a [u8]),
+    /// The first position of a value.
+    #[inline]
+    pub fn find(&self, key: Key<'_>) -> Option<u32> {
+        match key {
+            Key::Integer(value) if self.table.is_empty() => self.integers.get(&value).copied(),
+            Key::Integer(value) => {
+                let index = (value.wrapping_sub(self.lowest) as usize).min(self.table.len() - 1);
+                Some(self.table[index]).filter(|&position| position != ABSENT)
+            }
+            Key::Bytes(bytes) => match packed(bytes) {
+                Some(word) => self.short_strings.get(&word).copied(),
+                None => self.long_strings.get(bytes),
+            },
+        }
+    }
 }
 
 /// A string of up to 12 bytes, as its length and three pieces that overlap as they must. Lengths
@@ -131,65 +160,36 @@ fn packed(bytes: &[u8]) -> Option<u128> {
     Some(pieces.into_iter().fold(length as u128, |word, piece| word << 32 | u128::from(piece)))
 }
 
-/// The elements of an array.
-#[derive(Debug)]
-pub struct List {
-    lookup: Lookup,
-    has_null: bool,
-    is_empty: bool,
-}
-
-impl List {
-    /// From the data of an array. `None` if that is too large, or not an array of `element`.
-    pub fn new(element: Element, data: &[u8]) -> Option<Self> {
-        (data.len() <= LARGEST_ARRAY).then_some(())?;
-        let (mut keys, mut has_null) = (Vec::new(), false);
-        array::for_each(data, element, |key| {
-            has_null |= key.is_none();
-            keys.extend(key);
-        })?;
-        Some(Self {
-            lookup: Lookup::new(element, &keys),
-            has_null,
-            is_empty: keys.is_empty() && !has_null,
-        })
-    }
-
-    /// SQL's `key = ANY (array)`, in which `None` is NULL.
-    #[inline]
-    pub fn contains(&self, key: Option<Key<'_>>) -> Option<bool> {
-        let Some(key) = key else { return self.is_empty.then_some(false) };
-        let found = self.lookup.find(key) >= 0;
-        (found | !self.has_null).then_some(found)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn lookup(keys: &[Key<'_>]) -> Lookup {
+        Lookup::new(keys, &Memory::on_heap(1000)).unwrap()
+    }
 
     #[test]
     fn every_byte_of_a_string_counts() {
         for length in 0..20 {
             let string = vec![b'a'; length];
-            let lookup = Lookup::new(Element::Text, &[Key::Bytes(b"other"), Key::Bytes(&string)]);
-            assert_eq!(lookup.find(Key::Bytes(&string)), 1);
-            assert_eq!(lookup.find(Key::Bytes(&vec![b'a'; length + 1])), -1);
+            let lookup = lookup(&[Key::Bytes(b"other"), Key::Bytes(&string)]);
+            assert_eq!(lookup.find(Key::Bytes(&string)), Some(1));
+            assert_eq!(lookup.find(Key::Bytes(&vec![b'a'; length + 1])), None);
             for changed in 0..length {
                 let mut other = string.clone();
                 other[changed] = b'b';
-                assert_eq!(lookup.find(Key::Bytes(&other)), -1);
+                assert_eq!(lookup.find(Key::Bytes(&other)), None);
             }
         }
     }
 
     #[test]
     fn the_first_of_equal_integers_is_found_in_a_narrow_and_a_wide_range() {
-        for far in [9, i64::MAX] {
-            let lookup = Lookup::new(Element::Int8, &[-3, far, -3].map(Key::Integer));
+        for far in [9, 16_000, i64::MAX] {
+            let lookup = lookup(&[-3, far, -3].map(Key::Integer));
             assert_eq!(
                 [-3, far, -4, 0, 10, i64::MIN].map(|value| lookup.find(Key::Integer(value))),
-                [0, 1, -1, -1, -1, -1]
+                [Some(0), Some(1), None, None, None, None]
             );
         }
     }

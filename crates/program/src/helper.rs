@@ -269,7 +269,7 @@ helpers! {
     /// `(kernel, value, is_null, array)`: 0 if it is not in the array, 1 if it is, 2 if unknown.
     FindInList(Word, Word, Word, Word) -> Word: PARTIAL | EFFECTS;
     /// `(kernel, value)`: the first arm of a CASE with this value, or -1.
-    FindArm(Word, Word) -> Word: NONE;
+    FindArm(Word, Word) -> Word: EFFECTS;
     /// `(groups, hash)`: the states of the group whose key is in the probe, or zero.
     FindGroup(Word, Word) -> Word: EFFECTS;
     /// `(groups, start, size)`: a number that stands for these bytes in a key.

@@ -102,7 +102,7 @@ pub struct Library {
     pub stamp: [u64; 3],
 }
 
-/// Makes the first columns of a slot valid.
+/// Makes the first columns of a slot valid, and leaves alone those that already are.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Fetch {
     /// The `TupleTableSlot`.

@@ -57,8 +57,15 @@ pub enum Outcome {
     Undecided,
     /// The row has passed the qual.
     Passed,
-    /// It has passed, and its projection is in the result slot.
+    /// It has passed, and its projection, if the loop has one, is in the result slot.
     Projected,
-    /// It has passed, and belongs to a group that is not known yet.
+    /// Likewise, and it belongs to a group that is not known yet.
     Ungrouped,
+}
+
+impl Outcome {
+    /// Whether the row's projection has been evaluated, and so must not be again.
+    pub fn is_projected(self) -> bool {
+        matches!(self, Self::Projected | Self::Ungrouped)
+    }
 }

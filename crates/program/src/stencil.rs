@@ -24,6 +24,8 @@ use crate::{Column, Field, Helper, SlotKind, Storage, Type};
 pub const REGISTERS: usize = 6;
 /// The register that holds a tuple's null bitmap.
 pub const BITMAP: usize = 4;
+/// The register that holds how many of a slot's columns were valid before.
+pub const VALID: usize = 5;
 /// The symbols that stand for small numbers.
 pub const HOLES: [&str; 3] = ["hole0", "hole1", "hole2"];
 /// The symbol whose address stands for any word.
@@ -99,7 +101,7 @@ pub enum Stencil {
     /// Passes a column, whose bit in the bitmap is given as for `Require`, and whose size is `h2`
     /// if it is [`Storage::Fixed`]. If it `is_read`, gives its Datum and null flag.
     Column { column: Column, is_read: bool },
-    /// Writes those to the arrays at `r2 + h0` and `r3 + h1`.
+    /// Writes those to element `h0` of the arrays at `r2` and `r3`, unless it is [`VALID`].
     Fill { not_null: bool },
     /// Records in the slot in `r0` that `h0` columns have been passed.
     CloseSlot(SlotKind),
@@ -125,7 +127,7 @@ impl Stencil {
             Move { to, .. } | Reload(to) | Bound(to) | Constant(to) => !(1 << to),
             Load(_) | Address(_) => !1,
             Index => !(1 << 1),
-            Column { .. } => 1 << 2 | 1 << 3 | 1 << BITMAP,
+            Column { .. } => 1 << 2 | 1 << 3 | 1 << BITMAP | 1 << VALID,
             Enter { .. } | Return | Compute { .. } | Helper(_) | Invoke { .. } => 0,
             Row | NextRow { .. } | OpenTuple | OpenSlot(_) | CloseSlot(_) => 0,
         }

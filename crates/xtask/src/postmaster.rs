@@ -39,6 +39,8 @@ impl Postmaster {
         command.env("PGHOST", data_dir).env("PGUSER", POSTGRES);
         // What LLVM writes for perf then goes with the cluster.
         command.env("JITDUMPDIR", data_dir);
+        // Not even this may put a backtrace into what a client sees.
+        command.env("RUST_BACKTRACE", "1");
         command.arg("-D").arg(data_dir).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
 
         // The server dies with the thread that spawns it, and may have to outlive the caller's.

@@ -105,7 +105,8 @@ unsafe fn fetch(slot: Slot, op: &ExprEvalStep) -> Kind {
 
 unsafe fn column(slot: Slot, op: &ExprEvalStep) -> Kind {
     // SAFETY: see `read`.
-    Kind::Column { slot, index: unsafe { op.d.var.attnum } as usize }
+    let var = unsafe { op.d.var };
+    Kind::Column { slot, index: var.attnum as usize, expected: var.vartype }
 }
 
 unsafe fn assign(slot: Slot, op: &ExprEvalStep) -> Kind {

@@ -32,9 +32,9 @@ pub(super) fn fetch<'ctx>(
         unusual,
     );
     walk.require_all(ir, &fetch.columns, unusual);
-    fill(ir, fetch, slot, &mut walk);
+    fill(ir, fetch, slot, ir.convert(valid, Type::Word), &mut walk);
     close(ir, fetch.kind, slot, ir.word(count), walk.offset);
-    ir.jump(done);
+    ir.branch(ir.is(valid, EQ, 0), done, filled);
     ir.continue_in(done);
 
     ir.enter(unusual);
@@ -75,19 +75,33 @@ pub(super) fn open<'ctx>(
     Walk::start(ir, header, count, Short::IsUnusual(unusual))
 }
 
-fn fill<'ctx>(ir: &Ir<'_, 'ctx>, fetch: &Fetch, slot: Int<'ctx>, walk: &mut Walk<'ctx>) {
-    let (values, nulls) = (ir.load(slot, Field::SlotValues), ir.load(slot, Field::SlotNulls));
-    // Side by side, these stores merge into a few wide ones.
-    for index in (0..fetch.columns.len()).filter(|&index| fetch.columns[index].not_null) {
-        ir.store_at(nulls, Field::Flag, ir.word(index), ir.ty(Type::Bool).const_zero());
-    }
+fn fill<'ctx>(
+    ir: &Ir<'_, 'ctx>,
+    fetch: &Fetch,
+    slot: Int<'ctx>,
+    valid: Int<'ctx>,
+    walk: &mut Walk<'ctx>,
+) {
+    let arrays = [Field::SlotValues, Field::SlotNulls].map(|field| ir.load(slot, field));
     for (index, &column) in fetch.columns.iter().enumerate() {
-        let (datum, null) = walk.next(ir, column);
-        ir.store_at(values, Field::Word, ir.word(index), datum);
-        if !column.not_null {
-            ir.store_at(nulls, Field::Flag, ir.word(index), null);
-        }
+        let may_be_valid = index < fetch.restart_limit() && index + 1 < fetch.columns.len();
+        put(ir, arrays, ir.word(index), may_be_valid.then_some(valid), walk.next(ir, column));
     }
+}
+
+/// Writes a column's Datum and null flag, unless it is among the first `valid`: the executor may
+/// have changed those, as grouping sets do. They go to the place of the first column that is not
+/// valid instead, which is overwritten in its turn. That takes no branch.
+pub(super) fn put<'ctx>(
+    ir: &Ir<'_, 'ctx>,
+    [values, nulls]: [Int<'ctx>; 2],
+    index: Int<'ctx>,
+    valid: Option<Int<'ctx>>,
+    (datum, null): (Int<'ctx>, Int<'ctx>),
+) {
+    let place = valid.map_or(index, |valid| ir.select(ir.compare(SLE, valid, index), index, valid));
+    ir.store_at(values, Field::Word, place, datum);
+    ir.store_at(nulls, Field::Flag, place, null);
 }
 
 pub(super) fn close<'ctx>(

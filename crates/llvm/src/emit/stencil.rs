@@ -8,7 +8,7 @@ use inkwell::types::FunctionType;
 use inkwell::values::{CallSiteValue, GlobalValue};
 use jit_program::builtins::Shape;
 use jit_program::stencil::{
-    BITMAP, CONSTANT, HOLES, NEXT, PREFIX, REGISTERS, Second, Stencil, TAKEN,
+    BITMAP, CONSTANT, HOLES, NEXT, PREFIX, REGISTERS, Second, Stencil, TAKEN, VALID,
 };
 use jit_program::{Abi, Field, Type};
 use llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
@@ -206,8 +206,8 @@ impl<'ctx> Body<'_, 'ctx> {
                 }
             }
             Stencil::Fill { not_null } => {
-                ir.store(at(r[2], h[0]), Field::Word, r[0]);
-                ir.store(at(r[3], h[1]), Field::Flag, if not_null { ir.word(0) } else { r[1] });
+                let null = if not_null { ir.word(0) } else { r[1] };
+                deform::put(ir, [r[2], r[3]], h[0], Some(r[VALID]), (r[0], null));
             }
             Stencil::CloseSlot(kind) => deform::close(ir, kind, r[0], h[0], self.state.offset),
         }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use inkwell::AddressSpace;
 use inkwell::context::Context;
@@ -23,13 +23,15 @@ const BUDGET: usize = 160;
 /// No function is smaller, so the descent ends here.
 const SMALLEST_BUDGET: usize = 20;
 const SERVER: &str = "postgres";
+/// Making a package may strip the server some time after its bitcode was written.
+const PACKAGING_TIME: Duration = Duration::from_secs(600);
 
 /// Why the server's functions cannot be inlined.
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {
     /// There is no index.
-    #[error("{} does not exist", .0.display())]
-    Missing(PathBuf),
+    #[error("{0} does not exist")]
+    Missing(String),
     /// A file cannot be read as what it should be.
     #[error("{0} is damaged")]
     Damaged(String),
@@ -39,6 +41,20 @@ pub enum Unusable {
     /// The files belong to another build of the server than the one that is running.
     #[error("the server has been upgraded since it started")]
     Replaced,
+    /// The code has been built again without them.
+    #[error("it is older than the server")]
+    Outdated,
+}
+
+impl Unusable {
+    /// The same for a role that may not know where the server's files are.
+    pub fn without_path(self) -> Self {
+        match self {
+            Self::Missing(_) => Self::Missing("one of its files".into()),
+            Self::Damaged(_) => Self::Damaged("one of its files".into()),
+            other => other,
+        }
+    }
 }
 
 /// A file's modification time and size.
@@ -92,11 +108,15 @@ impl Installed {
 
     fn index(&self, library: &Path) -> Result<Arc<Index>, Unusable> {
         let path = self.directory.join(library).with_added_extension("index.bc");
-        let file = fs::metadata(&path).map_err(|_| Unusable::Missing(path.clone()))?;
+        let file =
+            fs::metadata(&path).map_err(|_| Unusable::Missing(path.display().to_string()))?;
         if library == Path::new(SERVER)
             && std::env::current_exe().is_ok_and(|server| !server.exists())
         {
             return Err(Unusable::Replaced);
+        }
+        if self.is_outdated(library, &file) {
+            return Err(Unusable::Outdated);
         }
         let stamp = (file.modified().ok(), file.len());
         let damaged = || Unusable::Damaged(path.display().to_string());
@@ -108,9 +128,22 @@ impl Installed {
         indexes[&path].1.clone().ok_or_else(damaged)
     }
 
+    /// Bitcode is installed after its code, and a build without LLVM leaves the old in place.
+    fn is_outdated(&self, library: &Path, index: &fs::Metadata) -> bool {
+        let (code, grace) = match library == Path::new(SERVER) {
+            true => (std::env::current_exe().unwrap_or_default(), PACKAGING_TIME),
+            false => {
+                let libraries = self.directory.parent().unwrap_or(&self.directory);
+                (libraries.join(library).with_added_extension("so"), Duration::ZERO)
+            }
+        };
+        let times = fs::metadata(code).and_then(|code| Ok((code.modified()?, index.modified()?)));
+        times.is_ok_and(|(code, index)| code > index + grace)
+    }
+
     fn module(&self, path: &Path) -> Result<Vec<u8>, Unusable> {
         let path = self.directory.join(path);
-        let bytes = fs::read(&path).map_err(|_| Unusable::Missing(path.clone()))?;
+        let bytes = fs::read(&path).map_err(|_| Unusable::Missing(path.display().to_string()))?;
         match index::producer(&bytes) {
             Some(version) if version > inkwell::support::get_llvm_version().0 => {
                 Err(Unusable::TooNew(version))

@@ -92,7 +92,7 @@ pub enum Syntax {
 }
 
 /// Whether a pattern tells upper from lower case.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[expect(missing_docs, reason = "the names say it")]
 pub enum Case {
     Sensitive,

@@ -1,6 +1,6 @@
 //! Deforming, into a slot or for a loop over a page: one stencil per column.
 
-use jit_program::stencil::{BITMAP, Stencil};
+use jit_program::stencil::{BITMAP, Stencil, VALID};
 use jit_program::{Column, Comparison, Fetch, Field, Helper, Op, Outcome, Storage, Type};
 
 use super::Selector;
@@ -105,14 +105,17 @@ impl<'a> Selector<'a> {
             let array = self.read(slot, field, 0);
             self.out.load(register, array);
         }
+        self.out.load(VALID, valid);
         for (index, &column) in fetch.columns.iter().enumerate() {
             self.column(&mut walk, index, column, true);
-            let places =
-                [Field::Word, Field::Flag].map(|field| index * self.abi.fields[field].stride);
-            self.out.emit(Stencil::Fill { not_null: column.not_null }, &places);
+            self.out.emit(Stencil::Fill { not_null: column.not_null }, &[index]);
         }
         self.out.load(0, slot);
         self.out.emit(Stencil::CloseSlot(fetch.kind), &[count]);
+        if failed.is_some() {
+            let register = self.out.load_anywhere(valid);
+            self.out.emit_branch(Stencil::Test { register, on: true }, &[], Some(filled));
+        }
         self.out.jump(done);
 
         self.out.place(unusual);

@@ -16,7 +16,31 @@ struct Mutant {
     wrong: &'static str,
 }
 
-const MUTANTS: [Mutant; 13] = [
+const MUTANTS: &[Mutant] = &[
+    Mutant {
+        name: "valid_columns_rewritten",
+        file: "crates/llvm/src/emit/deform.rs",
+        right: "ir.compare(SLE, valid, index), index, valid)",
+        wrong: "ir.compare(SLE, valid, index), index, index)",
+    },
+    Mutant {
+        name: "like_skips_one_byte",
+        file: "crates/kernels/src/like.rs",
+        right: "while UTF8 && rest.first()",
+        wrong: "while FOLDS && rest.first()",
+    },
+    Mutant {
+        name: "array_kept_over_rescan",
+        file: "src/kernels.rs",
+        right: "=> watch.has_rescanned(),",
+        wrong: "=> watch.has_rescanned() && kernel.search.table().is_none(),",
+    },
+    Mutant {
+        name: "group_key_projected_twice",
+        file: "crates/program/src/page.rs",
+        right: "Self::Projected | Self::Ungrouped",
+        wrong: "Self::Projected",
+    },
     Mutant {
         name: "nan_is_unequal",
         file: "crates/llvm/src/emit/native/float.rs",
@@ -62,8 +86,8 @@ const MUTANTS: [Mutant; 13] = [
     Mutant {
         name: "null_list_element",
         file: "src/kernels.rs",
-        right: ".map_or(2, i64::from)",
-        wrong: ".map_or(0, i64::from)",
+        right: "truth.map_or(2, i64::from)",
+        wrong: "truth.map_or(0, i64::from)",
     },
     Mutant {
         name: "scale_of_sum",

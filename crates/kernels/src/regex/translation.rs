@@ -11,11 +11,9 @@ use std::str::Chars;
 
 use jit_program::builtins::Case;
 
-use crate::like::Token;
-
 /// A pattern in the syntax of the regex crates, in which every character is written as its code.
 #[derive(Debug)]
-pub(crate) struct Translation {
+pub(super) struct Translation {
     pub text: String,
     /// Whether it has `\d`, `\s` or `\w`, to which locales add characters.
     pub has_classes: bool,
@@ -26,33 +24,9 @@ type Source<'a> = Peekable<Chars<'a>>;
 type Ranges = Vec<RangeInclusive<char>>;
 
 impl Translation {
-    fn new(case: Case) -> Self {
-        // In both LIKE and PostgreSQL's expressions, a newline is an ordinary character.
-        Self { text: "(?s)".into(), has_classes: false, case }
-    }
-
-    pub fn of_like(tokens: &[Token], case: Case) -> Option<Self> {
-        let mut translation = Self::new(case);
-        translation.text.push_str(r"\A");
-        for run in tokens.chunk_by(|a, b| matches!((a, b), (Token::Byte(_), Token::Byte(_)))) {
-            let bytes: Vec<u8> = run
-                .iter()
-                .filter_map(|token| if let Token::Byte(byte) = token { Some(*byte) } else { None })
-                .collect();
-            match run[0] {
-                Token::Character => translation.text.push('.'),
-                Token::Anything => translation.text.push_str(".*"),
-                Token::Byte(_) => {
-                    str::from_utf8(&bytes).ok()?.chars().for_each(|each| translation.literal(each))
-                }
-            }
-        }
-        translation.text.push_str(r"\z");
-        Some(translation)
-    }
-
-    pub fn of_regex(pattern: &str, case: Case) -> Option<Self> {
-        let mut translation = Self::new(case);
+    pub fn new(pattern: &str, case: Case) -> Option<Self> {
+        // In PostgreSQL's expressions, a newline is an ordinary character.
+        let mut translation = Self { text: "(?s)".into(), has_classes: false, case };
         let mut source = pattern.chars().peekable();
         while let Some(next) = source.next() {
             if translation.item(next, &mut source)? {
@@ -191,10 +165,10 @@ mod tests {
             "[a-c-e]",
         ];
         for pattern in refused {
-            assert!(Translation::of_regex(pattern, Case::Sensitive).is_none(), "{pattern}");
+            assert!(Translation::new(pattern, Case::Sensitive).is_none(), "{pattern}");
         }
         for pattern in [r"^(?:a|b)+?\.\d{2,}$", "[-a-c^]", r"[^\w-]", "a}]"] {
-            assert!(Translation::of_regex(pattern, Case::Sensitive).is_some(), "{pattern}");
+            assert!(Translation::new(pattern, Case::Sensitive).is_some(), "{pattern}");
         }
     }
 }

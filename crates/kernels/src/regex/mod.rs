@@ -1,0 +1,96 @@
+//! Regular expressions: PostgreSQL matches, until enough of its matches have paid for an automaton.
+
+mod automaton;
+mod translation;
+
+use std::rc::Rc;
+
+use jit_program::builtins::Case;
+
+pub use self::automaton::Automaton;
+use crate::{Encoding, Shelf, Shelved};
+
+/// PostgreSQL recurses on a pattern, and raises an error if that goes too deep.
+const LONGEST_PATTERN: usize = 1000;
+/// A subject of this many bytes takes PostgreSQL twice as long as an empty one.
+const BYTES_PER_MATCH: usize = 64;
+/// After so many of PostgreSQL's matches, we look whether another expression has the automaton.
+const MATCHES_BEFORE_SHARING: usize = 4;
+/// After each of these numbers of matches, we try to build one that took no longer than they did.
+const MATCHES_BEFORE_BUILDING: [usize; 3] = [256, 2048, 16_384];
+const TRANSITIONS_PER_MATCH: usize = 4;
+
+/// One expression's matches with its pattern.
+pub struct RegexSearch {
+    shelf: Rc<Shelf<Case, Automaton>>,
+    case: Case,
+    encoding: Encoding,
+    /// The last call's, which PostgreSQL has accepted, or it would have raised an error.
+    pattern: Vec<u8>,
+    /// PostgreSQL's work on this pattern so far.
+    matches: usize,
+    attempts: usize,
+    automaton: Option<Rc<Shelved<Case, Automaton>>>,
+}
+
+impl RegexSearch {
+    /// To ignore case, the collation must pair the ASCII letters in the usual way.
+    pub fn new(shelf: &Rc<Shelf<Case, Automaton>>, case: Case, encoding: Encoding) -> Self {
+        let (shelf, pattern) = (Rc::clone(shelf), Vec::new());
+        Self { shelf, case, encoding, pattern, matches: 0, attempts: 0, automaton: None }
+    }
+
+    /// `None` for a match that is left to PostgreSQL.
+    #[inline]
+    pub fn matches(&mut self, subject: &[u8], pattern: &[u8]) -> Option<bool> {
+        if self.pattern != pattern {
+            if pattern.len() > LONGEST_PATTERN {
+                return None;
+            }
+            pattern.clone_into(&mut self.pattern);
+            (self.matches, self.attempts, self.automaton) = (0, 0, None);
+        }
+        if self.automaton.is_none() {
+            self.build_if_paid_for();
+            self.matches += 1 + subject.len() / BYTES_PER_MATCH;
+        }
+        self.automaton.as_ref()?.matches(subject)
+    }
+
+    fn build_if_paid_for(&mut self) {
+        let Self { shelf, pattern, case, encoding, .. } = self;
+        self.automaton = match self.attempts.checked_sub(1) {
+            None if self.matches >= MATCHES_BEFORE_SHARING => shelf.find(*case, pattern),
+            None => return,
+            Some(failures) => match MATCHES_BEFORE_BUILDING.get(failures) {
+                Some(&due) if self.matches >= due => shelf.share(*case, pattern, |memory| {
+                    Automaton::new(pattern, *case, *encoding, due * TRANSITIONS_PER_MATCH, memory)
+                }),
+                _ => return,
+            },
+        };
+        self.attempts += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Memory;
+
+    /// The matches that PostgreSQL has to make before the first of ours.
+    fn calls_left_out(search: &mut RegexSearch, pattern: &str) -> usize {
+        (0..20_000).take_while(|_| search.matches(b"subject", pattern.as_bytes()).is_none()).count()
+    }
+
+    #[test]
+    fn a_larger_automaton_takes_longer_to_earn_and_then_serves_others_too() {
+        let shelf = Shelf::new(Memory::on_heap(1 << 20));
+        let [mut first, mut second] =
+            [(); 2].map(|()| RegexSearch::new(&shelf, Case::Sensitive, Encoding::SingleByte));
+        assert_eq!(calls_left_out(&mut first, "a.{40}b"), 20_000);
+        assert_eq!(calls_left_out(&mut first, "a.{2}b"), 256);
+        assert_eq!(calls_left_out(&mut first, "a.{8}b"), 2048);
+        assert_eq!(calls_left_out(&mut second, "a.{8}b"), 4);
+    }
+}

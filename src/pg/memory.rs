@@ -1,0 +1,72 @@
+//! A memory context as a Rust allocator. What lies in it shows in `pg_backend_memory_contexts`,
+//! and goes back to the system in whole blocks, which malloc's small chunks do not.
+
+use std::alloc::Layout;
+use std::ptr::NonNull;
+
+use allocator_api2::alloc::{AllocError, Allocator};
+use pgrx::pg_sys::{self, MemoryContext};
+
+use super::raw;
+
+/// What `palloc` aligns to.
+const CHUNK_ALIGNMENT: usize = pg_sys::MAXIMUM_ALIGNOF as usize;
+
+/// A context that is deleted when this is dropped. It is not below the query's, which an abort
+/// may delete before it releases the `JitContext` that owns this.
+pub struct OwnedContext(MemoryContext);
+
+impl OwnedContext {
+    /// Can raise an ERROR.
+    pub fn new() -> Self {
+        let (first_block, largest_block) = (8 << 10, 8 << 20);
+        // SAFETY: the name is static, and TopMemoryContext outlasts every query.
+        Self(unsafe {
+            let (parent, name) = (pg_sys::TopMemoryContext, c"jit_provider".as_ptr());
+            raw::AllocSetContextCreateInternal(parent, name, 0, first_block, largest_block)
+        })
+    }
+}
+
+impl Drop for OwnedContext {
+    fn drop(&mut self) {
+        // SAFETY: the context is ours alone, and has no callbacks that could raise.
+        unsafe { raw::MemoryContextDelete(self.0) }
+    }
+}
+
+// SAFETY: a block is valid until it is freed or the context is dropped. One that needs more
+// alignment than a chunk has starts some way into its chunk, and the word before it says how far.
+unsafe impl Allocator for OwnedContext {
+    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        let padding = if layout.align() > CHUNK_ALIGNMENT { layout.align() } else { 0 };
+        let flags = (pg_sys::MCXT_ALLOC_NO_OOM | pg_sys::MCXT_ALLOC_HUGE) as i32;
+        // SAFETY: with these flags the server raises nothing, for any size that a layout can have.
+        // The offset is a multiple of the chunk's alignment, and at most the padding.
+        unsafe {
+            let chunk = raw::MemoryContextAllocExtended(self.0, layout.size() + padding, flags);
+            let mut block = NonNull::new(chunk.cast::<u8>()).ok_or(AllocError)?;
+            if padding > 0 {
+                let offset = padding - block.addr().get() % padding;
+                block = block.add(offset);
+                block.cast::<usize>().sub(1).write(offset);
+            }
+            Ok(NonNull::slice_from_raw_parts(block, layout.size()))
+        }
+    }
+
+    unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+        // SAFETY: the block came from `allocate`, with this layout.
+        unsafe {
+            let is_padded = layout.align() > CHUNK_ALIGNMENT;
+            let offset = if is_padded { block.cast::<usize>().sub(1).read() } else { 0 };
+            raw::pfree(block.sub(offset).as_ptr().cast());
+        }
+    }
+}
+
+/// The bytes that one hash table may take: `work_mem` times `hash_mem_multiplier`.
+pub fn hash_limit() -> usize {
+    // SAFETY: it only reads settings.
+    unsafe { raw::get_hash_memory_limit() }
+}
