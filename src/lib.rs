@@ -2,6 +2,7 @@
 
 mod cache;
 mod decode;
+mod heap;
 mod kernels;
 mod pg;
 mod provider;
@@ -27,6 +28,7 @@ pub extern "C-unwind" fn _PG_init() {
     let preloading = pg::shmem::is_preloading();
     settings::define(preloading);
     release::check();
+    heap::note_end();
     if preloading {
         cache::share();
         remedy::warn_if_unused();

@@ -23,16 +23,6 @@ pub fn admit(bytes: usize) -> Result<(), Fallback> {
     has_room.then_some(()).ok_or(Fallback::OutOfMemory)
 }
 
-/// Gives the system the free pages inside malloc's heap. By itself malloc returns only those at
-/// the end, and one small allocation of ours in mid-query keeps all that the query had below it.
-pub fn return_free_pages() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it changes nothing that is in use.
-    unsafe {
-        libc::malloc_trim(0)
-    };
-}
-
 fn replenish() -> bool {
     let (access, kind) =
         (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);

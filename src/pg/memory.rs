@@ -2,10 +2,11 @@
 //! and goes back to the system in whole blocks, which malloc's small chunks do not.
 
 use std::alloc::Layout;
-use std::ptr::NonNull;
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
 
 use allocator_api2::alloc::{AllocError, Allocator};
-use pgrx::pg_sys::{self, MemoryContext};
+use pgrx::pg_sys::{self, MemoryContext, MemoryContextCallback};
 
 use super::raw;
 
@@ -69,4 +70,30 @@ unsafe impl Allocator for OwnedContext {
 pub fn hash_limit() -> usize {
     // SAFETY: it only reads settings.
     unsafe { raw::get_hash_memory_limit() }
+}
+
+/// Has `work` run once the client's current message is done with, and its memory has been freed,
+/// which includes a plan. A process without a client never runs it.
+pub fn after_message(work: fn()) {
+    unsafe extern "C-unwind" fn on_reset(work: *mut c_void) {
+        // SAFETY: a callback runs before its context's memory is freed, and has been unregistered
+        // by then. So it can do the reset itself, which leaves the server an empty context.
+        unsafe {
+            raw::MemoryContextReset(pg_sys::MessageContext);
+            CALLBACK.func = None;
+            std::mem::transmute::<*mut c_void, fn()>(work)();
+        }
+    }
+    /// It has a function while it is registered.
+    static mut CALLBACK: MemoryContextCallback =
+        MemoryContextCallback { func: None, arg: ptr::null_mut(), next: ptr::null_mut() };
+
+    // SAFETY: only the backend's own thread comes here.
+    unsafe {
+        if let (false, None) = (pg_sys::MessageContext.is_null(), CALLBACK.func) {
+            CALLBACK.func = Some(on_reset);
+            CALLBACK.arg = work as *mut c_void;
+            raw::MemoryContextRegisterResetCallback(pg_sys::MessageContext, &raw mut CALLBACK);
+        }
+    }
 }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use jit_llvm::{Listeners, Options};
 use pgrx::pg_sys;
@@ -97,6 +98,13 @@ pub unsafe fn check_for_interrupts() {
 pub fn at_exit(callback: unsafe extern "C-unwind" fn(i32, pg_sys::Datum)) {
     // SAFETY: the callback is static, and ignores its argument.
     unsafe { raw::on_proc_exit(callback, 0) }
+}
+
+/// How long ago the client's current statement arrived.
+pub fn statement_age() -> Duration {
+    // SAFETY: both only read a clock or a variable.
+    let age = unsafe { raw::GetCurrentTimestamp() - raw::GetCurrentStatementStartTimestamp() };
+    Duration::from_micros(age.max(0) as u64)
 }
 
 /// The share of `max_stack_depth` that is in use.

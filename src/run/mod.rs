@@ -3,7 +3,7 @@
 mod source;
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jit_cache::Key;
 use jit_llvm::{Options, Timings};
@@ -20,16 +20,13 @@ use crate::pg::expr::Expr;
 use crate::scan::Scans;
 use crate::stats::{Counter, Fallback};
 use crate::subject::Subject;
-use crate::{reserve, settings};
+use crate::{heap, reserve, settings};
 
 /// The largest [`Program::size`] that LLVM is given. Optimising it takes about a second, and
 /// without that each of its values would get a place of its own on the stack.
 const LARGEST_FOR_LLVM: usize = 8_000;
 /// The largest that is compiled at all.
 const LARGEST: usize = 120_000;
-
-/// A shorter run cannot have used much memory, and would notice having to fault it in again.
-const LONG_RUN: Duration = Duration::from_millis(200);
 
 /// More than stitching takes per unit of size.
 const STITCHING_BYTES: usize = 1 << 10;
@@ -62,8 +59,6 @@ pub struct Run {
     pub shown: Vec<(Expr, Result<Decoded, Fallback>)>,
     /// Time spent that EXPLAIN has not been told of.
     pub spent: Timings,
-    /// When it first decoded something.
-    began: Option<Instant>,
 }
 
 struct Unit {
@@ -86,7 +81,6 @@ impl Run {
     ) -> Result<Decoded, Fallback> {
         assert!(!settings::wants_decoder_panic(), "as jit_provider.fault asks");
         let started = Instant::now();
-        self.began.get_or_insert(started);
         let decoded = decode(&self.shelves)
             .and_then(|(program, bindings)| self.insert(program, bindings, node, options));
         self.spent.generation += started.elapsed();
@@ -166,12 +160,10 @@ fn stitch(subject: &Subject) -> Result<linked::Pin, Fallback> {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        let was_long = self.began.is_some_and(|began| began.elapsed() > LONG_RUN);
         self.pins.clear();
         linked::trim();
-        (self.scans, self.expressions, self.programs, self.shelves) = Default::default();
-        if was_long {
-            reserve::return_free_pages();
+        if !self.programs.is_empty() {
+            heap::return_free_pages_soon();
         }
     }
 }

@@ -18,6 +18,11 @@ const MOST_STEPS: usize = 8 << 20;
 const LONGEST_CHECKED_SUBJECT: usize = 512;
 
 const LANES: usize = 16;
+/// Setting the search up takes as long as PostgreSQL takes to look at a few bytes. So a part is
+/// first tried at this many places, or everywhere in a subject that is shorter than the lanes.
+const NEAR_PLACES: usize = 2;
+/// The search goes by no more of a part than this many of its first characters.
+const LONGEST_OUTLINE: usize = 12;
 
 /// `None` for a match that is left to PostgreSQL. To ignore case, the collation must pair the
 /// ASCII letters in the usual way, which Turkish does not.
@@ -63,13 +68,16 @@ struct Outline {
     /// The last byte that lies at a fixed distance from the first.
     second: u8,
     distance: usize,
-    /// The bytes that the part matches if each character has one.
+    /// The bytes that the outline matches if each character has one.
     width: usize,
     has_underscore: bool,
     ends_pattern: bool,
 }
 
 impl<const FOLDS: bool, const UTF8: bool> Matcher<FOLDS, UTF8> {
+    /// Setting this bit merges the two cases of a letter, and some other pairs that do no harm.
+    const CASE_BIT: u8 = if FOLDS { 0x20 } else { 0 };
+
     #[inline]
     fn matches(subject: &[u8], pattern: &[u8]) -> Option<bool> {
         match Self::strip_part(subject, pattern) {
@@ -88,23 +96,37 @@ impl<const FOLDS: bool, const UTF8: bool> Matcher<FOLDS, UTF8> {
                 [b'_', ..] if subject.is_empty() => return Some(false),
                 [b'_', rest @ ..] => (subject, pattern) = (Self::skip_character(subject), rest),
                 _ => {
-                    let outline = Self::outline(pattern);
+                    let first = pattern[usize::from(pattern[0] == b'\\')];
                     // PostgreSQL looks for a part only where a character starts.
-                    if UTF8 && continues_character(outline.first) {
+                    if UTF8 && continues_character(first) {
                         return None;
                     }
-                    // Where each character is one byte, a `_` does not hide the bytes behind it.
-                    let is_short = subject.len() <= LONGEST_CHECKED_SUBJECT;
-                    if UTF8 && outline.has_underscore && is_short && subject.is_ascii() {
-                        return Matcher::<FOLDS, false>::search(subject, pattern);
-                    }
-                    match Self::find_part(subject, pattern, &outline) {
+                    match Self::find_part(subject, pattern, first) {
                         Some(rest) => (subject, pattern) = rest,
                         None => return Some(false),
                     }
                 }
             }
         }
+    }
+
+    /// The first place at which [`Self::strip_part`] succeeds, for a part that starts with `first`.
+    #[inline]
+    fn find_part<'a>(subject: &'a [u8], pattern: &'a [u8], first: u8) -> Option<Rest<'a>> {
+        let near = if subject.len() < LANES { subject.len() } else { NEAR_PLACES };
+        let found = (0..near)
+            .filter(|&start| subject[start] | Self::CASE_BIT == first | Self::CASE_BIT)
+            .find_map(|start| Self::strip_part(&subject[start..], pattern));
+        if found.is_some() || near == subject.len() {
+            return found;
+        }
+        let (subject, outline) = (&subject[near..], Self::outline(pattern, first));
+        // Where each character is one byte, a `_` does not hide the bytes behind it.
+        if UTF8 && outline.has_underscore && subject.len() <= 8 * LANES && subject.is_ascii() {
+            let outline = Matcher::<FOLDS, false>::outline(pattern, first);
+            return Matcher::<FOLDS, false>::find_outline(subject, pattern, &outline);
+        }
+        Self::find_outline(subject, pattern, &outline)
     }
 
     /// Matches the pattern up to its next `%` with the start of the subject. Without a `%`, it
@@ -137,12 +159,11 @@ impl<const FOLDS: bool, const UTF8: bool> Matcher<FOLDS, UTF8> {
     }
 
     #[inline]
-    fn outline(mut part: &[u8]) -> Outline {
-        let first = part[usize::from(part[0] == b'\\')];
+    fn outline(mut part: &[u8], first: u8) -> Outline {
         let (mut second, mut distance, mut width, mut has_underscore) = (first, 0, 0, false);
         loop {
             part = match part {
-                [] | [b'%', ..] => {
+                _ if matches!(part, [] | [b'%', ..]) || width == LONGEST_OUTLINE => {
                     let ends_pattern = part.is_empty();
                     return Outline {
                         first,
@@ -163,14 +184,15 @@ impl<const FOLDS: bool, const UTF8: bool> Matcher<FOLDS, UTF8> {
                     }
                     rest
                 }
+                [] => part,
             };
             width += 1;
         }
     }
 
-    /// The first place at which [`Self::strip_part`] succeeds.
+    /// Like [`Self::find_part`], but tries only the places that have the outline's two bytes.
     #[inline]
-    fn find_part<'a>(subject: &'a [u8], pattern: &'a [u8], part: &Outline) -> Option<Rest<'a>> {
+    fn find_outline<'a>(subject: &'a [u8], pattern: &'a [u8], part: &Outline) -> Option<Rest<'a>> {
         let last_start = subject.len().checked_sub(part.width)?;
         let try_at = |start: usize| Self::strip_part(&subject[start..], pattern);
         if part.ends_pattern && (!UTF8 || !part.has_underscore || subject[last_start..].is_ascii())
@@ -178,19 +200,17 @@ impl<const FOLDS: bool, const UTF8: bool> Matcher<FOLDS, UTF8> {
             return try_at(last_start);
         }
 
-        // Setting this bit merges the two cases of a letter, and some other pairs that do no harm.
-        let case_bit = if FOLDS { 0x20 } else { 0 };
-        let (first, second) = (part.first | case_bit, part.second | case_bit);
+        let (first, second) = (part.first | Self::CASE_BIT, part.second | Self::CASE_BIT);
         let Some(last_window) = subject.len().checked_sub(part.distance + LANES) else {
             let is_candidate = |&start: &usize| {
-                (subject[start] | case_bit == first)
-                    & (subject[start + part.distance] | case_bit == second)
+                (subject[start] | Self::CASE_BIT == first)
+                    & (subject[start + part.distance] | Self::CASE_BIT == second)
             };
             return (0..=last_start).filter(is_candidate).find_map(try_at);
         };
         let places_of = |byte: u8, window: usize| {
             let bytes = subject[window..].first_chunk().map_or(u8x16::ZERO, |&bytes| bytes.into());
-            (bytes | u8x16::splat(case_bit)).simd_eq(u8x16::splat(byte))
+            (bytes | u8x16::splat(Self::CASE_BIT)).simd_eq(u8x16::splat(byte))
         };
         for start in (0..=last_start).step_by(LANES) {
             let window = start.min(last_window);
@@ -250,6 +270,9 @@ mod tests {
                 (0..length).flat_map(|_| parts[rng.usize(..kinds)]).copied().collect()
             };
             let (subject, pattern) = (string(&letters, 40), string(&tokens, 6));
+            // Some parts are longer than an outline.
+            let stretch = vec![b'_'; if rng.u8(..8) == 0 { rng.usize(8..16) } else { 0 }];
+            let pattern = [pattern, stretch].concat();
             let case = [Case::Sensitive, Case::Insensitive][rng.usize(..2)];
             let encoding = [Encoding::Utf8, Encoding::SingleByte][rng.usize(..2)];
             if let Some(matched) = matches(&subject, &pattern, case, encoding) {

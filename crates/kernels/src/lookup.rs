@@ -12,6 +12,8 @@ use crate::{Buffer, Memory, Shelf, Shelved};
 /// Integers index a table if that takes at most this many entries, and so many more per integer.
 const FREE_ENTRIES: u64 = 1024;
 const ENTRIES_PER_INTEGER: u64 = 16;
+/// Hashing a longer string would lose to comparisons, which mostly end at its first bytes.
+const LONGEST_STRING: usize = 256;
 const ABSENT: u32 = u32::MAX;
 
 /// The types whose equality is that of their bits.
@@ -60,10 +62,11 @@ pub struct Lookup {
     /// The strings that are short enough to be [`packed`].
     short_strings: Positions<u128>,
     long_strings: Strings<u32>,
+    longest: usize,
 }
 
 impl Lookup {
-    /// The keys are all integers or all strings. `None` if there is no room.
+    /// The keys are all integers or all strings. `None` if a string is long, or there is no room.
     pub fn shared(shelf: &Shelf<(), Self>, keys: &[Key<'_>]) -> Option<Rc<Shelved<(), Self>>> {
         let mut operand = Vec::new();
         for key in keys {
@@ -84,6 +87,7 @@ impl Lookup {
             integers: Positions::with_hasher_in(FxBuildHasher, memory.clone()),
             short_strings: Positions::with_hasher_in(FxBuildHasher, memory.clone()),
             long_strings: Strings::new(memory),
+            longest: 0,
         };
         let integers = keys
             .iter()
@@ -123,7 +127,11 @@ impl Lookup {
             }
             Key::Bytes(bytes) => match packed(bytes) {
                 Some(word) => add(&mut self.short_strings, word, position),
-                None => self.long_strings.insert(bytes, position),
+                None if bytes.len() > LONGEST_STRING => None,
+                None => {
+                    self.longest = self.longest.max(bytes.len());
+                    self.long_strings.insert(bytes, position)
+                }
             },
         }
     }
@@ -139,6 +147,7 @@ impl Lookup {
             }
             Key::Bytes(bytes) => match packed(bytes) {
                 Some(word) => self.short_strings.get(&word).copied(),
+                None if bytes.len() > self.longest => None,
                 None => self.long_strings.get(bytes),
             },
         }

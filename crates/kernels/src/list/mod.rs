@@ -7,13 +7,15 @@ use std::rc::Rc;
 use self::array::Array;
 use crate::{Element, Key, Lookup, Memory, Shelf, Shelved};
 
-/// Putting an element into a table takes about as long as comparing with this many.
+/// Putting an element into a table takes about as long as comparing with this many, and with
+/// one more for every two of its bytes.
 const COMPARISONS_PER_INSERTION: usize = 16;
 /// PostgreSQL's look-up in its own hash table takes about as long as comparing with this many.
 const COMPARISONS_PER_LOOKUP: usize = 16;
 /// Neither a search nor the building of a table can be cancelled, so each must be over soon.
 const LONGEST_SEARCHED: usize = 4 << 20;
 const LONGEST_TABULATED: usize = 1 << 18;
+const MOST_TABULATED_BYTES: usize = 6 << 20;
 
 /// An SQL Boolean, in which `None` is NULL.
 type Truth = Option<bool>;
@@ -85,8 +87,9 @@ impl ListSearch {
     /// SQL's `key = ANY (array)`, given the array's data. `None` leaves it to PostgreSQL.
     pub fn contains(&mut self, key: Option<Key<'_>>, data: &[u8]) -> Option<Truth> {
         let array = Array::new(data, self.element)?;
-        if self.comparisons > COMPARISONS_PER_INSERTION * array.length
+        if self.comparisons > COMPARISONS_PER_INSERTION * array.length + data.len() / 2
             && array.length <= LONGEST_TABULATED
+            && data.len() <= MOST_TABULATED_BYTES
             && !std::mem::replace(&mut self.has_tried_table, true)
         {
             self.table = self.shelf.share(self.element, data, |memory| List::new(array, memory));

@@ -19,6 +19,8 @@ const MATCHES_BEFORE_SHARING: usize = 4;
 /// After each of these numbers of matches, we try to build one that took no longer than they did.
 const MATCHES_BEFORE_BUILDING: [usize; 3] = [256, 2048, 16_384];
 const TRANSITIONS_PER_MATCH: usize = 4;
+/// Before the first transition, each byte of the pattern has cost as much as this many matches.
+const MATCHES_PER_PATTERN_BYTE: usize = 16;
 
 /// One expression's matches with its pattern.
 pub struct RegexSearch {
@@ -30,6 +32,8 @@ pub struct RegexSearch {
     /// PostgreSQL's work on this pattern so far.
     matches: usize,
     attempts: usize,
+    /// What has been built for earlier patterns, and may not have paid. Each has us wait longer.
+    forgotten: usize,
     automaton: Option<Rc<Shelved<Case, Automaton>>>,
 }
 
@@ -37,7 +41,16 @@ impl RegexSearch {
     /// To ignore case, the collation must pair the ASCII letters in the usual way.
     pub fn new(shelf: &Rc<Shelf<Case, Automaton>>, case: Case, encoding: Encoding) -> Self {
         let (shelf, pattern) = (Rc::clone(shelf), Vec::new());
-        Self { shelf, case, encoding, pattern, matches: 0, attempts: 0, automaton: None }
+        Self {
+            shelf,
+            case,
+            encoding,
+            pattern,
+            matches: 0,
+            attempts: 0,
+            forgotten: 0,
+            automaton: None,
+        }
     }
 
     /// `None` for a match that is left to PostgreSQL.
@@ -48,6 +61,7 @@ impl RegexSearch {
                 return None;
             }
             pattern.clone_into(&mut self.pattern);
+            self.forgotten += usize::from(self.attempts > 1);
             (self.matches, self.attempts, self.automaton) = (0, 0, None);
         }
         if self.automaton.is_none() {
@@ -59,11 +73,13 @@ impl RegexSearch {
 
     fn build_if_paid_for(&mut self) {
         let Self { shelf, pattern, case, encoding, .. } = self;
+        let set_up = MATCHES_PER_PATTERN_BYTE * pattern.len();
+        let is_paid = |due: usize| self.matches >= (due + set_up) * (1 + self.forgotten.min(8));
         self.automaton = match self.attempts.checked_sub(1) {
             None if self.matches >= MATCHES_BEFORE_SHARING => shelf.find(*case, pattern),
             None => return,
             Some(failures) => match MATCHES_BEFORE_BUILDING.get(failures) {
-                Some(&due) if self.matches >= due => shelf.share(*case, pattern, |memory| {
+                Some(&due) if is_paid(due) => shelf.share(*case, pattern, |memory| {
                     Automaton::new(pattern, *case, *encoding, due * TRANSITIONS_PER_MATCH, memory)
                 }),
                 _ => return,
@@ -89,8 +105,8 @@ mod tests {
         let [mut first, mut second] =
             [(); 2].map(|()| RegexSearch::new(&shelf, Case::Sensitive, Encoding::SingleByte));
         assert_eq!(calls_left_out(&mut first, "a.{40}b"), 20_000);
-        assert_eq!(calls_left_out(&mut first, "a.{2}b"), 256);
-        assert_eq!(calls_left_out(&mut first, "a.{8}b"), 2048);
+        assert_eq!(calls_left_out(&mut first, "a.{2}b"), 2 * (256 + 96));
+        assert_eq!(calls_left_out(&mut first, "a.{8}b"), 3 * (2048 + 96));
         assert_eq!(calls_left_out(&mut second, "a.{8}b"), 4);
     }
 }
