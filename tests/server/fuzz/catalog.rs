@@ -76,6 +76,8 @@ pub enum Pool {
     Unit,
     Key,
     RowNumber,
+    /// For LIMIT, OFFSET and the bounds of a window frame.
+    Below(u32),
 }
 
 impl Catalog {
@@ -155,6 +157,7 @@ impl Catalog {
             .into(),
             Pool::Key => pick(rng, &["a", "b", "A", "é", ""]).into(),
             Pool::RowNumber => rng.u32(..60).to_string(),
+            Pool::Below(end) => rng.u32(..end).to_string(),
         }
     }
 

@@ -1,13 +1,11 @@
 //! A cluster with a session for each mode, and one for the oracle.
 
-use std::thread;
-use std::time::Duration;
-
-use anyhow::Result;
+use anyhow::{Context, Result};
 use postgres::Client;
-use xtask::Cluster;
-use xtask::sql::{self, Outcome};
+use postgres::error::SqlState;
+use xtask::{Cluster, sql};
 
+use super::observation::{Observation, Session};
 use super::query::Query;
 use super::schema::{self, Table};
 use crate::support::{Mode, connect, diff, eventually};
@@ -15,21 +13,31 @@ use crate::support::{Mode, connect, diff, eventually};
 /// One session each. The one that switches tiers mid-query is told when by the query.
 pub const MODES: [Mode; 5] =
     [Mode::Baseline, Mode::Eager, Mode::EagerOptimized, Mode::SwitchAfter(1), Mode::Adaptive];
-/// The mode in which heat decides, and so these small tables seldom get compiled code.
+/// The mode in which heat decides, and so only the largest tables get compiled code.
 pub const BY_HEAT: usize = 4;
 
 /// For all sessions, the oracle's too.
 pub const COMMON: &str = "SET search_path = fuzz; SET plan_cache_mode = force_generic_plan; \
-                          SET max_parallel_workers_per_gather = 0; SET client_min_messages = warning; \
+                          SET max_parallel_workers_per_gather = 0; SET synchronize_seqscans = off; \
                           SET statement_timeout = 30000";
 
-const WORKER_EXIT: Duration = Duration::from_millis(100);
+/// The oracle gives up on a query long before the others would.
+const ORACLE: &str = "SET jit = off; SET statement_timeout = 3000";
 
 pub struct Harness {
     pub cluster: Cluster,
-    pub oracle: Client,
-    seen_changes: i64,
-    sessions: Vec<Client>,
+    /// For loading tables and reading counters.
+    pub admin: Client,
+    oracle: Session,
+    sessions: Vec<Session>,
+    counters: Counters,
+}
+
+/// What grows across all sessions.
+#[derive(Clone, Copy, Default)]
+struct Counters {
+    tier_changes: i64,
+    steps: i64,
 }
 
 pub enum Verdict {
@@ -44,85 +52,93 @@ impl Harness {
             .set("autovacuum", "off")
             .set("log_min_messages", "log")
             .start()?;
-        let (oracle, sessions) = sessions(&cluster)?;
-        Ok(Self { cluster, oracle, seen_changes: 0, sessions })
+        let (admin, oracle, sessions) = sessions(&cluster)?;
+        Ok(Self { cluster, admin, oracle, sessions, counters: Counters::default() })
     }
 
     pub fn load(&mut self, tables: &[Table]) -> Result<()> {
-        Ok(self.oracle.batch_execute(&schema::script(tables))?)
-    }
-
-    pub fn expected(&mut self, query: &Query) -> Result<Outcome> {
-        outcome(&mut self.oracle, query)
-    }
-
-    /// A leader that gets no worker reads partitions in another order, so there a difference
-    /// counts only if it comes again when the last query's worker has had time to go.
-    pub fn compare(&mut self, query: &Query, expected: &Outcome, mode: usize) -> Result<Verdict> {
-        let mut verdict = self.compare_once(query, expected, mode)?;
-        for _ in 0..3 {
-            if query.has_worker()
-                && matches!(verdict, Verdict::Differs(_))
-                && self.cluster.check_no_crash().is_ok()
-            {
-                thread::sleep(WORKER_EXIT);
-                let expected = self.expected(query)?;
-                thread::sleep(WORKER_EXIT);
-                verdict = self.compare_once(query, &expected, mode)?;
-            }
+        for transaction in schema::script(tables) {
+            self.admin.batch_execute(&transaction)?;
         }
-        Ok(verdict)
+        self.growth().map(drop)
     }
 
-    fn compare_once(&mut self, query: &Query, expected: &Outcome, mode: usize) -> Result<Verdict> {
-        let query = in_mode(query, mode);
-        let actual = match outcome(&mut self.sessions[mode], &query) {
+    /// What `jit = off` gives, or `None` if that takes too long.
+    pub fn expected(&mut self, query: &Query) -> Result<Option<Observation>> {
+        let observed = self.oracle.observe(query);
+        let mut expected = observed
+            .with_context(|| format!("with jit = off:\n{}", query.messages().join("\n")))?;
+        expected.steps = self.growth()?.steps;
+        if expected.error.as_ref().is_some_and(|error| error.code == SqlState::QUERY_CANCELED) {
+            return Ok(None);
+        }
+        Ok(Some(expected))
+    }
+
+    pub fn compare(
+        &mut self,
+        query: &Query,
+        expected: &Observation,
+        mode: usize,
+    ) -> Result<Verdict> {
+        let observed = match mode {
+            BY_HEAT => self.sessions[mode].observe(&in_mode(query, mode)),
+            _ => self.sessions[mode].observe(query),
+        };
+        let mut actual = match observed {
             Ok(actual) => actual,
             Err(lost) => {
-                eventually("the server is back", || Ok(self.cluster.connect().is_ok()))?;
-                (self.oracle, self.sessions) = sessions(&self.cluster)?;
+                self.reconnect()?;
                 return Ok(Verdict::Differs(format!("the connection was lost: {lost}")));
             }
         };
-        let changes =
-            sql::value(&mut self.oracle, "SELECT tier_changes FROM jit_provider.stats_row()")?
-                .parse()?;
-        let ran_compiled = std::mem::replace(&mut self.seen_changes, changes) != changes;
-        Ok(match actual == *expected {
-            true => Verdict::Same { ran_compiled },
-            false => Verdict::Differs(diff(&shown(expected), &shown(&actual))),
+        let growth = self.growth()?;
+        actual.steps = growth.steps;
+        Ok(match actual.is_same_as(expected, query.order) {
+            true => Verdict::Same { ran_compiled: growth.tier_changes != 0 },
+            false => Verdict::Differs(diff(&expected.to_string(), &actual.to_string())),
+        })
+    }
+
+    /// After a crash. The postmaster may still accept connections before it has noticed.
+    fn reconnect(&mut self) -> Result<()> {
+        eventually("the server is back", || {
+            let Ok(connected) = sessions(&self.cluster) else { return Ok(false) };
+            (self.admin, self.oracle, self.sessions) = connected;
+            Ok(self.growth().is_ok())
+        })
+    }
+
+    /// How much the counters have grown since the last call.
+    fn growth(&mut self) -> Result<Counters> {
+        let query =
+            "SELECT tier_changes, pg_sequence_last_value('steps') FROM jit_provider.stats_row()";
+        let row = sql::rows(&mut self.admin, query)?.remove(0);
+        let number = |column: usize| row[column].as_deref().unwrap_or("0").parse();
+        let now = Counters { tier_changes: number(0)?, steps: number(1)? };
+        let before = std::mem::replace(&mut self.counters, now);
+        Ok(Counters {
+            tier_changes: now.tier_changes - before.tier_changes,
+            steps: now.steps - before.steps,
         })
     }
 }
 
 pub fn in_mode(query: &Query, mode: usize) -> Query {
     let mut query = query.clone();
-    query.settings.retain(|setting| mode != BY_HEAT || !setting.contains("switch_after"));
+    if mode == BY_HEAT {
+        // Padded, so that an error's position stays that of the oracle's.
+        for setting in query.settings.iter_mut().filter(|each| each.contains("switch_after")) {
+            *setting = format!("{:1$}", "jit = on", setting.len());
+        }
+    }
     query
 }
 
-fn shown(outcome: &Outcome) -> String {
-    match outcome {
-        Ok(rows) => rows.iter().map(|row| format!("{row:.60?}\n")).collect(),
-        Err(error) => format!("{error:#?}\n"),
-    }
-}
-
-/// Rows come in the same order, but for groups that can spill: when depends on their states' size.
-fn outcome(client: &mut Client, query: &Query) -> Result<Outcome> {
-    let mut outcome = sql::outcome(client, &query.sql())?;
-    outcome.iter_mut().filter(|_| query.can_spill_groups()).for_each(|rows| rows.sort());
-    Ok(outcome)
-}
-
-fn sessions(cluster: &Cluster) -> Result<(Client, Vec<Client>)> {
-    let session = |settings: &str| {
-        let mut client = connect(cluster)?;
-        client.batch_execute(&format!("{COMMON}; {settings}"))?;
-        anyhow::Ok(client)
-    };
-    Ok((
-        session("SET jit = off")?,
-        MODES.iter().map(|mode| session(&mode.statements())).collect::<Result<_>>()?,
-    ))
+fn sessions(cluster: &Cluster) -> Result<(Client, Session, Vec<Session>)> {
+    let mut admin = connect(cluster)?;
+    admin.batch_execute(&format!("{COMMON}; SET jit = off"))?;
+    let session = |settings: &str| Session::connect(cluster, &format!("{COMMON}; {settings}"));
+    let modes = MODES.iter().map(|mode| session(&mode.statements())).collect::<Result<_>>()?;
+    Ok((admin, session(ORACLE)?, modes))
 }

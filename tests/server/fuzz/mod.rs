@@ -1,70 +1,57 @@
-//! Generated schemas, data and queries give the rows and errors of `jit = off`, in every mode.
+//! Generated schemas, data and queries give the rows, errors, notices, side effects and row counts
+//! of `jit = off`, in every mode.
 //!
-//! A seed stands for two tables and some queries on them. Each query is run with several sets of
+//! A seed stands for a few tables and some queries on them. Each query is run with several sets of
 //! literals, which all but the first mostly do on cached code.
 
 mod catalog;
 mod generator;
 mod harness;
+mod index;
+mod observation;
+mod plan;
 mod query;
 mod schema;
 mod shrink;
+mod tally;
+mod tree;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use std::{env, fmt, thread};
+use std::{env, thread};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use fastrand::Rng;
 use xtask::cluster::POSTGRES;
 
 use self::catalog::Catalog;
 use self::generator::Generator;
 use self::harness::{BY_HEAT, Harness, MODES, Verdict};
-use self::query::{Expr, Query};
+use self::observation::Observation;
+use self::query::{Query, Usage};
 use self::schema::Table;
 use self::shrink::Failure;
+use self::tally::Tally;
+use self::tree::Expr;
 use crate::support::check_no_fallbacks;
 
 const QUERIES_PER_SEED: usize = 25;
-const LITERALS_PER_QUERY: usize = 32;
-
-#[derive(Default)]
-struct Tally {
-    queries: AtomicU64,
-    comparisons: AtomicU64,
-    compiled: AtomicU64,
-    errors: AtomicU64,
-}
-
-impl Tally {
-    fn share(&self, part: &AtomicU64) -> f64 {
-        100.0 * part.load(Relaxed) as f64 / self.comparisons.load(Relaxed).max(1) as f64
-    }
-
-    /// The interpreter agrees with itself, and an error says little about the rest of its query.
-    fn check_is_telling(&self) -> Result<()> {
-        ensure!(self.share(&self.compiled) >= 90.0 && self.share(&self.errors) < 40.0, "{self}");
-        Ok(())
-    }
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { queries, comparisons, compiled, errors } = self;
-        let (compiled, errors) = (self.share(compiled), self.share(errors));
-        write!(
-            f,
-            "{comparisons:?} comparisons of {queries:?} queries: {compiled:.1}% ran compiled code, {errors:.1}% were errors"
-        )
-    }
-}
+/// A round is one run with `jit = off`, and one in each mode.
+const MOST_ROUNDS: usize = 36;
+const FEWEST_ROUNDS: usize = 2;
+/// One round in so many is explained. The others are not, since instrumented nodes run other code.
+const ROUNDS_PER_EXPLAIN: usize = 8;
+/// The rows that the nodes of a query may handle in all its rounds.
+const WORK_PER_QUERY: f64 = 50_000.0;
+const WORK_PER_NOTICE: f64 = 20.0;
 
 #[test]
 fn a_few_seeds_show_no_difference() -> Result<()> {
     let tally = Tally::default();
-    run(0..6, &tally)?;
-    tally.check_is_telling()
+    // The last four have a large table.
+    run([0, 1, 2, 3, 7, 11, 15].into_iter(), &tally)?;
+    tally.check_is_telling()?;
+    tally.check_coverage()
 }
 
 #[test]
@@ -99,30 +86,33 @@ fn any_seeds_show_no_difference() -> Result<()> {
 #[test]
 fn a_difference_shrinks_to_a_short_script_that_shows_it() -> Result<()> {
     let mut harness = Harness::start()?;
-    let (catalog, rng) = (Catalog::read(&mut harness.oracle)?, &mut Rng::with_seed(1));
-    let tables = Vec::from(["t", "u"].map(|name| Table::new(name, &catalog, rng)));
+    let (catalog, rng) = (Catalog::read(&mut harness.admin)?, &mut Rng::with_seed(1));
+    let tables = schema::tables(1, &catalog, rng);
     harness.load(&tables)?;
-    let has_rows =
-        |query: &Query| harness.expected(query).unwrap().is_ok_and(|rows| rows.len() > 9);
+    let has_rows = |query: &Query| {
+        let expected = harness.expected(query).unwrap().unwrap();
+        !query.needs_rollback() && expected.results.iter().any(|rows| rows.len() > 9)
+    };
     let mut query =
         std::iter::repeat_with(|| Generator::query(&catalog, &tables, rng)).find(has_rows).unwrap();
-    query.items.push(Expr::form("text", "'jit is ' || current_setting('jit')", []));
+    let telltale = "SELECT 'jit is ' || current_setting('jit') FROM ({}) generated";
+    query.body = Expr::form("", telltale, [query.body]);
 
     let mut failure = Failure { tables, query, mode: 0, difference: String::new() };
     failure.shrink(&mut harness)?;
     let script = failure.script();
     assert!(
-        failure.tables.iter().all(|table| table.rows.len() == 1 && table.columns.len() < 3),
+        failure.tables.iter().all(|table| table.rows.len() <= 1 && table.columns.len() < 3),
         "{script}"
     );
-    assert_eq!((failure.query.items.len(), failure.query.quals.len()), (1, 0), "{script}");
+    assert!(failure.query.messages().concat().len() < 200, "{script}");
     assert!(harness.cluster.psql(POSTGRES, &script)?.contains(" jit is on"), "{script}");
     harness.cluster.stop()
 }
 
 fn run(seeds: impl Iterator<Item = u64>, tally: &Tally) -> Result<()> {
     let mut harness = Harness::start()?;
-    let catalog = Catalog::read(&mut harness.oracle)?;
+    let catalog = Catalog::read(&mut harness.admin)?;
     for seed in seeds {
         if let Some(mut failure) = try_seed(&mut harness, &catalog, seed, tally)? {
             if env::var("SHRINK").as_deref() != Ok("off") {
@@ -131,7 +121,7 @@ fn run(seeds: impl Iterator<Item = u64>, tally: &Tally) -> Result<()> {
             bail!(failure.save(seed)?);
         }
     }
-    check_no_fallbacks(&mut harness.oracle)?;
+    check_no_fallbacks(&mut harness.admin)?;
     harness.cluster.stop()
 }
 
@@ -142,38 +132,82 @@ fn try_seed(
     tally: &Tally,
 ) -> Result<Option<Failure>> {
     let rng = &mut Rng::with_seed(seed);
-    let tables = Vec::from(["t", "u"].map(|name| Table::new(name, catalog, rng)));
+    let tables = schema::tables(seed, catalog, rng);
     harness.load(&tables)?;
     for _ in 0..QUERIES_PER_SEED {
-        let mut query = Generator::query(catalog, &tables, rng);
-        tally.queries.fetch_add(1, Relaxed);
-        for round in 0..LITERALS_PER_QUERY {
-            let expected = harness.expected(&query)?;
-            // Class 42 is a query that does not parse, or that names what is not there.
-            if let Err(error) = &expected
-                && error.position.is_some()
-                && error.code.code().starts_with("42")
-            {
-                bail!("seed {seed} gives a malformed query: {}\n{}", error.message, query.sql());
-            }
-            for mode in (0..MODES.len()).filter(|&mode| mode != BY_HEAT || round == 0) {
-                match harness.compare(&query, &expected, mode)? {
-                    Verdict::Same { ran_compiled } => {
-                        tally.compiled.fetch_add(ran_compiled.into(), Relaxed)
-                    }
-                    Verdict::Differs(difference) => {
-                        return Ok(Some(Failure { tables, query, mode, difference }));
-                    }
-                };
-                tally.comparisons.fetch_add(1, Relaxed);
-                tally.errors.fetch_add(expected.is_err().into(), Relaxed);
-            }
-            let before = query.sql();
-            query.redraw(catalog, rng);
-            if query.sql() == before {
-                break;
-            }
+        // With an `Rng` of its own, a query's number of rounds has no bearing on the next query.
+        let (query, rng) = (Generator::query(catalog, &tables, rng), rng.fork());
+        let failure = try_query(harness, catalog, &tables, query, rng, tally)
+            .with_context(|| format!("seed {seed}"))?;
+        if failure.is_some() {
+            return Ok(failure);
         }
     }
     Ok(None)
+}
+
+fn try_query(
+    harness: &mut Harness,
+    catalog: &Catalog,
+    tables: &[Table],
+    mut query: Query,
+    mut rng: Rng,
+    tally: &Tally,
+) -> Result<Option<Failure>> {
+    tally.queries.fetch_add(1, Relaxed);
+    let mut work: f64 = 0.0;
+    for round in 0.. {
+        query.is_explained = round % ROUNDS_PER_EXPLAIN == 0;
+        let Some(expected) = harness.expected(&query)? else {
+            tally.abandoned.fetch_add(1, Relaxed);
+            break;
+        };
+        check_is_well_formed(&query, &expected)?;
+        for mode in (0..MODES.len()).filter(|&mode| mode != BY_HEAT || round < FEWEST_ROUNDS) {
+            match harness.compare(&query, &expected, mode)? {
+                Verdict::Same { ran_compiled } => {
+                    tally.note_comparison(&expected, ran_compiled);
+                    if mode == BY_HEAT && query.is_large && ran_compiled {
+                        tally.note_feature("change of tier by heat");
+                    }
+                }
+                Verdict::Differs(difference) => {
+                    return Ok(Some(Failure { tables: tables.into(), query, mode, difference }));
+                }
+            }
+        }
+        tally.note_features(&query, &expected);
+
+        work = work.max(expected.plan.work + WORK_PER_NOTICE * expected.notices.len() as f64);
+        // The first literals are used twice, with and without EXPLAIN.
+        if round > 0 && (round + 1 >= rounds(&query, work) || !query.body.redraw(catalog, &mut rng))
+        {
+            break;
+        }
+    }
+    Ok(None)
+}
+
+/// How many rounds a query gets, so that costly ones do not take up the whole run.
+fn rounds(query: &Query, work: f64) -> usize {
+    let most = match query.usage {
+        _ if query.is_parallel() || query.is_large => 3,
+        Usage::Select => MOST_ROUNDS,
+        Usage::Cursor { .. } => MOST_ROUNDS / 2,
+        Usage::Write { .. } => 4,
+        Usage::Replanned { .. } | Usage::Stale { .. } => FEWEST_ROUNDS,
+    };
+    ((WORK_PER_QUERY / work) as usize).clamp(FEWEST_ROUNDS, most)
+}
+
+/// Class 42 is a query that does not parse, or that names what is not there, which DDL may cause.
+fn check_is_well_formed(query: &Query, expected: &Observation) -> Result<()> {
+    if let Some(error) = &expected.error
+        && error.position.is_some()
+        && error.code.code().starts_with("42")
+        && !query.has_ddl()
+    {
+        bail!("a malformed query: {}\n{}", error.message, query.messages().join("\n"));
+    }
+    Ok(())
 }

@@ -1,177 +1,133 @@
-//! Queries as trees, which can be given new literals, made smaller, and written as SQL.
+//! A generated query, and the statements that run it.
 
-use fastrand::Rng;
 use itertools::Itertools;
-use xtask::sql::literal;
 
-use super::catalog::{Catalog, Pool, Type};
+use super::tree::{Expr, Parameters};
 
-#[derive(Clone)]
-pub struct Expr {
-    /// Empty for one that no other can stand in for.
-    pub ty: Type,
-    pub node: Node,
-}
+/// The table that writing queries change. Each run makes its own, because even a write that is
+/// rolled back makes a table grow, and so changes the next run's plans.
+pub const WRITTEN: &str = "written";
 
-#[derive(Clone)]
-pub enum Node {
-    /// SQL in which each `{}` stands for the next operand.
-    Form(String, Vec<Expr>),
-    Literal {
-        value: String,
-        pool: Pool,
-        passing: Passing,
-    },
-}
-
-#[derive(Clone, Copy)]
-pub enum Passing {
-    Inline,
-    Parameter,
-    InitPlan,
-}
+const EXPLAIN: &str = "EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF, SUMMARY OFF, FORMAT JSON)\n";
 
 #[derive(Clone)]
 pub struct Query {
     /// Each as `name = value`. They hold for the oracle too.
     pub settings: Vec<String>,
-    /// The grouping columns, which come first in the result.
-    pub keys: Vec<Expr>,
-    pub items: Vec<Expr>,
-    pub from: Expr,
-    pub quals: Vec<Expr>,
-    pub limit: Option<usize>,
+    pub body: Expr,
+    pub usage: Usage,
+    pub order: Order,
+    /// True if it reads the large table.
+    pub is_large: bool,
+    /// True to run it under EXPLAIN ANALYZE, whose counts then stand in for its rows.
+    pub is_explained: bool,
 }
 
-impl Expr {
-    pub fn form(
-        ty: Type,
-        template: impl Into<String>,
-        operands: impl IntoIterator<Item = Self>,
-    ) -> Self {
-        Self { ty, node: Node::Form(template.into(), operands.into_iter().collect()) }
-    }
-
-    pub fn null(ty: Type) -> Self {
-        Self::form(ty, format!("NULL::\"{ty}\""), [])
-    }
-
-    fn sql(&self, parameters: &mut Vec<(String, String)>) -> String {
-        match &self.node {
-            Node::Form(template, operands) => template
-                .split("{}")
-                .map(String::from)
-                .interleave(operands.iter().map(|each| each.sql(parameters)))
-                .collect(),
-            Node::Literal { value, pool, passing } => {
-                let ty = match pool {
-                    Pool::List(element, _) => format!("\"{element}\"[]"),
-                    _ => format!("\"{}\"", self.ty),
-                };
-                match passing {
-                    Passing::Inline => format!("{}::{ty}", literal(value)),
-                    Passing::InitPlan => format!("(SELECT {}::{ty})::{ty}", literal(value)),
-                    Passing::Parameter => {
-                        parameters.push((ty, literal(value)));
-                        format!("${}", parameters.len())
-                    }
-                }
-            }
-        }
-    }
-
-    fn redraw(&mut self, catalog: &Catalog, rng: &mut Rng) {
-        match &mut self.node {
-            Node::Form(_, operands) => {
-                operands.iter_mut().for_each(|each| each.redraw(catalog, rng))
-            }
-            Node::Literal { value, pool, .. } => *value = catalog.draw(*pool, rng),
-        }
-    }
-
-    /// Itself with one part replaced by a part of that, or by NULL.
-    fn simpler(&self) -> Vec<Self> {
-        let Node::Form(template, operands) = &self.node else { return Vec::new() };
-        let mut simpler = operands.iter().filter(|each| each.ty == self.ty).cloned().collect_vec();
-        simpler.extend(
-            (!self.ty.is_empty() && !template.starts_with("NULL::")).then(|| Self::null(self.ty)),
-        );
-        simpler.extend(
-            with_one_simpler(operands).map(|operands| Self::form(self.ty, template, operands)),
-        );
-        simpler
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    /// Every node gets its rows in a repeatable order, so everything can be compared.
+    Fixed,
+    /// Only the multiset of rows is defined. The generator leaves out whatever would let that
+    /// depend on the order.
+    Free,
 }
 
-fn with_one_simpler(exprs: &[Expr]) -> impl Iterator<Item = Vec<Expr>> {
-    exprs.iter().enumerate().flat_map(move |(index, expr)| {
-        expr.simpler()
-            .into_iter()
-            .map(move |simpler| [&exprs[..index], &[simpler], &exprs[index + 1..]].concat())
-    })
+/// What is done with the body.
+#[derive(Clone)]
+pub enum Usage {
+    Select,
+    Cursor {
+        scrolls: bool,
+        fetches: Vec<String>,
+    },
+    /// The body changes [`WRITTEN`], which starts as a copy of this table.
+    Write {
+        original: String,
+    },
+    /// The body is prepared, and executed before and after this DDL.
+    Replanned {
+        ddl: String,
+    },
+    /// The body follows this DDL in an SQL function. Before PostgreSQL 18, such a function plans
+    /// all its statements before it runs the first.
+    Stale {
+        ddl: String,
+    },
 }
 
 impl Query {
-    /// The same shape, and so mostly the same code, with other literals.
-    pub fn redraw(&mut self, catalog: &Catalog, rng: &mut Rng) {
-        let all = self
-            .keys
-            .iter_mut()
-            .chain(&mut self.items)
-            .chain([&mut self.from])
-            .chain(&mut self.quals);
-        all.for_each(|expr| expr.redraw(catalog, rng));
+    /// What to send, one message after another, until the first error.
+    pub fn messages(&self) -> Vec<String> {
+        let settings = self.settings.iter().map(|each| format!("SET LOCAL {each};\n")).join("");
+        let mut messages = self.statements();
+        let begin = if self.needs_rollback() { "BEGIN;\n" } else { "" };
+        messages[0] = format!("{begin}{settings}{}", messages[0]);
+        messages
     }
 
-    pub fn has_worker(&self) -> bool {
+    /// False if the query is a single message, which is a transaction by itself.
+    pub fn needs_rollback(&self) -> bool {
+        !matches!(self.usage, Usage::Select)
+    }
+
+    pub fn is_parallel(&self) -> bool {
         self.settings.iter().any(|setting| setting.contains("parallel"))
     }
 
-    pub fn can_spill_groups(&self) -> bool {
-        !self.keys.is_empty() && self.settings.iter().any(|setting| setting.contains("work_mem"))
+    pub fn has_ddl(&self) -> bool {
+        matches!(self.usage, Usage::Replanned { .. } | Usage::Stale { .. }) && !self.is_explained
+    }
+
+    fn statements(&self) -> Vec<String> {
+        let mut parameters = Parameters::new();
+        let body = self.body.sql(&mut parameters);
+        let is_prepared = !parameters.is_empty() || matches!(self.usage, Usage::Replanned { .. });
+        let (prepare, execute) = match is_prepared {
+            true => prepared(&body, parameters),
+            false => (String::new(), format!("{body};")),
+        };
+        let run = format!("{prepare}{}{execute}", if self.is_explained { EXPLAIN } else { "" });
+        match &self.usage {
+            Usage::Write { original } => vec![
+                format!("CREATE UNLOGGED TABLE {WRITTEN} AS TABLE {original};\n{run}"),
+                format!("TABLE {WRITTEN};"),
+            ],
+            Usage::Select => vec![run],
+            _ if self.is_explained => vec![run],
+            Usage::Cursor { scrolls, fetches } => {
+                let scroll = if *scrolls { "SCROLL" } else { "NO SCROLL" };
+                let declare = format!("DECLARE c {scroll} CURSOR FOR\n{body};");
+                [declare].into_iter().chain(fetches.iter().cloned()).collect()
+            }
+            Usage::Replanned { ddl } => vec![run, format!("{ddl};\n{execute}")],
+            Usage::Stale { ddl } => vec![format!(
+                "CREATE FUNCTION migrate() RETURNS SETOF text LANGUAGE sql AS $body$\n{ddl};\n\
+                 SELECT result::text FROM ({body}) result\n$body$;\nSELECT migrate();"
+            )],
+        }
     }
 
     pub fn simpler(&self) -> Vec<Self> {
-        let fewer = |exprs: &[Expr]| {
-            let without =
-                (0..exprs.len()).map(|index| [&exprs[..index], &exprs[index + 1..]].concat());
-            without.chain(with_one_simpler(exprs)).collect_vec()
-        };
         let mut simpler = Vec::new();
-        simpler.extend(fewer(&self.items).into_iter().map(|items| Self { items, ..self.clone() }));
-        simpler.extend(fewer(&self.quals).into_iter().map(|quals| Self { quals, ..self.clone() }));
-        simpler.extend(fewer(&self.keys).into_iter().map(|keys| Self { keys, ..self.clone() }));
-        simpler.extend(self.from.simpler().into_iter().map(|from| Self { from, ..self.clone() }));
+        if self.needs_rollback() {
+            simpler.push(Self { usage: Usage::Select, ..self.clone() });
+        }
+        let rest = Self { body: Expr::fixed(""), ..self.clone() };
+        simpler.extend(self.body.simpler().into_iter().map(|body| Self { body, ..rest.clone() }));
+        // Without these, groups could be hashed and joins quadratic where the generator ruled it out.
+        let needed = ["enable_hashagg = off", "enable_nestloop = off"];
+        for setting in self.settings.iter().filter(|each| !needed.contains(&each.as_str())) {
+            let settings = self.settings.iter().filter(|each| *each != setting).cloned().collect();
+            simpler.push(Self { settings, ..self.clone() });
+        }
         simpler
     }
+}
 
-    /// Statements for one transaction.
-    pub fn sql(&self) -> String {
-        let mut parameters = Vec::new();
-        let mut list = |exprs: &[Expr], separator: &str| {
-            exprs.iter().map(|each| each.sql(&mut parameters)).join(separator)
-        };
-        let columns = list(&[&self.keys[..], &self.items].concat(), ",\n       ");
-        let mut select =
-            format!("SELECT {columns}\n  FROM {}", list(std::slice::from_ref(&self.from), ""));
-        if !self.quals.is_empty() {
-            select += &format!("\n WHERE {}", list(&self.quals, "\n   AND "));
-        }
-        if !self.keys.is_empty() {
-            select += &format!("\n GROUP BY {}", (1..=self.keys.len()).join(", "));
-        }
-        select.extend(self.limit.map(|rows| format!("\n LIMIT {rows}")));
-        if !parameters.is_empty() {
-            let (types, values): (Vec<_>, Vec<_>) = parameters.into_iter().unzip();
-            select = format!(
-                "DEALLOCATE ALL; PREPARE q({}) AS\n{select};\nEXECUTE q({})",
-                types.join(", "),
-                values.join(", ")
-            );
-        }
-        format!(
-            "{}{select};",
-            self.settings.iter().map(|setting| format!("SET LOCAL {setting};\n")).join("")
-        )
-    }
+/// The statements that prepare `body`, and the one that executes it.
+fn prepared(body: &str, parameters: Parameters) -> (String, String) {
+    let (types, values): (Vec<_>, Vec<_>) = parameters.into_iter().unzip();
+    let [types, values] = [types, values]
+        .map(|list| if list.is_empty() { String::new() } else { format!("({})", list.join(", ")) });
+    (format!("DEALLOCATE ALL; PREPARE q{types} AS\n{body};\n"), format!("EXECUTE q{values};"))
 }

@@ -7,9 +7,21 @@ use itertools::Itertools;
 use xtask::sql::literal;
 
 use super::catalog::{Catalog, Pool, TYPES, Type, pick};
+use super::index::Index;
 
 /// Rows up to this number are written before the table is altered.
 const OLD_ROWS: usize = 50;
+/// The rows that a large table repeats. Each copy has ids of its own.
+const ROWS_PER_COPY: usize = 140;
+
+/// What the expressions with side effects call. `noted_stable` lies about its volatility, as
+/// functions that log often do.
+const EFFECTS: &str = "CREATE SEQUENCE steps; SELECT nextval('steps');
+CREATE FUNCTION noted(v anyelement) RETURNS anyelement LANGUAGE plpgsql
+    AS 'BEGIN RAISE NOTICE ''saw %'', left(v::text, 40); RETURN v; END';
+CREATE FUNCTION noted_stable(v anyelement) RETURNS anyelement LANGUAGE plpgsql STABLE STRICT COST 1
+    AS 'BEGIN RAISE NOTICE ''saw %'', left(v::text, 40); RETURN v; END';
+CREATE DOMAIN audited AS int CHECK (noted(VALUE) IS DISTINCT FROM -1000);";
 
 #[derive(Clone)]
 pub struct Table {
@@ -18,6 +30,12 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// Each has its number, and a value for every column.
     pub rows: Vec<(usize, Vec<Option<String>>)>,
+    /// How many more times the server inserts those rows.
+    pub copies: usize,
+    pub has_primary_key: bool,
+    pub indexes: Vec<Index>,
+    /// Only then can an index-only scan skip the heap, and a scan the visibility checks.
+    is_vacuumed: bool,
 }
 
 #[derive(Clone)]
@@ -39,20 +57,24 @@ pub enum Fate {
 }
 
 impl Table {
-    pub fn new(name: &str, catalog: &Catalog, rng: &mut Rng) -> Self {
-        let mut rows = (0..pick(rng, &[70, 90, 140])).map(|id| (id, Vec::new())).collect_vec();
+    fn new(name: &str, copies: usize, catalog: &Catalog, rng: &mut Rng) -> Self {
+        let is_large = copies > 0;
+        let count = if is_large { ROWS_PER_COPY } else { pick(rng, &[70, 90, 140]) };
+        let mut rows = (0..count).map(|id| (id, Vec::new())).collect_vec();
         // A few types at a time, so that operators find columns for both operands.
         let types = (0..rng.usize(3..12))
             .map(|_| pick(rng, &TYPES))
             .chain(["int4", "numeric", "text"])
             .collect_vec();
-        let (width, nullable) = (pick(rng, &[4, 9, 17, 26]), pick(rng, &[0.1, 0.6, 0.9]));
+        let width = if is_large { 7 } else { pick(rng, &[4, 9, 17, 26]) };
+        let nullable = pick(rng, &[0.1, 0.6, 0.9]);
         let mut columns = Vec::new();
         for index in 0..width {
             let (ty, edges) = (pick(rng, &types), pick(rng, &[0, 0, 3, 10, 60]));
             let nulls = if rng.f32() < nullable { pick(rng, &[0, 10, 50]) } else { -1 };
             let column = Column::new(format!("c{index}"), ty, edges > 0, nulls < 0, catalog, rng);
-            let longest = if column.storage == Some("PLAIN") { 130 } else { usize::MAX };
+            let longest =
+                if is_large || column.storage == Some("PLAIN") { 130 } else { usize::MAX };
             for (_, values) in &mut rows {
                 let value = std::iter::repeat_with(|| catalog.draw(Pool::Values(ty, edges), rng))
                     .find(|value| value.len() <= longest);
@@ -60,12 +82,35 @@ impl Table {
             }
             columns.push(column);
         }
-        Self { name: name.into(), is_partitioned: rng.u8(..4) == 0, columns, rows }
+        let is_partitioned = rng.u8(..4) == 0;
+        let mut table = Self {
+            name: name.into(),
+            is_partitioned,
+            columns,
+            rows,
+            copies,
+            // A table that is partitioned by an expression can have none.
+            has_primary_key: !is_partitioned && rng.u8(..6) > 0,
+            indexes: Vec::new(),
+            is_vacuumed: rng.bool(),
+        };
+        table.indexes = Index::several(&table, rng);
+        table
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.copies > 0
+    }
+
+    /// Those that queries can name.
+    pub fn live_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| column.fate != Fate::Dropped)
     }
 
     pub fn without_column(&self, index: usize) -> Self {
         let mut table = self.clone();
-        table.columns.remove(index);
+        let column = table.columns.remove(index);
+        table.indexes.retain(|each| !each.columns.contains(&column.name));
         table.rows.iter_mut().for_each(|(_, values)| drop(values.remove(index)));
         table
     }
@@ -168,19 +213,50 @@ impl Display for Table {
             writeln!(f, "ALTER TABLE {name} ADD {};", column.definition())
         })?;
         self.insert(f, false)?;
+        if self.is_large() {
+            let names = self.live_columns().map(|column| format!(", {}", column.name)).join("");
+            writeln!(
+                f,
+                "INSERT INTO {name} (id{names}) SELECT id + {ROWS_PER_COPY} * copy{names} \
+                 FROM generate_series(1, {}) copy, {name} ORDER BY 1;",
+                self.copies
+            )?;
+        }
         writeln!(
             f,
-            "DELETE FROM {name} WHERE id % 17 = 16; UPDATE {name} SET id = id WHERE id % 13 = 12; ANALYZE {name};"
+            "DELETE FROM {name} WHERE id % 17 = 16; UPDATE {name} SET id = id WHERE id % 13 = 12;"
         )
     }
 }
 
-/// Statements that replace the schema `fuzz` with one that has these tables.
-pub fn script(tables: &[Table]) -> String {
+/// Two small tables, and for every fourth seed a large one.
+pub fn tables(seed: u64, catalog: &Catalog, rng: &mut Rng) -> Vec<Table> {
+    let mut tables = Vec::from(["t", "u"].map(|name| Table::new(name, 0, catalog, rng)));
+    if seed % 4 == 3 {
+        // The first size spills. The second also gets hot, and is still within ANALYZE's sample,
+        // so that a seed always has the same plans.
+        let copies = if seed % 16 == 7 { 210 } else { 40 };
+        tables.push(Table::new("large", copies, catalog, rng));
+    }
+    tables
+}
+
+/// Transactions that replace the schema `fuzz` with one that has these tables.
+pub fn script(tables: &[Table]) -> Vec<String> {
     let domains = TYPES.map(|ty| format!("CREATE DOMAIN any_{ty} AS \"{ty}\";")).join(" ");
-    format!(
+    let mut script = vec![format!(
         "DROP SCHEMA IF EXISTS fuzz CASCADE; CREATE SCHEMA fuzz; SET search_path = fuzz;\n{domains}\n\
-         CREATE DOMAIN small AS int CHECK (VALUE < 2000000000);\n{}",
+         CREATE DOMAIN small AS int CHECK (VALUE < 2000000000);\n{EFFECTS}\n{}",
         tables.iter().join("")
-    )
+    )];
+    // Indexes come after the commit, and so have no entries for dead rows. The first scan would
+    // remove those, and the next Bitmap Index Scan count fewer rows.
+    for Table { name, has_primary_key, indexes, is_vacuumed, .. } in tables {
+        if *has_primary_key {
+            script.push(format!("ALTER TABLE {name} ADD PRIMARY KEY (id);"));
+        }
+        script.extend(indexes.iter().map(|index| index.definition(name)));
+        script.push(format!("{}ANALYZE {name};", if *is_vacuumed { "VACUUM " } else { "" }));
+    }
+    script
 }

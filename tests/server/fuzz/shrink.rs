@@ -31,7 +31,7 @@ impl Failure {
     }
 
     fn still_fails(&mut self, harness: &mut Harness, query: &Query) -> Result<bool> {
-        let expected = harness.expected(query)?;
+        let Some(expected) = harness.expected(query)? else { return Ok(false) };
         let Verdict::Differs(difference) = harness.compare(query, &expected, self.mode)? else {
             return Ok(false);
         };
@@ -40,27 +40,27 @@ impl Failure {
     }
 
     fn shrink_query(&mut self, harness: &mut Harness, deadline: Instant) -> Result<bool> {
-        let (mut next, mut has_shrunk) = (0, false);
-        while let Some(query) =
-            self.query.simpler().into_iter().nth(next).filter(|_| Instant::now() < deadline)
-        {
-            match self.still_fails(harness, &query)? {
-                true => (self.query, has_shrunk) = (query, true),
-                false => next += 1,
+        let (mut candidates, mut next, mut has_shrunk) = (self.query.simpler(), 0, false);
+        while next < candidates.len() && Instant::now() < deadline {
+            if self.still_fails(harness, &candidates[next])? {
+                self.query = candidates.swap_remove(next);
+                (candidates, has_shrunk) = (self.query.simpler(), true);
+            } else {
+                next += 1;
             }
         }
         Ok(has_shrunk)
     }
 
     fn shrink_tables(&mut self, harness: &mut Harness, deadline: Instant) -> Result<bool> {
-        let (mut next, mut has_shrunk) = (0, false);
-        while let Some(tables) =
-            smaller(&self.tables).nth(next).filter(|_| Instant::now() < deadline)
-        {
-            harness.load(&tables)?;
-            match self.still_fails(harness, &self.query.clone())? {
-                true => (self.tables, has_shrunk) = (tables, true),
-                false => next += 1,
+        let (mut candidates, mut next, mut has_shrunk) = (smaller(&self.tables), 0, false);
+        while next < candidates.len() && Instant::now() < deadline {
+            harness.load(&candidates[next])?;
+            if self.still_fails(harness, &self.query.clone())? {
+                self.tables = candidates.swap_remove(next);
+                (candidates, has_shrunk) = (smaller(&self.tables), true);
+            } else {
+                next += 1;
             }
         }
         Ok(has_shrunk)
@@ -68,11 +68,13 @@ impl Failure {
 
     pub fn script(&self) -> String {
         let comment = self.difference.lines().take(40).map(|line| format!("-- {line}\n")).join("");
+        // psql commits each statement by itself, and SET LOCAL needs a transaction.
+        let begin = if self.query.needs_rollback() { "" } else { "BEGIN;\n" };
         format!(
-            "{comment}{COMMON};\n{}{};\nBEGIN;\n{}\nCOMMIT;\n",
-            schema::script(&self.tables),
+            "{comment}{COMMON};\n{}\n{};\n{begin}{}\nROLLBACK;\nSELECT last_value - 1 AS steps FROM steps;\n",
+            schema::script(&self.tables).join("\n"),
             MODES[self.mode].statements(),
-            in_mode(&self.query, self.mode).sql()
+            in_mode(&self.query, self.mode).messages().join("\n")
         )
     }
 
@@ -85,12 +87,17 @@ impl Failure {
     }
 }
 
-/// Without a table, a column, or a stretch of rows, the longest first.
-fn smaller(tables: &[Table]) -> impl Iterator<Item = Vec<Table>> + use<> {
+/// Without a table, half its copies, a stretch of rows (the longest first), an index or a column.
+fn smaller(tables: &[Table]) -> Vec<Vec<Table>> {
     let mut smaller = Vec::new();
     for (index, table) in tables.iter().enumerate() {
         let replaced = |with: &[Table]| [&tables[..index], with, &tables[index + 1..]].concat();
         smaller.push(replaced(&[]));
+        if table.is_large() {
+            let mut halved = table.clone();
+            halved.copies /= 2;
+            smaller.push(replaced(&[halved]));
+        }
         for length in [32, 8, 1].into_iter().filter(|length| length * 16 >= table.rows.len()) {
             for start in (0..table.rows.len()).step_by(length) {
                 let mut shorter = table.clone();
@@ -98,9 +105,14 @@ fn smaller(tables: &[Table]) -> impl Iterator<Item = Vec<Table>> + use<> {
                 smaller.push(replaced(&[shorter]));
             }
         }
+        for position in 0..table.indexes.len() {
+            let mut plainer = table.clone();
+            plainer.indexes.remove(position);
+            smaller.push(replaced(&[plainer]));
+        }
         smaller.extend(
             (0..table.columns.len()).map(|column| replaced(&[table.without_column(column)])),
         );
     }
-    smaller.into_iter()
+    smaller
 }
