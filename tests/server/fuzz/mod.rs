@@ -37,7 +37,7 @@ use crate::support::check_no_fallbacks;
 
 const QUERIES_PER_SEED: usize = 25;
 /// A round is one run with `jit = off`, and one in each mode.
-const MOST_ROUNDS: usize = 36;
+const MOST_ROUNDS: usize = 44;
 const FEWEST_ROUNDS: usize = 2;
 /// One round in so many is explained. The others are not, since instrumented nodes run other code.
 const ROUNDS_PER_EXPLAIN: usize = 8;

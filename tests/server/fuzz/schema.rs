@@ -235,7 +235,7 @@ pub fn tables(seed: u64, catalog: &Catalog, rng: &mut Rng) -> Vec<Table> {
     if seed % 4 == 3 {
         // The first size spills. The second also gets hot, and is still within ANALYZE's sample,
         // so that a seed always has the same plans.
-        let copies = if seed % 16 == 7 { 210 } else { 40 };
+        let copies = if seed % 32 == 7 { 210 } else { 40 };
         tables.push(Table::new("large", copies, catalog, rng));
     }
     tables
