@@ -15,7 +15,12 @@ impl Generator<'_> {
         }
         let on_right = if self.chance(75) { 1 } else { self.rng.usize(1..relations) };
         let left = self.joined(relations - on_right);
-        if on_right == 1 && !self.is_large && self.has_room() && self.chance(12) && self.fan_out() {
+        if on_right == 1
+            && self.may_rescan()
+            && self.has_room()
+            && self.chance(12)
+            && self.fan_out()
+        {
             return self.lateral(left);
         }
         let (left_id, ty, depth) = (self.some_id(), self.some_type(), self.pick(&[0, 0, 1]));
@@ -41,7 +46,7 @@ impl Generator<'_> {
                 format!("{right_id} BETWEEN 60 AND 67")
             }
             5..7 if self.fan_out() => format!("{left_id} / 2 = {right_id} / 2"),
-            7 if !self.is_large && kind != "FULL" && self.fan_out() => {
+            7 if self.may_rescan() && kind != "FULL" && self.fan_out() => {
                 format!("{right_id} BETWEEN {left_id} - 1 AND {left_id} + 1")
             }
             _ => format!("{left_id} = {right_id}{}", self.pick(&["", "", " + 3"])),

@@ -49,6 +49,7 @@ pub struct Generator<'a> {
     order: Order,
     /// True if the query may read the large table, and so must do nothing quadratic.
     is_large: bool,
+    is_parallel: bool,
     /// The percentage of edge values among the literals.
     edges: u8,
     has_parameters: bool,
@@ -90,6 +91,7 @@ impl<'a> Generator<'a> {
             tables,
             order,
             is_large: tables.iter().any(Table::is_large) && rng.u8(..100) < 60,
+            is_parallel: false,
             edges: 0,
             has_parameters: rng.u8(..3) == 0,
             extras: Extras::default(),
@@ -107,13 +109,13 @@ impl<'a> Generator<'a> {
     fn draw(&mut self) -> Query {
         // Simple queries have the deepest expressions, and composite ones the plans.
         let is_simple = self.chance(if self.is_large { 30 } else { 48 });
-        let is_parallel = self.chance(if self.is_large { 25 } else { 3 });
-        if is_parallel {
+        self.is_parallel = self.chance(if self.is_large { 25 } else { 3 });
+        if self.is_parallel {
             self.order = Order::Free;
         }
         // Among many rows or many expressions, edge values would nearly always raise an error.
         self.edges = self.pick(if is_simple { &[0, 10, 40] } else { &[0, 0, 10] });
-        let settings = self.settings(is_simple, is_parallel);
+        let settings = self.settings(is_simple);
         self.extras = self.choose_extras(is_simple);
         let (body, usage) = self.statement(is_simple);
         Query {
@@ -140,6 +142,12 @@ impl<'a> Generator<'a> {
 
     fn is_ordered(&self) -> bool {
         self.order == Order::Fixed
+    }
+
+    /// False if a rescan for each outer row would take seconds: there are too many rows, or each
+    /// would start new workers.
+    fn may_rescan(&self) -> bool {
+        !self.is_large && !self.is_parallel
     }
 
     /// A type for values of which one will stand for all that are equal to it. Which one does

@@ -31,17 +31,23 @@ const TWO_WORKERS: [&str; 4] = [
 ];
 
 impl Generator<'_> {
-    pub(super) fn settings(&mut self, is_simple: bool, is_parallel: bool) -> Vec<String> {
+    pub(super) fn settings(&mut self, is_simple: bool) -> Vec<String> {
         let kind = if self.is_large { 2 } else { usize::from(!is_simple) };
-        let mut settings = Vec::new();
+        let mut settings = Vec::<String>::new();
         for (setting, percentages) in SETTINGS {
             if self.chance(percentages[kind]) {
                 settings.push(setting.into());
             }
         }
+        // With every way to join switched off, the planner may take a nested loop after all.
+        if self.is_large && settings.iter().any(|each| each == "enable_hashjoin = off") {
+            settings.retain(|each| each != "enable_sort = off");
+        }
         let calls = self.pick(if self.is_large { &[1, 9, 700] } else { &[1, 1, 2, 3, 9] });
         settings.push(format!("jit_provider.switch_after = {calls}"));
-        if is_parallel {
+        if self.is_parallel {
+            // A nested loop would start new workers for each outer row.
+            settings.retain(|each| each != "enable_material = off");
             settings.extend(TWO_WORKERS.map(String::from));
             settings.push("min_parallel_index_scan_size = 0".into());
             // Otherwise the leader is often done before its workers have started.

@@ -54,14 +54,13 @@ impl Generator<'_> {
         Expr::form("bool", template, [tested, rows])
     }
 
-    /// A SELECT of one column from small tables. Unless the outer rows are many, it is often
-    /// correlated with them.
+    /// A SELECT of one column from small tables. It is often correlated with the outer rows.
     fn subquery(
         &mut self,
         correlation: fn(&mut Self, &str) -> Expr,
         item: impl FnOnce(&mut Self) -> Expr,
     ) -> Expr {
-        let outer_id = Some(self.some_id()).filter(|_| !self.is_large && self.chance(65));
+        let outer_id = Some(self.some_id()).filter(|_| self.may_rescan() && self.chance(65));
         let was_large = std::mem::replace(&mut self.is_large, false);
         let ctes = if was_large { std::mem::take(&mut self.ctes) } else { self.ctes.clone() };
         let select = self.rescanned(|g| {
