@@ -48,8 +48,10 @@ const WORK_PER_NOTICE: f64 = 20.0;
 #[test]
 fn a_few_seeds_show_no_difference() -> Result<()> {
     let tally = Tally::default();
-    // The last four have a large table.
-    run([0, 1, 2, 3, 7, 11, 15].into_iter(), &tally)?;
+    // A new built-in changes what every seed gives, so no fixed few are sure to reach the rarest
+    // plans. Those need a large table, which the spare seeds have.
+    let spare = (11..60).step_by(4).take_while(|_| tally.check_coverage().is_err());
+    run([0, 1, 2, 3, 4, 7].into_iter().chain(spare), &tally)?;
     tally.check_is_telling()?;
     tally.check_coverage()
 }
