@@ -53,7 +53,7 @@ impl Generator<'_> {
         let mut has_few_keys = false;
         if self.is_large {
             // The copies of a row differ only in their ids, so those decide on the number of groups.
-            has_few_keys = self.chance(50);
+            has_few_keys = self.chance(35);
             let by_id = if has_few_keys { "% 7" } else { self.pick(&["/ 2", "% 1500"]) };
             keys[0] = Expr::form("int4", format!("{} {by_id}", self.some_id()), []);
             if has_few_keys {

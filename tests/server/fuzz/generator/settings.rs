@@ -22,6 +22,9 @@ const SETTINGS: [(&str, [u8; 3]); 14] = [
     ("timezone = 'America/New_York'", [50, 50, 50]),
 ];
 
+const HASHING_THAT_SPILLS: [&str; 3] =
+    [SMALL_WORK_MEM, "hash_mem_multiplier = 1", "enable_sort = off"];
+
 /// Has the planner use two workers however small the table.
 const TWO_WORKERS: [&str; 4] = [
     "max_parallel_workers_per_gather = 2",
@@ -38,6 +41,11 @@ impl Generator<'_> {
             if self.chance(percentages[kind]) {
                 settings.push(setting.into());
             }
+        }
+        // The planner sorts rather than let a hash table spill, unless it has no choice.
+        if self.is_large && self.chance(35) {
+            settings.retain(|each| !each.starts_with("enable_hash"));
+            settings.extend(HASHING_THAT_SPILLS.map(String::from));
         }
         // With every way to join switched off, the planner may take a nested loop after all.
         if self.is_large && settings.iter().any(|each| each == "enable_hashjoin = off") {
