@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use postgres::Client;
-use xtask::Cluster;
-use xtask::sql;
+use testbed as xtask;
+use testbed::Cluster;
+use testbed::sql;
 
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, compiled, connect, eventually};
 use crate::support::{pid, same_as_interpreter, stat, threads};

@@ -1,9 +1,9 @@
 //! Setting the provider up, wrongly too, and taking it away again.
 
 use anyhow::Result;
-use xtask::cluster::POSTGRES;
-use xtask::process::CommandExt;
-use xtask::{Cluster, Extension, Stage, sql};
+use testbed::cluster::POSTGRES;
+use testbed::process::CommandExt;
+use testbed::{Cluster, Extension, Stage, sql};
 
 use crate::provider::not_preloaded;
 use crate::support::{Mode, QUERY, connect, installation, same_as_interpreter, start_with_table};

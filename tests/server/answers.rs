@@ -3,9 +3,9 @@
 //! Tests start in the order of their names, and this long one would leave cores idle at the end.
 
 use anyhow::{Context, Result, ensure};
-use xtask::dataset::{Dataset, Variant};
-use xtask::sql::{self, Row};
-use xtask::tpch;
+use testbed::dataset::{Dataset, Variant};
+use testbed::sql::{self, Row};
+use testbed::tpch;
 
 use crate::support::{Mode, check_no_fallbacks, compiled, connect, installation};
 

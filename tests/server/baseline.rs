@@ -3,7 +3,7 @@
 use anyhow::Result;
 use itertools::Itertools;
 use postgres::Client;
-use xtask::{Cluster, files, sql};
+use testbed::{Cluster, files, sql};
 
 use crate::support::{Mode, connect, eventually, pid, same_as_interpreter, stat};
 

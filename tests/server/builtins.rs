@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use jit_program::builtins::{self, Builtin, Needs};
 use postgres::Client;
-use xtask::sql::{self, identifier, literal};
+use testbed::sql::{self, identifier, literal};
 
 use crate::support::{
     Mode, check_no_fallbacks, connect, installation, programs, same_as_interpreter, test_in_modes,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use itertools::{Itertools, iproduct};
-use xtask::sql::literal;
+use testbed::sql::literal;
 
 use crate::support::{Mode, check_no_fallbacks, connect, same_as_interpreter, test_in_modes};
 

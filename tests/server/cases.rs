@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use xtask::Cluster;
-use xtask::cases::{self, Case};
+use testbed::Cluster;
+use testbed::cases::{self, Case};
 
 use crate::support::{self, Mode, check_no_fallbacks, compiled, connect, diff};
 use crate::support::{same_as_interpreter, test_in_modes};

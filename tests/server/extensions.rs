@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use itertools::iproduct;
-use xtask::{Stage, sql};
+use testbed::{Stage, sql};
 
 use crate::inlining::install_probe;
 use crate::support::{Mode, check_no_fallbacks, compiled, connect, installation};

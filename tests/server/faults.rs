@@ -10,8 +10,9 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use postgres::Client;
 use postgres::error::SqlState;
-use xtask::sql::{self, Outcome};
-use xtask::{Cluster, Stage};
+use testbed as xtask;
+use testbed::sql::{self, Outcome};
+use testbed::{Cluster, Stage};
 
 use crate::inlining::install_probe;
 use crate::interruptions::{is_compiling, laborious};

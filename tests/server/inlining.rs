@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use postgres::Client;
+use testbed::sql::{self, literal};
+use testbed::{Cluster, Stage, files, toolchain, work_dir};
 use xshell::cmd;
-use xtask::sql::{self, literal};
-use xtask::{Cluster, Stage, files, toolchain, work_dir};
 
 use crate::support::{Mode, check_no_fallbacks, compiled, connect, counting, installation};
 use crate::support::{same_as_interpreter, stat};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use itertools::Itertools;
 use postgres::error::SqlState;
-use xtask::sql;
+use testbed::sql;
 
 use crate::support::{Mode, check_no_fallbacks, connect, pid, same_as_interpreter};
 use crate::support::{test_in_modes, threads};

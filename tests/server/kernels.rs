@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use postgres::Client;
 use postgres::error::SqlState;
-use xtask::sql;
+use testbed::sql;
 
 use crate::support::{Mode, check_no_fallbacks, connect, has_icu, memory_kb, same_as_interpreter};
 use crate::support::{compiled, start_with_table, taking_rows, test_in_modes};

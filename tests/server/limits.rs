@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use postgres::Client;
 use postgres::error::SqlState;
-use xtask::cluster::POSTGRES;
-use xtask::{Cluster, extremes, sql};
+use testbed::cluster::POSTGRES;
+use testbed::{Cluster, extremes, sql};
 
 use crate::support::{Mode, compiled, connect, memory_kb, same_as_interpreter, stat};
 

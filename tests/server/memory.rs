@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use itertools::iproduct;
 use postgres::Client;
 use postgres::error::SqlState;
-use xtask::{cases, sql};
+use testbed::{cases, sql};
 
 use crate::support::{Mode, check_no_fallbacks, compiled, connect, installation};
 use crate::support::{counting, memory_kb, same_as_interpreter, stat};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use postgres::Client;
-use xtask::sql::{self, literal};
+use testbed::sql::{self, literal};
 
 use crate::support::{
     Mode, PARALLEL, check_no_fallbacks, connect, has_icu, same_as_interpreter, test_in_modes,

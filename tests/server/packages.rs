@@ -4,10 +4,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
+use testbed::dataset::{Dataset, Variant};
+use testbed::process::CommandExt;
+use testbed::{Extension, Stage, debian, files, package, sql, tpch, work_dir};
 use xshell::{Shell, cmd};
-use xtask::dataset::{Dataset, Variant};
-use xtask::process::CommandExt;
-use xtask::{Extension, Stage, debian, files, package, sql, tpch, work_dir};
 
 use crate::support::{Mode, connect, installation, pid, same_as_interpreter, stat};
 

@@ -5,8 +5,9 @@ use std::fs;
 use anyhow::Result;
 use postgres::Client;
 use serde_json::Value;
-use xtask::settings::EAGER;
-use xtask::{Cluster, files, sql};
+use testbed as xtask;
+use testbed::settings::EAGER;
+use testbed::{Cluster, files, sql};
 
 use crate::support::{Mode, PARALLEL, QUERY, TABLE, connect, installation, same_as_interpreter};
 use crate::support::{programs, start_with_table, stat};

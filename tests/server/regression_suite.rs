@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
-use xtask::Cluster;
-use xtask::pg_regress::Run;
-use xtask::upstream_suite::Suite;
+use testbed::Cluster;
+use testbed::pg_regress::Run;
+use testbed::upstream_suite::Suite;
 
 use crate::support::{self, Mode, check_no_fallbacks, compiled, connect, diff};
 use crate::support::{installation, test_in_modes};

@@ -1,8 +1,8 @@
 //! One build on other minor releases, which come from conda-forge.
 
 use anyhow::{Context, Result};
-use xtask::releases::{self, Release};
-use xtask::{Extension, Stage, conda, sql};
+use testbed::releases::{self, Release};
+use testbed::{Extension, Stage, conda, sql};
 
 use crate::support::{Mode, QUERY, check_no_fallbacks, installation, same_as_interpreter};
 use crate::support::{start_with_table, stat};

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use postgres::Client;
 use postgres::error::SqlState;
-use xtask::Cluster;
-use xtask::sql::{self, Outcome};
+use testbed::Cluster;
+use testbed::sql::{self, Outcome};
 
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, connect, counting, eventually};
 use crate::support::{installation, stat};

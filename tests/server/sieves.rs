@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use postgres::Client;
-use xtask::{Cluster, sql};
+use testbed::{Cluster, sql};
 
 use crate::scans::{self, EXPLAINED, same, same_with_counts};
 use crate::support::{

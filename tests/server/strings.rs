@@ -1,7 +1,7 @@
 //! The functions that cut, search and fold strings, under several encodings and collations.
 
 use anyhow::Result;
-use xtask::sql;
+use testbed::sql;
 
 use crate::support::{
     Mode, check_no_fallbacks, connect, has_icu, programs, same_as_interpreter, test_in_modes,

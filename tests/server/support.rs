@@ -8,11 +8,11 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use postgres::Client;
 use similar::TextDiff;
-use xtask::cluster::Builder;
-use xtask::settings::{JIT_OFF, RECOMMENDED};
-pub use xtask::sql::stat;
-use xtask::sql::{self, Outcome};
-use xtask::{Cluster, Installation, TESTED_PG_CONFIG, files};
+use testbed::cluster::Builder;
+use testbed::settings::{JIT_OFF, RECOMMENDED};
+pub use testbed::sql::stat;
+use testbed::sql::{self, Outcome};
+use testbed::{Cluster, Installation, TESTED_PG_CONFIG, files};
 
 /// The installation under test, with the extension in it. All tests share it: to tamper with it,
 /// take a copy with [`xtask::Stage::new`].

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use xtask::process::CommandExt;
-use xtask::sql;
+use testbed::process::CommandExt;
+use testbed::sql;
 
 use crate::support::{Mode, PARALLEL, QUERY, installation, same_as_interpreter, start_with_table};
 

@@ -1,6 +1,5 @@
 //! The tasks behind the Makefile. Each option can also be given as a make variable.
 
-mod bench;
 mod tasks;
 
 use std::path::PathBuf;
@@ -9,7 +8,9 @@ use std::process::{self, ExitCode};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use nix::sys::stat::{Mode, umask};
-use xtask::work_dir;
+use testbed::work_dir;
+
+use crate::tasks::servers::build_and_stage;
 
 /// Builds, tests, measures and installs jit_provider.
 ///
@@ -83,8 +84,8 @@ fn run(Cli { pg_config, task }: Cli) -> Result<()> {
         Task::Install(options) => tasks::install::install(pg_config, &options),
         Task::Uninstall(options) => tasks::install::uninstall(pg_config, &options),
         Task::Package => tasks::package::run(pg_config),
-        Task::Bench(options) => bench::run(pg_config, &options),
-        Task::Serve(options) => bench::serve::run(pg_config, &options),
+        Task::Bench(options) => bench::run(|| build_and_stage(pg_config), &options),
+        Task::Serve(options) => bench::serve::run(|| build_and_stage(pg_config), &options),
     };
     result.and(work_dir::sweep())
 }

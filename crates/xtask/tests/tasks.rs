@@ -5,9 +5,9 @@ use std::process::Command;
 
 use anyhow::Result;
 use tempfile::TempDir;
+use testbed::Installation;
+use testbed::process::CommandExt;
 use xshell::{Shell, cmd};
-use xtask::Installation;
-use xtask::process::CommandExt;
 
 fn run(name: &str, variables: &[(&str, &Path)]) -> Result<()> {
     let mut task = Command::new(env!("CARGO_BIN_EXE_xtask"));

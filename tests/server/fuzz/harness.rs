@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use postgres::Client;
 use postgres::error::SqlState;
-use xtask::{Cluster, sql};
+use testbed::{Cluster, sql};
 
 use super::observation::{Observation, Session};
 use super::query::Query;

@@ -22,7 +22,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
 use fastrand::Rng;
-use xtask::cluster::POSTGRES;
+use testbed::cluster::POSTGRES;
 
 use self::catalog::Catalog;
 use self::generator::Generator;

@@ -5,8 +5,8 @@ use std::sync::mpsc::{self, Receiver};
 
 use anyhow::Result;
 use postgres::{Client, NoTls};
-use xtask::Cluster;
-use xtask::sql::{self, Row, ServerError};
+use testbed::Cluster;
+use testbed::sql::{self, Row, ServerError};
 
 use super::plan::Plan;
 use super::query::{Order, Query};

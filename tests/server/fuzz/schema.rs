@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use fastrand::Rng;
 use itertools::Itertools;
-use xtask::sql::literal;
+use testbed::sql::literal;
 
 use super::catalog::{Catalog, Pool, TYPES, Type, pick};
 use super::index::Index;

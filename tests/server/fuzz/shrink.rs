@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use itertools::Itertools;
-use xtask::work_dir;
+use testbed::work_dir;
 
 use super::harness::{COMMON, Harness, MODES, Verdict, in_mode};
 use super::query::Query;

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use itertools::Itertools;
-use xtask::sql::literal;
+use testbed::sql::literal;
 
 use super::catalog::{Catalog, Pool, TYPES, Type};
 

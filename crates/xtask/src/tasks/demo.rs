@@ -4,13 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use xtask::cluster::POSTGRES;
-use xtask::settings::RECOMMENDED;
-use xtask::{Cluster, progress, sql, workload};
+use bench::measure::{milliseconds, timed};
+use testbed::cluster::POSTGRES;
+use testbed::settings::RECOMMENDED;
+use testbed::{Cluster, progress, sql, workload};
 
 use super::servers;
-
-use crate::bench::measure::{milliseconds, timed};
 
 const RUNS: usize = 3;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::Result;
+use testbed::{Installation, progress, toolchain};
 use xshell::{Cmd, Shell};
-use xtask::{Installation, progress, toolchain};
 
 use super::servers;
 

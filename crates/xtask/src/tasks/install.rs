@@ -5,8 +5,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use xtask::settings::RECOMMENDED;
-use xtask::{Extension, Installation, progress};
+use testbed::settings::RECOMMENDED;
+use testbed::{Extension, Installation, progress};
 
 use super::servers;
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::Result;
+use testbed::installation::SUPPORTED_MAJORS;
+use testbed::{conda, debian, files, progress, toolchain};
 use xshell::cmd;
-use xtask::installation::SUPPORTED_MAJORS;
-use xtask::{conda, debian, files, progress, toolchain};
 
 use super::servers;
 
@@ -38,7 +38,8 @@ pub fn run(pg_config: Option<&Path>) -> Result<()> {
 
     progress("Linting the crates that need no server");
     toolchain::cargo_on_crates(&shell, "clippy").args(STRICT_CLIPPY).run()?;
-    toolchain::cargo(&shell, "clippy", &["xtask", "jit_tests"]).args(STRICT_CLIPPY).run()?;
+    let tools_and_tests = [&toolchain::TOOLS[..], &["jit_tests"]].concat();
+    toolchain::cargo(&shell, "clippy", &tools_and_tests).args(STRICT_CLIPPY).run()?;
 
     for server in &servers {
         progress(format_args!("Linting against {server}"));

@@ -1,4 +1,4 @@
-//! The tasks other than benchmarks.
+//! One module for each task, and the choice of servers that they share.
 
 pub mod demo;
 pub mod fuzz;

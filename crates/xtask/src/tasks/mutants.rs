@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use testbed::{Extension, Stage, files, progress, toolchain, work_dir};
 use xshell::cmd;
-use xtask::{Extension, Stage, files, progress, toolchain, work_dir};
 
 use super::{fuzz, servers};
 

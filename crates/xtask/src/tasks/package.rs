@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use xtask::{Extension, debian, files, package, progress};
+use testbed::{Extension, debian, files, package, progress};
 
 use super::servers;
 

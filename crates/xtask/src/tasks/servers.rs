@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use xtask::{Extension, Installation, Stage, conda, debian, progress};
+use testbed::{Extension, Installation, Stage, conda, debian, progress};
 
 /// As with any extension, the default for installing is the `pg_config` on PATH.
 pub fn named_or_on_path(pg_config: Option<&Path>) -> Result<PathBuf> {

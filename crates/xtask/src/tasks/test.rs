@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use clap::builder::FalseyValueParser;
+use testbed::installation::SUPPORTED_MAJORS;
+use testbed::settings::{EAGER, RECOMMENDED};
+use testbed::{Cluster, Extension, Installation, Stage, TESTED_PG_CONFIG};
+use testbed::{conda, debian, files, pg_regress, progress, toolchain, upstream_suite, work_dir};
 use xshell::{Cmd, Shell};
-use xtask::installation::SUPPORTED_MAJORS;
-use xtask::settings::{EAGER, RECOMMENDED};
-use xtask::{Cluster, Extension, Installation, Stage, TESTED_PG_CONFIG};
-use xtask::{conda, debian, files, pg_regress, progress, toolchain, upstream_suite, work_dir};
 
 use super::servers;
 
@@ -119,7 +119,7 @@ fn run(
         let shell = toolchain::shell_for(&servers[0])?;
         let bless = u8::from(options.bless).to_string();
         toolchain::cargo_on_crates(&shell, "test").env("BLESS", bless).run()?;
-        toolchain::cargo(&shell, "test", &["xtask"]).run()?;
+        toolchain::cargo(&shell, "test", &toolchain::TOOLS).run()?;
     }
     if !options.wants(Part::Sql) && !options.wants(Part::Server) {
         return Ok(());

@@ -5,11 +5,11 @@ use std::thread;
 
 use anyhow::{Result, ensure};
 use itertools::iproduct;
+use testbed::process::{self, CommandExt};
+use testbed::settings::{BASELINE, RECOMMENDED, Settings};
+use testbed::{Cluster, Extension, Installation, Stage, VALGRIND};
+use testbed::{debian, files, progress, source_package, sql, toolchain, work_dir};
 use xshell::{Shell, cmd};
-use xtask::process::{self, CommandExt};
-use xtask::settings::{BASELINE, RECOMMENDED, Settings};
-use xtask::{Cluster, Extension, Installation, Stage, VALGRIND};
-use xtask::{debian, files, progress, source_package, sql, toolchain, work_dir};
 
 const MAJOR: u32 = 18;
 const PACKAGES: [&str; 7] =

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::Itertools;
+use testbed::{files, toolchain};
 use xshell::{Shell, cmd};
-use xtask::{files, toolchain};
 
 /// With those that they include, these have all that the Rust code uses. Not every version has each.
 const HEADERS: [&str; 22] = [

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use xtask::releases::{self, LIST, Release};
-use xtask::{conda, progress, toolchain};
+use testbed::releases::{self, LIST, Release};
+use testbed::{conda, progress, toolchain};
 
 use super::servers;
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use postgres::Client;
 use serde_json::Value;
-use xtask::sql;
+use testbed::sql;
 
 /// The wall-clock time of `action`, and its result.
 pub fn timed<T>(action: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
@@ -14,12 +14,13 @@ pub fn timed<T>(action: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
     Ok((start.elapsed(), result))
 }
 
+/// `duration` in the unit of every report.
 pub fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }
 
 /// Measures each of `contenders` in turn, `rounds` times over, and returns the samples of each.
-pub fn in_turns<C, T>(
+pub(crate) fn in_turns<C, T>(
     contenders: &mut [C],
     rounds: usize,
     mut measure: impl FnMut(&mut C) -> Result<T>,
@@ -34,14 +35,14 @@ pub fn in_turns<C, T>(
 }
 
 /// What EXPLAIN ANALYZE says of one run, in milliseconds.
-pub struct Explained {
+pub(crate) struct Explained {
     /// Time spent on JIT, if there was a JIT section.
     pub jit: Option<f64>,
     /// The rest of the execution time.
     pub execution: f64,
 }
 
-pub fn explain_analyze(client: &mut Client, query: &str) -> Result<Explained> {
+pub(crate) fn explain_analyze(client: &mut Client, query: &str) -> Result<Explained> {
     let json = sql::value(client, &format!("EXPLAIN (ANALYZE, FORMAT JSON) {query}"))?;
     let json: Value = serde_json::from_str(&json)?;
     let jit = json[0]["JIT"]["Timing"]["Total"].as_f64();
@@ -49,21 +50,21 @@ pub fn explain_analyze(client: &mut Client, query: &str) -> Result<Explained> {
     Ok(Explained { jit, execution: total - jit.unwrap_or(0.0) })
 }
 
-pub fn min(samples: &[f64]) -> f64 {
+pub(crate) fn min(samples: &[f64]) -> f64 {
     samples.iter().copied().fold(f64::INFINITY, f64::min)
 }
 
-pub fn max(samples: &[f64]) -> f64 {
+pub(crate) fn max(samples: &[f64]) -> f64 {
     samples.iter().copied().fold(f64::NEG_INFINITY, f64::max)
 }
 
-pub fn median(samples: &[f64]) -> f64 {
+pub(crate) fn median(samples: &[f64]) -> f64 {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 
-pub fn geometric_mean(samples: &[f64]) -> f64 {
+pub(crate) fn geometric_mean(samples: &[f64]) -> f64 {
     (samples.iter().map(|sample| sample.ln()).sum::<f64>() / samples.len() as f64).exp()
 }
 

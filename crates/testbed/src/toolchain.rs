@@ -12,6 +12,9 @@ use crate::{Installation, debian, files, llvm};
 /// What building the library takes on Debian, besides PostgreSQL and LLVM.
 const PACKAGES: &[&str] = &["build-essential", "libzstd-dev", "zlib1g-dev"];
 
+/// The packages that build, test and measure the library, and are no part of it.
+pub const TOOLS: [&str; 3] = ["bench", "testbed", "xtask"];
+
 /// A shell at the top of the source tree, in which every server's headers are found.
 pub fn shell() -> Result<Shell> {
     let shell = Shell::new()?;
@@ -54,8 +57,9 @@ pub fn cargo<'a>(shell: &'a Shell, subcommand: &str, packages: &[&str]) -> Cmd<'
 
 /// `cargo SUBCOMMAND` on the crates that the library is made of, which need no server.
 pub fn cargo_on_crates<'a>(shell: &'a Shell, subcommand: &str) -> Cmd<'a> {
-    let others = ["jit_provider", "jit_tests", "xtask"].map(|package| ["--exclude", package]);
-    cargo(shell, subcommand, &[]).arg("--workspace").args(others.as_flattened())
+    let others = ["jit_provider", "jit_tests"].into_iter().chain(TOOLS);
+    let exclusions = others.flat_map(|package| ["--exclude", package]);
+    cargo(shell, subcommand, &[]).arg("--workspace").args(exclusions)
 }
 
 /// `cargo SUBCOMMAND` on the library, configured for `server`.

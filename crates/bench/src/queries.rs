@@ -4,16 +4,16 @@ use anyhow::{Result, ensure};
 use itertools::{Itertools, izip};
 use postgres::types::Type;
 use postgres::{Client, Column};
-use xtask::dataset::Dataset;
-use xtask::progress;
-use xtask::sql::{self, Row};
-use xtask::workload::Query;
+use testbed::dataset::Dataset;
+use testbed::progress;
+use testbed::sql::{self, Row};
+use testbed::workload::Query;
 
-use super::Bench;
-use super::chart::Group;
-use super::contender::prewarmed;
-use super::measure::{geometric_mean, in_turns, milliseconds, min, timed};
-use super::report::{Report, figure};
+use crate::Bench;
+use crate::chart::Group;
+use crate::contender::prewarmed;
+use crate::measure::{geometric_mean, in_turns, milliseconds, min, timed};
+use crate::report::{Report, figure};
 
 const LEGEND: &str = "The baseline in ms, and the others as speed-up over it. First is a run with \
     nothing cached, and repeat the best of the later runs.";

@@ -2,13 +2,13 @@
 
 use anyhow::{Result, ensure};
 use postgres::Client;
-use xtask::dataset::Dataset;
-use xtask::sql::{self, Outcome};
-use xtask::{cases, progress};
+use testbed::dataset::Dataset;
+use testbed::sql::{self, Outcome};
+use testbed::{cases, progress};
 
-use super::Bench;
-use super::measure::{in_turns, median, milliseconds, min, timed};
-use super::report::{Report, figure};
+use crate::Bench;
+use crate::measure::{in_turns, median, milliseconds, min, timed};
+use crate::report::{Report, figure};
 
 const LEGEND: &str = "Milliseconds for the first statements on a newly started server, over \
     several starts. The goal for our median is the baseline's plus 5% and 1 ms.";

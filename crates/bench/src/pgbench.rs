@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use xtask::dataset::Dataset;
-use xtask::{Cluster, progress};
+use testbed::dataset::Dataset;
+use testbed::{Cluster, progress};
 
-use super::Bench;
-use super::measure::{in_turns, median};
-use super::report::Report;
+use crate::Bench;
+use crate::measure::{in_turns, median};
+use crate::report::Report;
 
 const LEGEND: &str = "Select-only with one client, in alternating rounds of 3 s: the baseline's \
     median transactions per second, and the others' median share of it within a round.";

@@ -1,13 +1,13 @@
 //! The limits suite: whether JIT time grows faster than a query does.
 
 use anyhow::Result;
-use xtask::cluster::POSTGRES;
-use xtask::{extremes, progress, sql};
+use testbed::cluster::POSTGRES;
+use testbed::{extremes, progress, sql};
 
-use super::Bench;
-use super::contender::Provider;
-use super::measure::{explain_analyze, min};
-use super::report::{Report, figure};
+use crate::Bench;
+use crate::contender::Provider;
+use crate::measure::{explain_analyze, min};
+use crate::report::{Report, figure};
 
 const LEGEND: &str = "JIT time in ms from EXPLAIN ANALYZE, best of the runs, with nothing cached and \
                       nothing optimised, at a quarter of the size and at all of it.";

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use xtask::dataset::Dataset;
-use xtask::progress;
-use xtask::workload::Query;
+use testbed::dataset::Dataset;
+use testbed::progress;
+use testbed::workload::Query;
 
-use super::Bench;
-use super::contender::{Provider, prewarmed};
-use super::measure::{explain_analyze, in_turns, min};
-use super::report::{Report, figure};
+use crate::Bench;
+use crate::contender::{Provider, prewarmed};
+use crate::measure::{explain_analyze, in_turns, min};
+use crate::report::{Report, figure};
 
 const LEGEND: &str = "Milliseconds from EXPLAIN ANALYZE, best of the runs, with nothing cached. \
     Execution excludes JIT. A ratio is ours over theirs.";

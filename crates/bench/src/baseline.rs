@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use xtask::dataset::Dataset;
-use xtask::{progress, sql, workload};
+use testbed::dataset::Dataset;
+use testbed::{progress, sql, workload};
 
-use super::Bench;
-use super::contender::{Provider, prewarmed};
-use super::measure::{explain_analyze, geometric_mean, in_turns, median, milliseconds, timed};
-use super::report::{Report, figure};
+use crate::Bench;
+use crate::contender::{Provider, prewarmed};
+use crate::measure::{explain_analyze, geometric_mean, in_turns, median, milliseconds, timed};
+use crate::report::{Report, figure};
 
 const LEGEND: &str = "Medians of runs with nothing cached: the baseline in ms, the speed-up of \
                       stencils over it with their making included, and their JIT time in ms.";

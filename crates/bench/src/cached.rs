@@ -4,13 +4,13 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use xtask::dataset::Dataset;
-use xtask::{progress, sql, workload};
+use testbed::dataset::Dataset;
+use testbed::{progress, sql, workload};
 
-use super::Bench;
-use super::contender::Provider;
-use super::measure::{explain_analyze, max, median};
-use super::report::{Report, figure};
+use crate::Bench;
+use crate::contender::Provider;
+use crate::measure::{explain_analyze, max, median};
+use crate::report::{Report, figure};
 
 const LEGEND: &str = "JIT time in ms from EXPLAIN ANALYZE, each run on a new connection and with \
     new literals, and the cache hits and compilations of all those runs.";

@@ -20,18 +20,18 @@ mod slow;
 use std::cell::RefCell;
 use std::fs;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use xtask::dataset::Dataset;
-use xtask::{Stage, tpch, workload};
+use testbed::dataset::Dataset;
+use testbed::{Stage, tpch, workload};
 
 use self::contender::{Contender, Provider, ServerOptions};
-use crate::tasks;
 
 const BUILT_IN: &str = "llvmjit";
 
+/// The variables of `make bench`.
 #[derive(clap::Args)]
 pub struct Options {
     /// The suites to run
@@ -97,8 +97,9 @@ struct Bench<'a> {
     means: RefCell<Vec<chart::Group>>,
 }
 
-pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
-    let stage = tasks::servers::build_and_stage(pg_config)?;
+/// Runs the suites on the installation that `stage` makes, which has the extension in it.
+pub fn run(stage: impl FnOnce() -> Result<Stage>, options: &Options) -> Result<()> {
+    let stage = stage()?;
     let names = match &options.providers {
         Some(names) => names.iter().filter(|name| *name != "none").cloned().collect(),
         None => Vec::from_iter(stage.has_module(BUILT_IN).then(|| BUILT_IN.to_owned())),

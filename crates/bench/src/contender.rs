@@ -8,9 +8,9 @@ use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use nix::unistd::syncfs;
 use postgres::Client;
-use xtask::dataset::{Dataset, Variant};
-use xtask::settings::{BASELINE, EAGER, JIT_OFF, RECOMMENDED, Settings};
-use xtask::{Cluster, Installation, progress, sql};
+use testbed::dataset::{Dataset, Variant};
+use testbed::settings::{BASELINE, EAGER, JIT_OFF, RECOMMENDED, Settings};
+use testbed::{Cluster, Installation, progress, sql};
 
 const COMMON: Settings = &[("shared_buffers", "3GB"), ("work_mem", "256MB"), ("autovacuum", "off")];
 

@@ -1,16 +1,15 @@
 //! `make serve`: our benchmark server, left running to be profiled.
 
-use std::path::Path;
 use std::{fs, thread};
 
 use anyhow::Result;
-use xtask::cluster::{PORT, POSTGRES};
-use xtask::dataset::Dataset;
-use xtask::{progress, tpch, work_dir};
+use testbed::cluster::{PORT, POSTGRES};
+use testbed::dataset::Dataset;
+use testbed::{Stage, progress, tpch, work_dir};
 
-use super::contender::{Contender, Provider, ServerOptions};
-use crate::tasks;
+use crate::contender::{Contender, Provider, ServerOptions};
 
+/// The variables of `make serve`.
 #[derive(clap::Args)]
 pub struct Options {
     /// The tables to serve
@@ -21,8 +20,9 @@ pub struct Options {
     server: ServerOptions,
 }
 
-pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
-    let stage = tasks::servers::build_and_stage(pg_config)?;
+/// Serves from the installation that `stage` makes, until the process is interrupted.
+pub fn run(stage: impl FnOnce() -> Result<Stage>, options: &Options) -> Result<()> {
+    let stage = stage()?;
     let ours = Contender::start(&stage, Provider::Ours, Some(options.data), &options.server)?;
     ours.connect_and_prewarm()?;
 

@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 use itertools::{Itertools, iproduct};
 use postgres::error::SqlState;
 use postgres::{Client, NoTls};
-use xtask::{progress, sql};
+use testbed::{progress, sql};
 
-use super::Bench;
-use super::contender::Provider;
-use super::measure::{max, median, milliseconds};
-use super::report::{Report, figure};
+use crate::Bench;
+use crate::contender::Provider;
+use crate::measure::{max, median, milliseconds};
+use crate::report::{Report, figure};
 
 const LEGEND: &str = "Milliseconds from the interruption to the client's error, in a query with \
     900 aggregates. A fallback means that some of it was declined rather than compiled.";
