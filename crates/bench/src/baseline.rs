@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use testbed::dataset::Dataset;
 use testbed::{progress, sql, workload};
 
 use crate::Bench;
 use crate::contender::{Provider, prewarmed};
+use crate::data::Named;
 use crate::measure::{explain_analyze, geometric_mean, in_turns, median, milliseconds, timed};
 use crate::report::{Report, figure};
 
@@ -19,7 +19,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     long.retain(|query| query.name == "int_filter");
     let contenders: Vec<_> = [Provider::Off, Provider::OursBaseline]
         .into_iter()
-        .map(|provider| bench.start(provider, Some(Dataset::Scans)))
+        .map(|provider| bench.start(provider, Some(&Named::Scans.data())))
         .try_collect()?;
     let mut sessions = prewarmed(&contenders)?;
 

@@ -4,11 +4,11 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use testbed::dataset::Dataset;
 use testbed::{progress, sql, workload};
 
 use crate::Bench;
 use crate::contender::Provider;
+use crate::data::Named;
 use crate::measure::{explain_analyze, max, median};
 use crate::report::{Report, figure};
 
@@ -26,7 +26,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     if queries.is_empty() {
         return Ok(());
     }
-    let ours = bench.start(Provider::Ours, Some(Dataset::Scans))?;
+    let ours = bench.start(Provider::Ours, Some(&Named::Scans.data()))?;
     let mut first = ours.connect_and_prewarm()?;
     let header = ["query", "median", "worst", "hits", "compilations"];
     let mut report = Report::new("cached", LEGEND, header);

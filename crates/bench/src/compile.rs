@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use testbed::dataset::Dataset;
 use testbed::progress;
 use testbed::workload::Query;
 
 use crate::Bench;
 use crate::contender::{Provider, prewarmed};
+use crate::data::Named;
 use crate::measure::{explain_analyze, in_turns, min};
 use crate::report::{Report, figure};
 
@@ -28,7 +28,7 @@ pub fn run(bench: &Bench, queries: Vec<Query>, thresholds: Thresholds) -> Result
     }
     let providers = [Provider::OursLikeBuiltIn].into_iter().chain(bench.others.clone());
     let contenders: Vec<_> =
-        providers.map(|p| bench.start(p, Some(Dataset::Tpch))).try_collect()?;
+        providers.map(|p| bench.start(p, Some(&Named::Tpch.data()))).try_collect()?;
     let mut sessions = prewarmed(&contenders)?;
 
     let title = match thresholds {

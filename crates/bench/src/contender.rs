@@ -3,63 +3,18 @@
 use std::fmt;
 use std::fs::File;
 
-use anyhow::{Context, Result, ensure};
-use clap::ArgAction;
-use clap::builder::BoolishValueParser;
+use anyhow::{Result, ensure};
 use nix::unistd::syncfs;
 use postgres::Client;
-use testbed::dataset::{Dataset, Variant};
-use testbed::settings::{BASELINE, EAGER, JIT_OFF, RECOMMENDED, Settings};
+use testbed::settings::{BASELINE, EAGER, JIT_OFF, RECOMMENDED};
 use testbed::{Cluster, Installation, progress, sql};
 
-const COMMON: Settings = &[("shared_buffers", "3GB"), ("work_mem", "256MB"), ("autovacuum", "off")];
+use crate::data::Data;
+use crate::server_options::ServerOptions;
 
 const PREWARM: &str = "CREATE EXTENSION IF NOT EXISTS pg_prewarm;
     SELECT pg_prewarm(oid) FROM pg_class
-    WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')";
-
-#[derive(clap::Args)]
-pub struct ServerOptions {
-    /// Parallel workers per gather [default: 0, but the server's own for the slow- cases]
-    #[arg(long, env = "WORKERS")]
-    pub workers: Option<u32>,
-
-    /// Further settings for our server, each as name=value
-    #[arg(long, env = "SET", value_delimiter = ' ', value_parser = parse_setting)]
-    set: Vec<(String, String)>,
-
-    /// Multiplies the number of rows, except in the suites short and slow
-    #[arg(long, env = "SCALE", default_value = "1", value_parser = parse_scale)]
-    pub scale: f64,
-
-    /// `off` leaves the tables never vacuumed
-    #[arg(long, env = "VACUUM", default_value = "on")]
-    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new())]
-    vacuum: bool,
-}
-
-fn parse_setting(text: &str) -> Result<(String, String)> {
-    let (name, value) = text.split_once('=').context("expected name=value")?;
-    let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.');
-    ensure!(is_name && !name.is_empty(), "that is not the name of a setting");
-    Ok((name.into(), value.into()))
-}
-
-fn parse_scale(text: &str) -> Result<f64> {
-    let scale: f64 = text.parse()?;
-    ensure!(scale.is_finite() && scale > 0.0, "expected a positive number");
-    Ok(scale)
-}
-
-impl fmt::Display for ServerOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "scale {}, {} parallel workers", self.scale, self.workers.unwrap_or(0))?;
-        if !self.vacuum {
-            write!(f, ", never vacuumed")?;
-        }
-        self.set.iter().try_for_each(|(name, value)| write!(f, ", {name} = {value}"))
-    }
-}
+    WHERE relkind IN ('r', 'i', 'm') AND relnamespace::regnamespace::text !~ '^(pg_|information_schema$)'";
 
 /// What runs a server's expressions.
 #[derive(Clone, PartialEq)]
@@ -113,21 +68,19 @@ impl Contender {
     pub fn start(
         server: &Installation,
         provider: Provider,
-        dataset: Option<Dataset>,
+        data: Option<&Data>,
         options: &ServerOptions,
     ) -> Result<Self> {
-        let mut builder = Cluster::builder(server).settings(COMMON).settings(&provider.settings());
-        if let Some(dataset) = dataset {
-            let variant = Variant { scale: options.scale, vacuum: options.vacuum };
-            builder = builder.copy_of(&dataset.data_dir(server, variant)?);
+        let mut builder = Cluster::builder(server);
+        if let Some(data) = data {
+            builder = builder.copy_of(&data.dataset.data_dir(server, options.variant())?);
         }
-        // One of the slow- cases is about parallel workers.
-        let default_workers = (dataset != Some(Dataset::SlowCases)).then_some(0);
-        if let Some(workers) = options.workers.or(default_workers) {
-            builder = builder.set("max_parallel_workers_per_gather", &workers.to_string());
+        for (name, value) in options.common_settings(data.map_or(&[], |data| data.settings)) {
+            builder = builder.set(name, &value);
         }
+        builder = builder.settings(&provider.settings());
         if provider.is_ours() {
-            builder = options.set.iter().fold(builder, |b, (name, value)| b.set(name, value));
+            builder = builder.settings(&options.our_settings());
         }
 
         progress(format_args!("Starting a server with {provider}"));

@@ -7,14 +7,17 @@ mod baseline;
 mod cached;
 mod cancel;
 mod chart;
+mod comparison;
 mod compile;
 mod contender;
+mod data;
 mod limits;
 pub mod measure;
 mod pgbench;
 mod queries;
 mod report;
 pub mod serve;
+mod server_options;
 mod slow;
 
 use std::cell::RefCell;
@@ -24,19 +27,25 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use testbed::dataset::Dataset;
-use testbed::{Stage, tpch, workload};
+use testbed::{Stage, files, tpch, workload};
 
-use self::contender::{Contender, Provider, ServerOptions};
+use crate::contender::{Contender, Provider};
+use crate::data::{Data, Named};
+use crate::server_options::ServerOptions;
 
 const BUILT_IN: &str = "llvmjit";
+const DEFAULT_SUITES: &[Suite] = &[Suite::Tpch, Suite::Scans, Suite::Text, Suite::Short];
 
 /// The variables of `make bench`.
 #[derive(clap::Args)]
 pub struct Options {
-    /// The suites to run
-    #[arg(long, env = "SUITES", value_delimiter = ' ', default_value = "tpch scans text short")]
+    /// The suites to run [default: tpch scans text short, unless there is a WORKLOAD]
+    #[arg(long, env = "SUITES", value_delimiter = ' ')]
     suites: Vec<Suite>,
+
+    /// A folder with a setup.sql and a queries.sql, to run after the suites
+    #[arg(long, env = "WORKLOAD")]
+    workload: Option<PathBuf>,
 
     /// Run only the queries or cases whose names contain one of these
     #[arg(long, env = "QUERIES", value_delimiter = ' ')]
@@ -50,7 +59,7 @@ pub struct Options {
     #[arg(long, env = "PROVIDERS", value_delimiter = ' ')]
     providers: Option<Vec<String>>,
 
-    /// Draw the speed-ups of tpch, scans, text and short into this SVG file
+    /// Draw the suites' mean speed-ups into this SVG file
     #[arg(long, env = "CHART")]
     chart: Option<PathBuf>,
     #[command(flatten)]
@@ -69,6 +78,16 @@ enum Suite {
     Strings,
     /// Queries of a few milliseconds
     Short,
+    /// Joins of every kind
+    Joins,
+    /// Many groups, DISTINCT and grouping sets
+    Groups,
+    /// Sorts and window functions
+    Sorts,
+    /// Index scans and nested loops
+    Lookups,
+    /// The queries of ORMs, dashboards and ETL on a multi-tenant shop
+    App,
     /// The short queries and int_filter, with stencils alone and nothing cached
     Baseline,
     /// JIT time and execution time over TPC-H, compiling eagerly
@@ -99,6 +118,14 @@ struct Bench<'a> {
 
 /// Runs the suites on the installation that `stage` makes, which has the extension in it.
 pub fn run(stage: impl FnOnce() -> Result<Stage>, options: &Options) -> Result<()> {
+    // Read first, so that a mistake in the files shows before anything is built.
+    let workload = match &options.workload {
+        Some(folder) => Some((folder, Data::in_folder(folder)?, workload::queries_in(folder)?)),
+        None => None,
+    };
+    let is_default = options.suites.is_empty() && workload.is_none();
+    let suites = if is_default { DEFAULT_SUITES } else { &options.suites };
+
     let stage = stage()?;
     let names = match &options.providers {
         Some(names) => names.iter().filter(|name| *name != "none").cloned().collect(),
@@ -111,23 +138,32 @@ pub fn run(stage: impl FnOnce() -> Result<Stage>, options: &Options) -> Result<(
 
     let others = names.into_iter().map(Provider::Other).collect();
     let bench = Bench { stage, options, others, means: RefCell::default() };
-    options.suites.iter().try_for_each(|&suite| bench.run(suite))?;
-    Ok(options
-        .chart
-        .iter()
-        .try_for_each(|path| fs::write(path, chart::draw(&bench.means.borrow())))?)
+    suites.iter().try_for_each(|&suite| bench.run(suite))?;
+    if let Some((folder, data, queries)) = workload {
+        queries::run(&bench, &files::stem(&folder.canonicalize()?), &data, queries)?;
+    }
+    if let Some(path) = &options.chart {
+        fs::write(path, chart::draw(&bench.means.borrow()))?;
+    }
+    Ok(())
 }
 
 impl Bench<'_> {
     fn run(&self, suite: Suite) -> Result<()> {
-        let on_scans = |name| queries::run(self, name, Dataset::Scans, workload::queries(name)?);
+        let on =
+            |data: Named, name| queries::run(self, name, &data.data(), workload::queries(name)?);
         let tpch_queries = tpch::queries(self.options.server.scale);
         match suite {
-            Suite::Tpch => queries::run(self, "tpch", Dataset::Tpch, tpch_queries),
-            Suite::Scans => on_scans("scans"),
-            Suite::Text => on_scans("text"),
-            Suite::Strings => on_scans("strings"),
-            Suite::Short => on_scans("short"),
+            Suite::Tpch => queries::run(self, "tpch", &Named::Tpch.data(), tpch_queries),
+            Suite::Scans => on(Named::Scans, "scans"),
+            Suite::Text => on(Named::Scans, "text"),
+            Suite::Strings => on(Named::Scans, "strings"),
+            Suite::Short => on(Named::Scans, "short"),
+            Suite::Joins => on(Named::Joins, "joins"),
+            Suite::Groups => on(Named::Joins, "groups"),
+            Suite::Sorts => on(Named::Joins, "sorts"),
+            Suite::Lookups => on(Named::Lookups, "lookups"),
+            Suite::App => on(Named::App, "app"),
             Suite::Compile => compile::run(self, tpch_queries, compile::Thresholds::Default),
             Suite::Optimize => compile::run(self, tpch_queries, compile::Thresholds::Zero),
             Suite::Baseline => baseline::run(self),
@@ -150,14 +186,14 @@ impl Bench<'_> {
         items
     }
 
-    /// Starts a server for `provider`, on `dataset` or else empty.
-    fn start(&self, provider: Provider, dataset: Option<Dataset>) -> Result<Contender> {
-        Contender::start(&self.stage, provider, dataset, &self.options.server)
+    /// Starts a server for `provider`, on `data` or else empty.
+    fn start(&self, provider: Provider, data: Option<&Data>) -> Result<Contender> {
+        Contender::start(&self.stage, provider, data, &self.options.server)
     }
 
     /// Starts the baseline, which comes first, our server and those of the other providers.
-    fn start_all(&self, dataset: Dataset) -> Result<Vec<Contender>> {
+    fn start_all(&self, data: &Data) -> Result<Vec<Contender>> {
         let providers = [Provider::Off, Provider::Ours].into_iter().chain(self.others.clone());
-        providers.map(|provider| self.start(provider, Some(dataset))).collect()
+        providers.map(|provider| self.start(provider, Some(data))).collect()
     }
 }

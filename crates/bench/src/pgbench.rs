@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use testbed::dataset::Dataset;
 use testbed::{Cluster, progress};
 
 use crate::Bench;
+use crate::data::Named;
 use crate::measure::{in_turns, median};
 use crate::report::Report;
 
@@ -23,7 +23,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     if variants.is_empty() {
         return Ok(());
     }
-    let mut contenders = bench.start_all(Dataset::Pgbench)?;
+    let mut contenders = bench.start_all(&Named::Pgbench.data())?;
     for contender in &contenders {
         contender.connect_and_prewarm()?;
     }

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 use postgres::Client;
-use testbed::dataset::Dataset;
 use testbed::sql::{self, Outcome};
 use testbed::{cases, progress};
 
 use crate::Bench;
+use crate::data::Named;
 use crate::measure::{in_turns, median, milliseconds, min, timed};
 use crate::report::{Report, figure};
 
@@ -18,7 +18,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     if cases.is_empty() {
         return Ok(());
     }
-    let mut contenders = bench.start_all(Dataset::SlowCases)?;
+    let mut contenders = bench.start_all(&Named::SlowCases.data())?;
 
     let mut header = vec!["case".into()];
     for contender in &contenders {

@@ -47,6 +47,7 @@ pub struct Builder {
     server: Installation,
     encoding: String,
     locale: String,
+    icu_locale: Option<String>,
     data: Option<PathBuf>,
     configuration: String,
 }
@@ -71,6 +72,11 @@ impl Builder {
     /// Replaces the default of C.UTF-8.
     pub fn locale(self, locale: &str) -> Self {
         Self { locale: locale.into(), ..self }
+    }
+
+    /// Makes ICU the provider of the default collation, with this locale.
+    pub fn icu_locale(self, locale: &str) -> Self {
+        Self { icu_locale: Some(locale.into()), ..self }
     }
 
     /// Starts from a copy of this data directory rather than from an empty one.
@@ -98,16 +104,19 @@ impl Builder {
     }
 
     fn empty_data_dir(&self) -> Result<PathBuf> {
-        let Self { server, encoding, locale, .. } = self;
+        let Self { server, encoding, locale, icu_locale, .. } = self;
+        let icu =
+            icu_locale.iter().flat_map(|name| ["--locale-provider=icu", "--icu-locale", name]);
         work_dir::cached(
             "initdb",
-            (&server.version, &server.configure, encoding, locale),
+            (&server.version, &server.configure, encoding, locale, icu_locale),
             |data_dir| {
                 fs::create_dir(data_dir)?;
                 process::give_to_server_user(data_dir)?;
                 process::as_server_user(&server.program("initdb"))
                     .args(["--no-sync", "--auth=trust", "--username", POSTGRES])
                     .args(["--encoding", encoding, "--locale", locale])
+                    .args(icu)
                     .arg(data_dir)
                     .run()
             },
@@ -136,6 +145,7 @@ impl Cluster {
             server: server.clone(),
             encoding: "UTF8".into(),
             locale: "C.UTF-8".into(),
+            icu_locale: None,
             data: None,
             configuration: String::new(),
         };
@@ -186,9 +196,14 @@ impl Cluster {
     /// A client such as `pgbench`, run as the server user and pointed at this cluster.
     pub fn client(&self, program: &Path) -> Command {
         let mut command = process::as_server_user(program);
-        command.env("PGHOST", self.socket_dir()).env("PGPORT", PORT.to_string());
-        command.env("PGUSER", POSTGRES).env("PGCLIENTENCODING", "UTF8");
+        self.point_at(&mut command);
         command
+    }
+
+    /// Has a client connect to this cluster, as the superuser.
+    pub(crate) fn point_at(&self, client: &mut Command) {
+        client.env("PGHOST", self.socket_dir()).env("PGPORT", PORT.to_string());
+        client.env("PGUSER", POSTGRES).env("PGCLIENTENCODING", "UTF8");
     }
 
     /// What psql prints for `script`, errors included. It goes on after one, unless the script

@@ -6,6 +6,7 @@
 
 pub mod cases;
 pub mod cluster;
+pub mod collation;
 pub mod conda;
 pub mod dataset;
 pub mod debian;
@@ -26,6 +27,7 @@ pub mod stage;
 pub mod toolchain;
 pub mod tpch;
 pub mod upstream_suite;
+pub mod user_setup;
 pub mod work_dir;
 pub mod workload;
 

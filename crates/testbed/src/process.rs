@@ -17,17 +17,24 @@ const NOBODY: &str = "65534";
 /// The program receives SIGQUIT when the thread that spawned it ends, so that it cannot outlive
 /// us, however we die.
 pub fn as_server_user(program: &Path) -> Command {
+    let nobody = ["--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"];
+    setpriv(if Uid::effective().is_root() { &nobody } else { &[] }, program)
+}
+
+/// Like [`as_server_user`], but with our own access to files.
+pub fn as_own_user(program: &Path) -> Command {
+    setpriv(&[], program)
+}
+
+fn setpriv(options: &[&str], program: &Path) -> Command {
     let mut command = Command::new("setpriv");
-    if Uid::effective().is_root() {
-        command.args(["--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]);
-    }
-    command.args(["--pdeathsig", "QUIT", "--"]).arg(program);
+    command.args(options).args(["--pdeathsig", "QUIT", "--"]).arg(program);
     for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")) {
         command.env_remove(name);
     }
     // pgrx would put a backtrace into the detail of each error.
     command.env_remove("RUST_BACKTRACE");
-    // Our own directory may be closed to that user.
+    // Our own directory may be closed to the server user.
     command.env("LC_ALL", "C").current_dir("/");
     command
 }
