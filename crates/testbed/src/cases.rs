@@ -1,5 +1,7 @@
 //! The SQL cases in `tests/cases`, each modelled on a kind of fault in JIT providers.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 
 use crate::files;
@@ -9,7 +11,7 @@ use crate::files;
 pub struct Case {
     /// The file's name, without `.sql`.
     pub name: String,
-    /// Creates what the query part needs.
+    /// Creates what the query part needs. The files that it includes with psql's `\ir` are spelt out.
     pub setup: String,
     /// The statements that the case is about.
     pub query: String,
@@ -17,7 +19,8 @@ pub struct Case {
 
 /// The cases whose names start with `prefix`: `wrong-`, `slow-` or `leak-`.
 pub fn named(prefix: &str) -> Result<Vec<Case>> {
-    let paths = files::matching(&files::repository().join("tests/cases"), prefix, ".sql")?;
+    let directory = files::repository().join("tests/cases");
+    let paths = files::matching(&directory, prefix, ".sql")?;
     ensure!(!paths.is_empty(), "there are no {prefix} cases");
     paths
         .iter()
@@ -26,7 +29,16 @@ pub fn named(prefix: &str) -> Result<Vec<Case>> {
             let (setup, query) = text
                 .split_once("\n-- query\n")
                 .with_context(|| format!("{name} has no line `-- query`"))?;
-            Ok(Case { name, setup: setup.into(), query: query.into() })
+            Ok(Case { name, setup: with_includes(setup, &directory)?, query: query.into() })
         })
         .collect()
+}
+
+/// psql cannot do this for us: it runs as the server user, to whom the source tree may be closed.
+fn with_includes(script: &str, directory: &Path) -> Result<String> {
+    let expand = |line: &str| match line.strip_prefix("\\ir ") {
+        Some(path) => files::read(directory.join(path.trim())),
+        None => Ok(line.into()),
+    };
+    script.split_inclusive('\n').map(expand).collect()
 }
