@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use nix::unistd::syncfs;
@@ -9,6 +10,7 @@ use postgres::Client;
 use testbed::settings::{BASELINE, EAGER, JIT_OFF, RECOMMENDED};
 use testbed::{Cluster, Installation, progress, sql};
 
+use crate::cpu;
 use crate::data::Data;
 use crate::server_options::ServerOptions;
 
@@ -102,6 +104,11 @@ impl Contender {
         let mut client = self.cluster.connect()?;
         sql::with_jit(&mut client, false, |client| Ok(client.batch_execute(PREWARM)?))?;
         Ok(client)
+    }
+
+    /// Waits for work in the background to end, and returns the whole cluster's CPU time so far.
+    pub fn cpu_time_once_idle(&self) -> Result<Duration> {
+        cpu::time_once_idle(self.cluster.postmaster_pid()?)
     }
 
     /// Makes the next run of any query a first run. Only our provider has anything to forget.

@@ -10,6 +10,7 @@ mod chart;
 mod comparison;
 mod compile;
 mod contender;
+mod cpu;
 mod data;
 mod limits;
 pub mod measure;
@@ -94,7 +95,7 @@ enum Suite {
     Compile,
     /// The same with every query inlined and optimised
     Optimize,
-    /// The slow- cases, each on a newly started server
+    /// Wall and CPU time of the slow- cases, on a newly started server and repeated
     Slow,
     /// Select-only throughput
     Pgbench,

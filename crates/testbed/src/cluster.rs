@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
+use nix::unistd::Pid;
 use postgres::{Client, Config, NoTls};
 use tempfile::TempDir;
 
@@ -155,6 +156,11 @@ impl Cluster {
     /// The installation that it runs from.
     pub fn installation(&self) -> &Installation {
         &self.server
+    }
+
+    /// The process from which all of the server's others descend.
+    pub fn postmaster_pid(&self) -> Result<Pid> {
+        Ok(self.postmaster.as_ref().context("the server is not running")?.pid())
     }
 
     /// Its data directory.

@@ -20,6 +20,7 @@ pub mod pg_regress;
 mod postmaster;
 pub mod process;
 pub mod releases;
+pub mod script;
 pub mod settings;
 pub mod source_package;
 pub mod sql;

@@ -58,6 +58,10 @@ impl Postmaster {
         Ok(postmaster)
     }
 
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
     /// A fast shutdown, which leaves the data directory consistent.
     pub fn stop(&self) -> Result<()> {
         self.end_with(Signal::SIGINT)
