@@ -30,6 +30,7 @@ pub enum Named {
     Lookups,
     App,
     Pgbench,
+    Pool,
     SlowCases,
 }
 
@@ -42,6 +43,7 @@ impl Named {
             Self::Lookups => (Dataset::TpchAndScans, &[CHEAP_SEEKS]),
             Self::App => (Dataset::App, &[("work_mem", "16MB"), CHEAP_SEEKS]),
             Self::Pgbench => (Dataset::Pgbench, &[]),
+            Self::Pool => (Dataset::Pool, &[("max_connections", "200")]),
             // One of the cases is about parallel workers.
             Self::SlowCases => (Dataset::SlowCases, &[("max_parallel_workers_per_gather", "2")]),
         };

@@ -15,10 +15,12 @@ mod data;
 mod limits;
 pub mod measure;
 mod pgbench;
+mod pool;
 mod queries;
 mod report;
 pub mod serve;
 mod server_options;
+mod shapes;
 mod slow;
 
 use std::cell::RefCell;
@@ -99,6 +101,8 @@ enum Suite {
     Slow,
     /// Select-only throughput
     Pgbench,
+    /// Throughput, latency and memory of 150 connections, with few and with many query shapes
+    Pool,
     /// JIT time of a cached query on a new connection
     Cached,
     /// How soon a cancel or a timeout interrupts a long compilation
@@ -171,6 +175,7 @@ impl Bench<'_> {
             Suite::Limits => limits::run(self),
             Suite::Slow => slow::run(self),
             Suite::Pgbench => pgbench::run(self),
+            Suite::Pool => pool::run(self),
             Suite::Cached => cached::run(self),
             Suite::Cancel => cancel::run(self),
         }

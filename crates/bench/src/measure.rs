@@ -64,6 +64,13 @@ pub(crate) fn median(samples: &[f64]) -> f64 {
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 
+/// The least sample that `percent` of them do not exceed.
+pub(crate) fn percentile(samples: &[f64], percent: usize) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() * percent).div_ceil(100) - 1]
+}
+
 pub(crate) fn geometric_mean(samples: &[f64]) -> f64 {
     (samples.iter().map(|sample| sample.ln()).sum::<f64>() / samples.len() as f64).exp()
 }
@@ -76,6 +83,12 @@ mod tests {
     fn the_median_of_an_even_number_lies_between_the_middle_two() {
         assert_eq!(median(&[9.0, 1.0, 2.0]), 2.0);
         assert_eq!(median(&[9.0, 1.0, 2.0, 4.0]), 3.0);
+    }
+
+    #[test]
+    fn the_99th_percentile_leaves_out_one_sample_in_a_hundred() {
+        assert_eq!(percentile(&Vec::from_iter((1..=200).rev().map(f64::from)), 99), 198.0);
+        assert_eq!(percentile(&[7.0], 99), 7.0);
     }
 
     #[test]

@@ -33,6 +33,8 @@ pub enum Dataset {
     App,
     /// pgbench's tables, with a million accounts.
     Pgbench,
+    /// The one small table of the pool suite.
+    Pool,
     /// A database for each slow- case, named after it and just as its setup leaves it.
     SlowCases,
     /// Whatever a script of the user's creates.
@@ -94,6 +96,7 @@ impl Dataset {
             Self::TpchAndScans => "tpch-and-scans",
             Self::App => "app",
             Self::Pgbench => "pgbench",
+            Self::Pool => "pool",
             Self::SlowCases => "slow-cases",
             Self::User(_) => "workload",
         }
@@ -126,6 +129,7 @@ impl Dataset {
                 .collect(),
             Self::App => vec![script("app/setup.sql")?],
             Self::Pgbench => vec![Step::GeneratePgbench],
+            Self::Pool => vec![script("pool/setup.sql")?],
             Self::SlowCases => cases::named("slow-")?.into_iter().map(Step::Case).collect(),
             Self::User(setup) => vec![Step::User(setup.clone())],
         })
