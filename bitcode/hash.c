@@ -4,12 +4,6 @@
 #include "common/hashfn.h"
 #include "utils/uuid.h"
 
-Datum
-jit_combine_hashes(Datum hash, Datum next)
-{
-    return __builtin_rotateleft32((uint32) hash, 1) ^ (uint32) next;
-}
-
 /* The last stage of Jenkins's lookup3. An integer hashes alike in every width that it fits. */
 Datum
 jit_hash_integer(int64 value)

@@ -1,7 +1,7 @@
 //! Reads the layouts that `src/pg/abi.c` asks the C compiler for.
 
 use enum_map::EnumMap;
-use jit_program::{Abi, Cursor, Field, Position};
+use jit_program::{Abi, Field, Position};
 use object::{File, Object, ObjectSection, ObjectSymbol};
 
 use crate::Result;
@@ -15,7 +15,7 @@ pub fn generate(clang: &Clang) -> Result<Abi> {
 
     let mut fields: EnumMap<Field, Position> = EnumMap::default();
     for (field, position) in &mut fields {
-        let [offset, size, stride] = match Cursor::position(field) {
+        let [offset, size, stride] = match field.own_position() {
             Some(ours) => [ours.offset, ours.size, ours.stride],
             None => constants(&file, &format!("abi_{field:?}"))?,
         };

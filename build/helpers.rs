@@ -24,7 +24,7 @@ pub fn generate(clang: &Clang) -> Result<Vec<u8>> {
     clang.shell.cmd(clang.tool("llvm-link")).args(modules).args(["-o", "embedded.bc"]).run()?;
 
     let addresses =
-        Helper::iter().map(|helper| format!("({0:?}, address!({0})),", helper.symbol()));
+        Helper::iter().map(|helper| format!("({0:?}, address!({0}).word()),", helper.symbol()));
     clang.shell.write_file("helpers.rs", format!("vec![{}]", addresses.collect::<String>()))?;
     Ok(clang.shell.read_binary_file("embedded.bc")?)
 }

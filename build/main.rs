@@ -13,7 +13,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Result<()> {
     // LLVM registers destructors for its globals, which would run at exit under a busy compiler
-    // thread. See `src/worker/queue.rs`.
+    // thread. See `src/code/worker/queue.rs`.
     println!("cargo::rustc-link-arg-cdylib=-Wl,--wrap=__cxa_atexit");
 
     let server = Server::find()?;

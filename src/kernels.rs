@@ -13,8 +13,8 @@ use jit_kernels::{
     Automaton, Element, Encoding, Key, List, ListSearch, Lookup, Memory, RegexSearch, Shelf,
     Shelved, like,
 };
-use jit_program::UNCOVERED;
 use jit_program::builtins::{Case, Syntax};
+use jit_program::{Datum, UNCOVERED};
 
 use crate::pg::function::Call;
 use crate::pg::memory::{self, OwnedContext};
@@ -200,7 +200,7 @@ pub struct ArmKernel {
     collation: Option<LazyCollation>,
     /// For the values that only PostgreSQL's function can compare.
     equality: Call,
-    literals: Vec<usize>,
+    literals: Vec<Datum>,
 }
 
 impl ArmKernel {
@@ -212,10 +212,10 @@ impl ArmKernel {
         shelves: &Shelves,
         element: Element,
         equality: Call,
-        literals: Vec<usize>,
+        literals: Vec<Datum>,
         collation: Option<LazyCollation>,
     ) -> Option<Self> {
-        let extended = |datum: usize| match element {
+        let extended = |Datum(datum): Datum| match element {
             Element::Int2 => datum as i16 as usize,
             Element::Int4 => datum as i32 as usize,
             _ => datum,
@@ -234,7 +234,8 @@ unsafe extern "C-unwind" fn jit_find_arm(kernel: &mut ArmKernel, value: usize) -
     let key = unsafe { key(kernel.element, value) }.filter(|_| compares_bytes);
     let position = without_panic(|| Some(kernel.lookup.find(key?))).unwrap_or_else(|| {
         // SAFETY: these are the calls that the CASE's own steps make.
-        let is_equal = |&literal: &usize| unsafe { kernel.equality.invoke(value, literal) } != 0;
+        let is_equal =
+            |&Datum(literal): &Datum| unsafe { kernel.equality.invoke(value, literal) } != 0;
         kernel.literals.iter().position(is_equal).map(|position| position as u32)
     });
     position.map_or(-1, i64::from)

@@ -1,22 +1,22 @@
 //! A JIT provider for PostgreSQL. `docs/architecture.md` is the way through.
 
-mod cache;
+mod code;
 mod decode;
+mod exec;
 mod heap;
 mod kernels;
 mod pg;
+mod plan;
 mod provider;
 mod release;
 mod remedy;
 mod reserve;
-mod run;
-mod scan;
 mod settings;
 mod sql;
+mod stable;
 mod stats;
-mod subject;
+mod store;
 mod tier;
-mod worker;
 
 pgrx::pg_module_magic!(name, version);
 
@@ -30,7 +30,7 @@ pub extern "C-unwind" fn _PG_init() {
     release::check();
     heap::note_end();
     if preloading {
-        cache::share();
+        store::share();
         remedy::warn_if_unused();
     }
 }

@@ -5,19 +5,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pgrx::pg_sys::{Datum, ExprState, JitContext, JitProviderCallbacks};
 
-use crate::pg::context::Context;
+use crate::code::{linked, worker};
+use crate::exec::expression;
+use crate::exec::query::{self, Query};
 use crate::pg::expr::Expr;
-use crate::pg::server;
-use crate::run::Run;
+use crate::pg::{context, run_hook, server};
 use crate::stats::Fallback;
-use crate::tier::{self, Policy};
-use crate::{cache, release, sql, worker};
+use crate::tier::Policy;
+use crate::{release, sql};
 
 /// The server calls this once per backend, when it first has an expression to offer. Each page of
 /// ours that it touches is a page fault for every connection, so it does without pgrx's guard.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn _PG_jit_provider_init(callbacks: *mut JitProviderCallbacks) {
     server::at_exit(at_exit);
+    if release::mismatch().is_none() {
+        run_hook::install(query::before_run);
+    }
     // SAFETY: the server passes its own struct to be filled.
     unsafe {
         (*callbacks).compile_expr = Some(compile_expr);
@@ -36,15 +40,15 @@ unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
     // memory context. If we decline, it readies them again, which changes nothing.
     unsafe {
         let expr = Expr::ready(state);
-        if expr.is_only_shown() {
+        if expr.executor().is_only_shown() {
             sql::explain::capture(expr);
             return false;
         }
         let policy = Policy::current();
-        if !tier::scans::is_gauge(expr) && policy.passes_over(expr) {
+        if policy.passes_over(expr) {
             return false;
         }
-        tier::watch(expr, policy);
+        expression::watch(expr, policy);
     }
     true
 }
@@ -52,8 +56,8 @@ unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
 /// Runs at the executor's end, or from its resource owner when a (sub)transaction aborts.
 unsafe extern "C-unwind" fn release_context(context: *mut JitContext) {
     // SAFETY: every JitContext of this backend is ours.
-    let run = unsafe { Context::<Run>::release(context) };
-    if catch_unwind(AssertUnwindSafe(|| drop(run))).is_err() {
+    let query = unsafe { context::release::<Query>(context) };
+    if catch_unwind(AssertUnwindSafe(|| drop(query))).is_err() {
         Fallback::Panic.count();
     }
 }
@@ -64,6 +68,6 @@ extern "C-unwind" fn reset_after_error() {}
 extern "C-unwind" fn at_exit(_code: i32, _: Datum) {
     let _ = catch_unwind(|| {
         worker::release_claims();
-        cache::linked::clear();
+        linked::clear();
     });
 }

@@ -3,7 +3,7 @@
 use jit_llvm::Unusable;
 
 use crate::pg::{log, server};
-use crate::{cache, release};
+use crate::{release, store};
 
 /// What keeps every query of the server from us.
 pub fn obstacle() -> Option<String> {
@@ -55,7 +55,7 @@ pub fn advice(bitcode: Option<&Unusable>) -> Option<String> {
             "Queries that are estimated to cost less than {threshold} are not compiled, however hot. Set jit_above_cost = 0."
         ));
     }
-    if !cache::is_shared() {
+    if !store::is_shared() {
         return Some("Each backend has to compile its own code. Add jit_provider to shared_preload_libraries and restart the server.".into());
     }
     let remedy = match bitcode? {

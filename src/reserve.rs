@@ -18,9 +18,8 @@ static RESERVE: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
 /// Whether work that takes up to so many bytes may begin. Only the backend's own thread asks.
 pub fn admit(bytes: usize) -> Result<(), Fallback> {
-    let has_room =
-        jit_kernels::has_room(bytes) && (!RESERVE.load(Relaxed).is_null() || replenish());
-    has_room.then_some(()).ok_or(Fallback::OutOfMemory)
+    let has_reserve = || !RESERVE.load(Relaxed).is_null() || replenish();
+    if jit_kernels::has_room(bytes) && has_reserve() { Ok(()) } else { Err(Fallback::OutOfMemory) }
 }
 
 fn replenish() -> bool {

@@ -46,8 +46,8 @@ pub fn define(preloading: bool) {
     );
     GucRegistry::define_bool_guc(
         c"jit_provider.compile_scans",
-        c"Compiles quals, projections and aggregates into the loop of a sequential scan.",
-        c"If off, PostgreSQL runs the loop and calls each compiled expression.",
+        c"Compiles plan nodes into pipelines.",
+        c"If off, PostgreSQL runs every node and calls each compiled expression.",
         &COMPILE_SCANS,
         GucContext::Userset,
         GucFlags::default(),

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use jit_stencil::Refusal;
-use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
+use strum::{EnumCount, EnumIter, IntoStaticStr};
 
-use crate::cache;
+use crate::store;
 
 #[derive(Clone, Copy, Debug, EnumCount)]
 pub enum Counter {
@@ -19,9 +19,9 @@ pub enum Counter {
     Hits,
     /// Expressions that looked and found none.
     Misses,
-    /// Expressions and scans that began to run compiled code.
+    /// Expressions and pipelines that began to run compiled code.
     TierChanges,
-    /// Those of them that are scans.
+    /// Those of them that are pipelines, at their first code.
     CompiledScans,
     /// Those of them that went to the baseline tier.
     BaselineChanges,
@@ -62,11 +62,14 @@ pub enum Fallback {
     DeepStack,
 }
 
-/// What a compiled loop did with a row.
+/// Where a pipeline has had a row from, and what it has done with it.
 #[derive(Clone, Copy, Debug, EnumCount, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Path {
-    /// It failed the qual.
+    SequentialPages,
+    BitmapPages,
+    Pull,
+    /// It failed a qual or a recheck.
     Filter,
     /// It went to the node above.
     Return,
@@ -74,35 +77,6 @@ pub enum Path {
     Aggregate,
     /// The join above has no partner for it.
     Sieve,
-}
-
-/// Counts rows by their path, and adds them to the statistics when it is dropped.
-#[derive(Default)]
-pub struct PathRows([usize; Path::COUNT]);
-
-impl PathRows {
-    #[inline]
-    pub fn add(&mut self, path: Path, rows: usize) {
-        self.0[path as usize] += rows;
-    }
-}
-
-impl Drop for PathRows {
-    fn drop(&mut self) {
-        for (path, rows) in Path::iter().zip(self.0).filter(|&(_, rows)| rows > 0) {
-            path.cell().map(|cell| cell.fetch_add(rows as u64, Relaxed));
-        }
-    }
-}
-
-impl Path {
-    fn cell(self) -> Option<&'static AtomicU64> {
-        cell(Counter::COUNT + Fallback::COUNT + self as usize)
-    }
-
-    pub fn rows(self) -> u64 {
-        self.cell().map_or(0, |cell| cell.load(Relaxed))
-    }
 }
 
 impl From<Refusal> for Fallback {
@@ -115,32 +89,68 @@ impl From<Refusal> for Fallback {
     }
 }
 
-const _: () = assert!(Counter::COUNT + Fallback::COUNT + Path::COUNT <= jit_cache::COUNTERS);
+/// The counters of one enum.
+#[derive(Clone, Copy, EnumCount)]
+pub enum Section {
+    Counters,
+    Fallbacks,
+    Paths,
+    Refusals,
+}
 
-fn cell(index: usize) -> Option<&'static AtomicU64> {
-    Some(&cache::region()?.counters()[index])
+impl Section {
+    pub const LENGTH: usize = jit_cache::COUNTERS / Self::COUNT;
+}
+
+const _: () = assert!(Counter::COUNT <= Section::LENGTH && Fallback::COUNT <= Section::LENGTH);
+const _: () = assert!(Path::COUNT <= Section::LENGTH);
+
+fn cell(section: Section, index: usize) -> Option<&'static AtomicU64> {
+    Some(&store::region()?.counters()[section as usize * Section::LENGTH + index])
+}
+
+/// All backends write to the same cache lines here, so nothing is added for each row.
+pub fn add(section: Section, index: usize, amount: u64) {
+    if amount > 0 {
+        cell(section, index).map(|cell| cell.fetch_add(amount, Relaxed));
+    }
+}
+
+pub fn get(section: Section, index: usize) -> u64 {
+    cell(section, index).map_or(0, |cell| cell.load(Relaxed))
 }
 
 impl Counter {
     pub fn add(self, amount: u64) {
-        cell(self as usize).map(|cell| cell.fetch_add(amount, Relaxed));
+        add(Section::Counters, self as usize, amount);
     }
 
     pub fn get(self) -> u64 {
-        cell(self as usize).map_or(0, |cell| cell.load(Relaxed))
+        get(Section::Counters, self as usize)
     }
 }
 
 impl Fallback {
     pub fn count(self) {
-        cell(Counter::COUNT + self as usize).map(|cell| cell.fetch_add(1, Relaxed));
+        add(Section::Fallbacks, self as usize, 1);
     }
 
     pub fn get(self) -> u64 {
-        cell(Counter::COUNT + self as usize).map_or(0, |cell| cell.load(Relaxed))
+        get(Section::Fallbacks, self as usize)
+    }
+}
+
+impl Path {
+    pub fn add(self, rows: u64) {
+        add(Section::Paths, self as usize, rows);
+    }
+
+    pub fn rows(self) -> u64 {
+        get(Section::Paths, self as usize)
     }
 }
 
 pub fn reset() {
-    (0..jit_cache::COUNTERS).filter_map(cell).for_each(|cell| cell.store(0, Relaxed));
+    let counters = store::region().into_iter().flat_map(|region| region.counters());
+    counters.for_each(|cell| cell.store(0, Relaxed));
 }

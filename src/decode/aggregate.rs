@@ -1,13 +1,14 @@
 //! The steps that advance aggregates and read their results.
 
 use jit_program::builtins::{self, Builtin, Lowering, Needs};
-use jit_program::{Builder, Comparison, Field, Nullable, Op, Place, Type, Value};
+use jit_program::{Address, Builder, Comparison, Field, Nullable, Op, Place, Type, Value};
 
 use super::Decoder;
 use super::calls::Callee;
 use crate::pg::aggregate;
+use crate::pg::cell::Cell;
 use crate::pg::function::Call;
-use crate::pg::step::{Cell, Target, Transition, server};
+use crate::pg::step::{Target, Transition, server};
 
 impl Decoder<'_> {
     pub(super) fn aggregate_result(&mut self, index: Value) -> Nullable {
@@ -19,7 +20,7 @@ impl Decoder<'_> {
         )
     }
 
-    pub(super) fn window_result(&mut self, function: usize) -> Nullable {
+    pub(super) fn window_result(&mut self, function: Address) -> Nullable {
         let function = self.b.bind(function);
         let number = self.b.load(Place::of(function, Field::WindowNumber));
         let index = self.b.datum(number);
@@ -32,7 +33,7 @@ impl Decoder<'_> {
             self.leave(function.args[0].null, skip);
         }
         if self.b.is_reachable() {
-            let state = in_row_memory(&mut self.b, self.node, None, |b| function.invoke(b));
+            let state = in_row_memory(&mut self.b, Some(self.node), |b| function.invoke(b));
             self.write(cell, state);
         }
     }
@@ -54,9 +55,9 @@ impl Decoder<'_> {
 
     pub(super) fn skip_if_repeated(
         &mut self,
-        function: usize,
+        function: Address,
         call: Call,
-        per_transition: usize,
+        per_transition: Address,
         to: Target,
     ) {
         call.arguments(1).for_each(|cell| self.spill(cell));
@@ -73,7 +74,7 @@ impl Decoder<'_> {
             step,
             node: self.node,
             states,
-            loop_context: self.row.as_ref().map(|_| self.context),
+            is_in_pipeline: self.stage.is_some(),
             function: self.callee(step.call, 1),
         };
         advance.function.native = lowering(&step, advance.function.native);
@@ -94,8 +95,8 @@ impl Decoder<'_> {
     }
 
     fn states(&mut self, groups: usize) -> Value {
-        if let Some(row) = &self.row {
-            return row.states;
+        if let Some(stage) = &self.stage {
+            return stage.states;
         }
         let all = self.b.load(Place::of(self.node, Field::AggGroups));
         self.b.load(Place::at(all, Field::Word, groups))
@@ -107,7 +108,7 @@ struct Advance {
     step: Transition,
     node: Value,
     states: Value,
-    loop_context: Option<Value>,
+    is_in_pipeline: bool,
     function: Callee,
 }
 
@@ -170,7 +171,7 @@ impl Advance {
             Value::Constant(Type::I32, self.step.set as i64),
         );
         b.store(Place::of(self.node, Field::AggCurrentTransition), per_transition);
-        let state = in_row_memory(b, self.node, self.loop_context, |b| {
+        let state = in_row_memory(b, (!self.is_in_pipeline).then_some(self.node), |b| {
             let new = self.function.invoke_plainly(b);
             if self.step.by_value { new } else { self.keep(b, per_transition, new) }
         });
@@ -201,7 +202,7 @@ impl Advance {
 fn lowering(step: &Transition, ordinary: Option<&'static Builtin>) -> Option<&'static Builtin> {
     let special = builtins::find(step.call.builtin_name()?).filter(|builtin| match builtin.needs {
         Needs::Aggregate => aggregate::states_match(),
-        Needs::Subtotal => aggregate::states_match() && step.allow_subtotal(),
+        Needs::Subtotal => aggregate::states_match() && step.redirect_final_functions(),
         _ => false,
     });
     // A state by reference would have to be copied, and none of these results is ever NULL.
@@ -209,18 +210,20 @@ fn lowering(step: &Transition, ordinary: Option<&'static Builtin>) -> Option<&'s
         .filter(|builtin| step.by_value && !matches!(builtin.lowering, Lowering::Optional(_))))
 }
 
-/// A scan's loop resets only its own context between rows, so there that one serves.
+/// Runs `body` in the row memory of an Agg `node`. A pipeline passes none, since it runs in its own.
+/// Either way the context is put back, which a function that copies a state leaves changed.
 fn in_row_memory(
     b: &mut Builder,
-    node: Value,
-    loop_context: Option<Value>,
+    node: Option<Value>,
     body: impl FnOnce(&mut Builder) -> Nullable,
 ) -> Nullable {
     let current = Place::of(b.bind(server::current_memory()), Field::Word);
     let outer = b.load(current);
-    let row_context = loop_context.unwrap_or_else(|| b.load(Place::of(node, Field::AggRowContext)));
-    let row_memory = b.load(Place::of(row_context, Field::TupleMemory));
-    b.store(current, row_memory);
+    if let Some(node) = node {
+        let row_context = b.load(Place::of(node, Field::AggRowContext));
+        let row_memory = b.load(Place::of(row_context, Field::TupleMemory));
+        b.store(current, row_memory);
+    }
     let result = body(b);
     b.store(current, outer);
     result

@@ -1,14 +1,16 @@
 //! Function calls, and the steps that are built around one.
 
-use jit_program::builtins::{self, Builtin, Lowering, Needs};
+use jit_program::builtins::{Builtin, Lowering, Needs};
 use jit_program::{
-    Builder, Comparison, Field, Helper, Nullable, Op, Path, Place, Symbol, Type, Value,
+    Address, Builder, Comparison, Field, Helper, Nullable, Op, Operator, Path, Place, Symbol, Type,
+    Value,
 };
 
 use super::Decoder;
 use crate::kernels::PatternKernel;
-use crate::pg::function::Call;
-use crate::pg::step::{Cell, Target};
+use crate::pg::cell::Cell;
+use crate::pg::function::{Call, lowering};
+use crate::pg::step::Target;
 use crate::pg::text::{Collation, LazyCollation};
 
 /// A call with its arguments at hand.
@@ -99,16 +101,11 @@ impl Callee {
     }
 }
 
-/// The lowering of a strict function outside an aggregate, if it has one that is exact here.
-pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
-    builtins::find(name).filter(|builtin| match builtin.needs {
-        Needs::Nothing => true,
-        Needs::Deterministic | Needs::Pattern(..) => collation.is_determined(),
-        Needs::ByteOrder => collation.orders_by_bytes(),
-        Needs::Preloaded => collation.is_preloaded(),
-        Needs::AsciiCase => collation.has_ascii_case(),
-        Needs::Aggregate | Needs::Subtotal => false,
-    })
+/// Folds the hash of one more key into that of the keys before, as PostgreSQL's hash joins do.
+pub(super) fn combine_hashes(b: &mut Builder, earlier: Value, next: Value) -> Value {
+    let rotated = b.binary(Operator::RotateLeft32, earlier, Value::word(1));
+    let next = b.binary(Operator::And, next, Value::word(u32::MAX.into()));
+    b.binary(Operator::Xor, rotated, next)
 }
 
 /// Loads a [`LazyCollation`] where PostgreSQL's function would have. Gives the path on which it
@@ -117,7 +114,7 @@ pub(super) fn require_byte_comparison(b: &mut Builder, collation: Option<Value>)
     let collation = collation?;
     let is_known_to = b.load(Place::of(collation, Field::Flag));
     let ask = |b: &mut Builder| {
-        let function = b.bind(LazyCollation::compares_bytes as *const () as usize);
+        let function = b.bind(Address::from(LazyCollation::compares_bytes as *const ()));
         Nullable::some(b.compute(Type::Bool, Op::Invoke(function, vec![collation])))
     };
     let compares_bytes = b.choose(is_known_to, |_| Nullable::some(Value::TRUE), ask).value;
@@ -225,7 +222,7 @@ impl Decoder<'_> {
             let mut hash = self.b.choose(absent, |_| Nullable::NULL, |b| function.invoke(b)).value;
             if let Some(previous) = previous {
                 let previous = self.read(previous).value;
-                hash = self.b.helper(Helper::CombineHashes, &[previous, hash]);
+                hash = combine_hashes(&mut self.b, previous, hash);
             }
             self.write(cell, Nullable::some(hash));
         }

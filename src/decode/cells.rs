@@ -6,19 +6,20 @@
 
 use std::cmp::Reverse;
 
-use jit_program::{Builder, Field, Nullable, Place, Value};
+use jit_program::{Address, Builder, Field, Nullable, Place, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Decoder;
 use super::live::{Live, Rank, Stacks};
-use crate::pg::step::{Cell, Kind, Steps, Target};
+use crate::pg::cell::Cell;
+use crate::pg::step::{Kind, Steps, Target};
 
 /// A cell is known by its null flag's address.
 #[derive(Default)]
 pub struct Cells {
-    registers: FxHashMap<usize, Rank>,
+    registers: FxHashMap<Address, Rank>,
     /// The cells that some step writes.
-    written: FxHashSet<usize>,
+    written: FxHashSet<Address>,
     stacks: Stacks,
     live: Live,
 }
@@ -152,7 +153,7 @@ impl Decoder<'_> {
         }
     }
 
-    /// Likewise, and only then sets `cell`.
+    /// Jumps to a step if `condition` holds, and only then sets `cell`.
     pub(super) fn leave_with(&mut self, condition: Value, to: Target, cell: Cell, value: Nullable) {
         let Some(taken) = self.b.split(condition) else { return };
         let (rest, live) = (self.b.suspend(), self.cells.live);

@@ -3,7 +3,7 @@
 use jit_kernels::Element;
 use jit_program::builtins::{Builtin, Lowering};
 use jit_program::{
-    Builder, Comparison, Field, Helper, Nullable, Op, Place, Type, UNCOVERED, Value,
+    Address, Builder, Comparison, Datum, Field, Helper, Nullable, Op, Place, Type, UNCOVERED, Value,
 };
 
 use super::calls::lazy_collation;
@@ -35,7 +35,7 @@ fn equality(builtin: &Builtin) -> Option<(Element, Comparison)> {
 
 /// `WHEN source = literal`: three steps, then the result's.
 struct Arm {
-    literal: usize,
+    literal: Datum,
     body: Target,
     next: Target,
 }
@@ -109,7 +109,7 @@ impl Decoder<'_> {
         let kernel = unsafe { ArmKernel::new(self.shelves, element, call, literals, collation) }?;
         let kernel = self.keep(kernel);
         let source = match steps[first].kind {
-            Kind::Column { slot, index, .. } => self.column(slot, index),
+            Kind::Column { slot, index, .. } => self.column(self.scope[slot], index),
             Kind::Copy { from, .. } => self.read(from),
             _ => unreachable!("an arm starts with one of these"),
         };
@@ -123,8 +123,8 @@ impl Decoder<'_> {
         if let Some((results, done)) = literal_results(steps, &arms) {
             let unmatched = self.b.compare_zero(Comparison::Lt, index);
             self.leave(unmatched, otherwise);
-            let values = results.iter().map(|result| result.unwrap_or(0)).collect();
-            let value = self.element_of::<usize>(values, Field::Word, index);
+            let values = results.iter().map(|result| result.unwrap_or(Datum(0))).collect();
+            let value = self.element_of::<Datum>(values, Field::Word, index);
             let null = match results.contains(&None) {
                 true => self.element_of(
                     results.iter().map(Option::is_none).collect(),
@@ -152,8 +152,8 @@ impl Decoder<'_> {
 
     /// Keeps a table for as long as the bindings, and reads one of its elements.
     fn element_of<T: 'static>(&mut self, table: Vec<T>, field: Field, index: Value) -> Value {
-        let base = self.b.bind(table.as_ptr() as usize);
-        self.kernels.push(Box::new(table));
+        let base = self.b.bind(Address::from(table.as_ptr()));
+        self.keep(table);
         self.b.load(Place { base, field, index })
     }
 
@@ -178,14 +178,15 @@ impl Decoder<'_> {
             matches!(steps[next - 1].kind, Kind::Jump { condition: Condition::Always, .. });
         let is_test =
             call.arity == 2 && source.result == call.argument(0) && test.result == skip.result;
-        (same_source && ends_the_case && is_test && self.cells.is_constant(call.argument(1)))
-            .then_some(())?;
+        if !(same_source && ends_the_case && is_test && self.cells.is_constant(call.argument(1))) {
+            return None;
+        }
         Some((call, Arm { literal: call.argument(1).contents()?, body: at + 3, next }))
     }
 }
 
 /// Each arm's result and where the CASE ends, if every arm gives a literal.
-fn literal_results(steps: &[Step], arms: &[Arm]) -> Option<(Vec<Option<usize>>, Target)> {
+fn literal_results(steps: &[Step], arms: &[Arm]) -> Option<(Vec<Option<Datum>>, Target)> {
     let Kind::Jump { to: done, .. } = steps[arms[0].next - 1].kind else { return None };
     let result = |arm: &Arm| match &steps[arm.body..arm.next] {
         [

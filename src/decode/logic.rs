@@ -3,7 +3,8 @@
 use jit_program::{Nullable, Value};
 
 use super::Decoder;
-use crate::pg::step::{Cell, Condition, Operand, Target};
+use crate::pg::cell::Cell;
+use crate::pg::step::{Condition, Operand, Target};
 
 impl Decoder<'_> {
     /// An operand with the `deciding` value is the result. Failing that, a NULL operand makes the

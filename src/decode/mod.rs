@@ -1,4 +1,4 @@
-//! Turns an expression's steps into a Program and its Bindings.
+//! Turns an expression's steps, or a pipeline, into a Program and its Bindings.
 //!
 //! Steps only ever jump forward. So they are executed symbolically in order, with a map from the
 //! executor's cells to SSA values, and the maps are merged wherever jumps meet.
@@ -6,37 +6,36 @@
 mod aggregate;
 mod calls;
 mod cells;
-mod columns;
 mod lists;
 mod live;
 mod logic;
-pub mod scan;
+pub mod pipeline;
+mod rows;
 
 use std::any::Any;
 use std::collections::BTreeMap;
 
 use enum_map::EnumMap;
 use jit_program::{
-    Bindings, Builder, Comparison, Exit, Field, Helper, Input, Nullable, Op, Path, Place, Program,
-    Type, Value,
+    Address, Bindings, Builder, Comparison, Datum, Entry, Exit, Field, Helper, Input, Nullable, Op,
+    Path, Place, Program, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
-pub use self::calls::lowering;
 use self::cells::Cells;
-pub use self::columns::MOST_COMPILED_COLUMNS;
-use self::columns::SlotState;
 use self::live::Live;
-use self::scan::Row;
+use self::pipeline::Fused;
+use self::rows::{Output, Row, RowId, SlotRow};
 use crate::kernels::LazyShelves;
 use crate::pg::embedded;
 use crate::pg::step::{Kind, Slot, Step, Steps, Target, server};
+use crate::stable::Stable;
 
 /// What a Program needs of one execution.
 pub struct Bound {
     pub words: Bindings,
     /// The kernels' states, to which some of the words point.
-    _kernels: Vec<Box<dyn Any>>,
+    _kernels: Vec<Stable<dyn Any>>,
 }
 
 /// What the settings allow a Program to contain.
@@ -48,21 +47,28 @@ pub struct Features {
     pub symbols: bool,
 }
 
-pub fn decode(expression: &Steps, features: Features, shelves: &LazyShelves) -> (Program, Bound) {
-    let mut decoder = Decoder::new(features, shelves);
-    decoder.expression(expression);
+pub fn expression(steps: &Steps, features: Features, shelves: &LazyShelves) -> (Program, Bound) {
+    let mut decoder = Decoder::new(Entry::Expression, features, shelves);
+    // The interpreter, too, reads the slots on entry. Unused ones are simplified away.
+    decoder.scope = EnumMap::from_fn(|slot: Slot| {
+        let pointer = decoder.b.load(Place::of(decoder.context, slot.field()));
+        decoder.add_row(Row::InSlot(SlotRow::new(pointer)))
+    });
+    decoder.expression(steps);
     decoder.finish()
 }
 
 struct Decoder<'a> {
     b: Builder,
     features: Features,
-    /// Present while the expressions are those of a scan's loop.
-    row: Option<Row<'a>>,
+    /// Present while the expression is one of a pipeline's.
+    stage: Option<Fused>,
     /// The expression at hand.
     current: Option<&'a Steps>,
     cells: Cells,
-    slots: EnumMap<Slot, SlotState>,
+    rows: Vec<Row<'a>>,
+    /// The row that each of the expression's slots stands for.
+    scope: EnumMap<Slot, RowId>,
     /// The `ExprState`, its `ExprContext` and its plan node's state.
     state: Value,
     context: Value,
@@ -71,31 +77,33 @@ struct Decoder<'a> {
     arrivals: BTreeMap<Target, Vec<(Path, Live)>>,
     /// The values that have been read from a `Kind::PlanParameter`, each with its number.
     parameters: FxHashMap<Value, usize>,
-    kernels: Vec<Box<dyn Any>>,
+    kernels: Vec<Stable<dyn Any>>,
     shelves: &'a LazyShelves,
 }
 
 impl<'a> Decoder<'a> {
-    fn new(features: Features, shelves: &'a LazyShelves) -> Self {
-        let mut b = Builder::new(embedded::open_decimal);
-        let (state, context) = (Value::Input(Input::State), Value::Input(Input::Context));
-        // The interpreter, too, reads the slots on entry. Unused ones are simplified away.
-        let slots =
-            EnumMap::from_fn(|slot: Slot| SlotState::new(b.load(Place::of(context, slot.field()))));
-        let (cells, arrivals, parameters, kernels) = Default::default();
+    fn new(entry: Entry, features: Features, shelves: &'a LazyShelves) -> Self {
+        let mut b = Builder::new(entry);
+        #[allow(unsafe_code)]
+        // SAFETY: a value becomes a decimal only as the argument or the result of a numeric function,
+        // or where it is merged with one, and a literal lasts as long as its executor.
+        unsafe {
+            b.open_numerics_with(embedded::open_decimal)
+        };
         Self {
             b,
             features,
-            row: None,
+            stage: None,
             current: None,
-            cells,
-            slots,
-            state,
-            context,
+            cells: Cells::default(),
+            rows: Vec::new(),
+            scope: EnumMap::default(),
+            state: Value::Input(Input::State),
+            context: Value::Input(Input::Context),
             node: Value::ZERO,
-            arrivals,
-            parameters,
-            kernels,
+            arrivals: BTreeMap::new(),
+            parameters: FxHashMap::default(),
+            kernels: Vec::new(),
             shelves,
         }
     }
@@ -108,7 +116,7 @@ impl<'a> Decoder<'a> {
 
     fn expression(&mut self, expression: &'a Steps) {
         (self.current, self.cells) = (Some(expression), Cells::new(expression));
-        self.node = self.b.bind(expression.node);
+        self.node = self.b.bind(Address::from(expression.node));
         for (index, step) in expression.steps.iter().enumerate() {
             self.arrive(index);
             if self.b.is_reachable() && self.choose_arm(index).is_none() {
@@ -125,11 +133,11 @@ impl<'a> Decoder<'a> {
     fn step(&mut self, index: usize, step: &Step) {
         let cell = step.result;
         let result = match step.kind {
-            // In a loop, the next stage follows, and columns come straight from the tuple.
-            Kind::Return | Kind::Finish | Kind::Fetch { .. } if self.row.is_some() => return,
-            Kind::Qual { .. } if self.row.is_some() => {
+            // In a pipeline, the next stage follows, and columns are prepared clause by clause.
+            Kind::Return | Kind::Finish | Kind::Fetch { .. } if self.stage.is_some() => return,
+            Kind::Qual { .. } if self.stage.is_some() => {
                 let fails = self.is_not_true(cell);
-                return self.filter(fails, &self.current().steps[index + 1..]);
+                return self.end_clause(fails, &self.current().steps[index + 1..]);
             }
 
             Kind::Return => {
@@ -142,20 +150,19 @@ impl<'a> Decoder<'a> {
             Kind::Fetch { slot, count, ref stored } => {
                 return self.fetch(index, slot, count, stored.as_ref());
             }
-            Kind::Column { slot, index, .. } => self.column(slot, index),
+            Kind::Column { slot, index, .. } => self.column(self.scope[slot], index),
             Kind::SystemColumn { slot } => {
-                self.fill_slot();
-                self.helper(step, server::system_column(), &[self.slots[slot].pointer], None);
+                let slot = self.slot_for_helper(slot);
+                self.helper(step, server::system_column(), &[slot], None);
                 return;
             }
             Kind::AssignColumn { slot, index, output } => {
-                let value = self.column(slot, index);
-                return self.assign(output, value);
+                return self.assign(output, Output::Column(index), slot);
             }
             Kind::AssignResult { output, read_only } => {
                 let value = self.take(self.current().result);
                 let value = if read_only { self.read_only(value) } else { value };
-                return self.assign(output, value);
+                return self.assign(output, Output::Computed(value), Slot::Scan);
             }
 
             Kind::Literal(datum) => self.literal(datum),
@@ -209,7 +216,7 @@ impl<'a> Decoder<'a> {
             }
 
             Kind::SlotHelper(function) => {
-                self.fill_slot();
+                self.slot_for_helper(Slot::Scan);
                 self.helper(step, function, &[], None);
                 return;
             }
@@ -241,14 +248,13 @@ impl<'a> Decoder<'a> {
 
     /// Keeps a kernel's state for as long as the bindings, and gives its address.
     fn keep(&mut self, kernel: impl Any) -> Value {
-        self.kernels.push(Box::new(kernel));
-        let kept =
-            self.kernels.last_mut().map_or(0, |kernel| (&raw mut **kernel).cast::<u8>() as usize);
-        self.b.bind(kept)
+        let kernel: Box<dyn Any> = Box::new(kernel);
+        let address = self.kernels.push_mut(kernel.into()).address();
+        self.b.bind(address)
     }
 
     /// Only whether it is NULL is part of the Program.
-    fn literal(&mut self, datum: Option<usize>) -> Nullable {
+    fn literal(&mut self, datum: Option<Datum>) -> Nullable {
         datum.map_or(Nullable::NULL, |datum| Nullable::some(self.b.bind(datum)))
     }
 
@@ -288,7 +294,7 @@ impl<'a> Decoder<'a> {
     fn helper(
         &mut self,
         step: &Step,
-        function: usize,
+        function: Address,
         extra: &[Value],
         returns: Option<Type>,
     ) -> Value {
@@ -300,7 +306,7 @@ impl<'a> Decoder<'a> {
         returned
     }
 
-    fn dispatch(&mut self, step: &Step, function: usize, targets: &[Target]) {
+    fn dispatch(&mut self, step: &Step, function: Address, targets: &[Target]) {
         let next = self.helper(step, function, &[], Some(Type::I32));
         let (&last, others) = targets.split_last().expect("a step has a successor");
         for &to in others {

@@ -27,6 +27,9 @@ const uint64 abi_constants[] = {HEAP_HASNULL, HEAP_NATTS_MASK, TTS_FLAG_SLOW, BL
 /* NOLINTBEGIN(bugprone-sizeof-expression): the size of a pointer is what is wanted. */
 ELEMENT(Word, 0, Datum);
 ELEMENT(Flag, 0, bool);
+ELEMENT(Char, 0, char);
+ELEMENT(Int16, 0, int16);
+ELEMENT(Int32, 0, int32);
 
 MEMBER(ResultSlot, ExprState, resultslot);
 MEMBER(Bindings, ExprState, evalfunc_private);

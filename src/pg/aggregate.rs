@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use jit_program::Address;
 use pgrx::pg_sys::{self, AggState, FmgrInfo};
 
 use super::raw::address;
@@ -45,11 +46,11 @@ fn redirect(reader: &mut FmgrInfo) -> bool {
         [address!(numeric_avg), address!(jit_settled_avg)],
         [address!(numeric_avg_serialize), address!(jit_settled_serialize)],
     ];
-    let current = reader.fn_addr.map_or(0, |function| function as usize);
+    let current = reader.fn_addr.map_or(Address::NULL, |it| (it as *const ()).into());
     let Some([_, settling]) = pairs.into_iter().find(|pair| pair.contains(&current)) else {
         return false;
     };
     // SAFETY: each of ours is a `PGFunction` that ends by calling the one that it replaces.
-    reader.fn_addr = unsafe { std::mem::transmute::<usize, pg_sys::PGFunction>(settling) };
+    reader.fn_addr = unsafe { std::mem::transmute::<Address, pg_sys::PGFunction>(settling) };
     true
 }

@@ -1,104 +1,157 @@
-//! The `JitContext` of an executor run, tied to a resource owner so that an abort releases it.
+//! An executor and its `JitContext`, which is tied to a resource owner so that an abort releases it.
 
+use std::ffi::c_void;
 use std::time::Duration;
 
 use jit_llvm::{Options, Timings};
-use pgrx::pg_sys::{self, Datum, EState, JitContext, instr_time};
+use pgrx::pg_sys::{self, Datum, EState, JitContext, PlanState, instr_time};
 
 use super::raw;
 
+/// A bit of a plan's `jitFlags` that the server does not use. Unlike a global, it does not reach
+/// the queries that planning and starting the statement may run.
+pub(super) const ONLY_SHOWN: i32 = 1 << 30;
+
 /// The server frees this with `pfree`, after calling the provider's release callback.
 #[repr(C)]
-struct Allocation<T> {
+struct Context {
     base: JitContext,
     #[cfg(since_pg17)]
     owner: pg_sys::ResourceOwner,
-    payload: Option<Box<T>>,
+    /// Null until the executor runs.
+    root: *mut PlanState,
+    /// A `Box` of ours, or null until one is needed.
+    payload: *mut c_void,
 }
 
-/// An executor's `JitContext`, which carries a `T` of ours from the first time that one is needed.
-pub struct Context<T> {
-    allocation: *mut Allocation<T>,
-    executor: *mut EState,
-}
+/// An `EState`.
+#[derive(Clone, Copy, Debug)]
+pub struct Executor(*mut EState);
 
-impl<T: Default> Context<T> {
-    /// Can raise an ERROR.
-    ///
+impl Executor {
     /// # Safety
-    /// `executor` is live for as long as the result is used, and only ever given one `T`.
-    pub unsafe fn of(executor: *mut EState) -> Self {
-        // SAFETY: zeroes are a valid `Allocation`. It is in TopMemoryContext because on abort the
+    /// `executor` outlives the result, and its `JitContext` is ours if it has one.
+    #[inline]
+    pub unsafe fn new(executor: *mut EState) -> Self {
+        Self(executor)
+    }
+
+    /// Runs `work` on its `JitContext`, if it has one.
+    #[inline]
+    fn with_context<T>(self, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
+        // SAFETY: as promised to `new`.
+        unsafe { (*self.0).es_jit.cast::<Context>().as_mut() }.map(work)
+    }
+
+    /// Gives it a `JitContext`, unless it has one. Can raise an ERROR.
+    #[inline]
+    pub fn begin_jit(self) {
+        // SAFETY: zeroes are a valid `Context`. It is in TopMemoryContext because on abort the
         // resource owner may be released after the executor's memory.
         unsafe {
-            if (*executor).es_jit.is_null() {
+            if (*self.0).es_jit.is_null() {
                 let owner = pg_sys::CurrentResourceOwner;
                 reserve(owner);
-                let size = size_of::<Allocation<T>>();
-                let allocation = raw::MemoryContextAllocZero(pg_sys::TopMemoryContext, size)
-                    .cast::<Allocation<T>>();
-                (*allocation).base.flags = (*executor).es_jit_flags;
-                remember(owner, allocation);
-                (*executor).es_jit = allocation.cast();
+                let memory =
+                    raw::MemoryContextAllocZero(pg_sys::TopMemoryContext, size_of::<Context>());
+                let context = memory.cast::<Context>();
+                (*context).base.flags = (*self.0).es_jit_flags;
+                remember(owner, context);
+                (*self.0).es_jit = context.cast();
             }
-            Self { allocation: (*executor).es_jit.cast(), executor }
         }
     }
 
-    /// Undoes [`Self::of`], and touches no executor memory.
+    /// What we keep for it, which is made at the first call. Can raise an ERROR.
     ///
     /// # Safety
-    /// `context` was made by `of`, and the server is about to free it.
-    pub unsafe fn release(context: *mut JitContext) -> Option<Box<T>> {
-        let allocation = context.cast::<Allocation<T>>();
-        // SAFETY: as the caller promises.
+    /// It is only ever asked for one `T`, and outlives the result.
+    #[inline]
+    pub unsafe fn payload<'a, T: Default>(self) -> &'a T {
+        self.begin_jit();
+        // SAFETY: the context has just been made sure of, and keeps the Box until `release`.
         unsafe {
-            #[cfg(since_pg17)]
-            if !(*allocation).owner.is_null() {
-                raw::ResourceOwnerForget((*allocation).owner, Datum::from(context), &RESOURCE.0);
+            let payload = &raw mut (*(*self.0).es_jit.cast::<Context>()).payload;
+            if (*payload).is_null() {
+                *payload = Box::into_raw(Box::<T>::default()).cast();
             }
-            (*allocation).payload.take()
+            &*(*payload).cast()
         }
     }
 
-    pub fn payload(&mut self) -> &mut T {
-        // SAFETY: the allocation lasts as long as the executor, and nothing that we do while
-        // holding the reference runs another of its expressions.
-        unsafe { (*self.allocation).payload.get_or_insert_default() }
+    /// Its topmost node, once it runs.
+    pub fn root(self) -> Option<*mut PlanState> {
+        self.with_context(|context| context.root).filter(|root| !root.is_null())
     }
 
-    fn has_flag(&self, flag: u32) -> bool {
-        // SAFETY: the allocation lasts as long as the executor.
-        unsafe { (*self.allocation).base.flags as u32 & flag != 0 }
+    /// Without a `JitContext` it has no expression of ours, which could ask for the root.
+    #[inline]
+    pub fn set_root(self, root: *mut PlanState) {
+        self.with_context(|context| context.root = root);
+    }
+
+    #[inline]
+    fn flags(self) -> i32 {
+        // SAFETY: as promised to `new`.
+        unsafe { (*self.0).es_jit_flags }
+    }
+
+    /// Whether it is the one that `jit_provider.explain()` has started.
+    #[inline]
+    pub fn is_only_shown(self) -> bool {
+        self.flags() & ONLY_SHOWN != 0
+    }
+
+    /// Whether `jit_tuple_deforming` was on when its statement was planned.
+    pub fn may_deform(self) -> bool {
+        self.flags() as u32 & pg_sys::PGJIT_DEFORM != 0
     }
 
     /// What the plan's cost asked for.
-    pub fn planned_options(&self) -> Options {
+    pub fn planned_options(self) -> Options {
+        let flags = self.with_context(|context| context.base.flags).unwrap_or(self.flags()) as u32;
         Options {
-            optimize: self.has_flag(pg_sys::PGJIT_OPT3),
-            inline: self.has_flag(pg_sys::PGJIT_INLINE),
+            optimize: flags & pg_sys::PGJIT_OPT3 != 0,
+            inline: flags & pg_sys::PGJIT_INLINE != 0,
         }
     }
 
     /// Has EXPLAIN show more functions, and that some code was compiled with these options.
-    pub fn count_functions(&mut self, count: usize, options: Options) {
+    pub fn count_functions(self, count: usize, options: Options) {
         let flag = |wanted: bool, flag: u32| if wanted { flag as i32 } else { 0 };
-        // SAFETY: both are live. Only EXPLAIN and new workers read the executor's flags from here on.
+        self.with_context(|context| context.base.instr.created_functions += count);
+        // SAFETY: only EXPLAIN and new workers read the executor's flags from here on.
         unsafe {
-            (*self.allocation).base.instr.created_functions += count;
-            (*self.executor).es_jit_flags |= flag(options.optimize, pg_sys::PGJIT_OPT3)
+            (*self.0).es_jit_flags |= flag(options.optimize, pg_sys::PGJIT_OPT3)
                 | flag(options.inline, pg_sys::PGJIT_INLINE);
         }
     }
 
     /// Has EXPLAIN show this time.
-    pub fn count_time(&mut self, timings: Timings) {
-        // SAFETY: the allocation lasts as long as the executor.
-        let counters = unsafe { &mut (*self.allocation).base.instr };
-        add(&mut counters.generation_counter, timings.generation);
-        add(&mut counters.inlining_counter, timings.inlining);
-        add(&mut counters.optimization_counter, timings.optimization);
-        add(&mut counters.emission_counter, timings.emission);
+    pub fn count_time(self, timings: Timings) {
+        self.with_context(|Context { base: JitContext { instr, .. }, .. }| {
+            add(&mut instr.generation_counter, timings.generation);
+            add(&mut instr.inlining_counter, timings.inlining);
+            add(&mut instr.optimization_counter, timings.optimization);
+            add(&mut instr.emission_counter, timings.emission);
+        });
+    }
+}
+
+/// Undoes [`Executor::begin_jit`], and gives the payload. It touches no executor memory.
+///
+/// # Safety
+/// `context` is ours, any payload is a `T`, and the server is about to free it.
+pub unsafe fn release<T>(context: *mut JitContext) -> Option<Box<T>> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let ours = &mut *context.cast::<Context>();
+        #[cfg(since_pg17)]
+        if !ours.owner.is_null() {
+            raw::ResourceOwnerForget(ours.owner, Datum::from(context), &RESOURCE.0);
+        }
+        let payload = std::mem::take(&mut ours.payload);
+        (!payload.is_null()).then(|| Box::from_raw(payload.cast()))
     }
 }
 
@@ -108,20 +161,20 @@ use raw::ResourceOwnerEnlarge as reserve;
 use raw::ResourceOwnerEnlargeJIT as reserve;
 
 #[cfg(not(since_pg17))]
-unsafe fn remember<T>(owner: pg_sys::ResourceOwner, allocation: *mut Allocation<T>) {
+unsafe fn remember(owner: pg_sys::ResourceOwner, context: *mut Context) {
     // SAFETY: room has been reserved. The server forgets the context itself.
     unsafe {
-        (*allocation).base.resowner = owner;
-        raw::ResourceOwnerRememberJIT(owner, Datum::from(allocation));
+        (*context).base.resowner = owner;
+        raw::ResourceOwnerRememberJIT(owner, Datum::from(context));
     }
 }
 
 #[cfg(since_pg17)]
-unsafe fn remember<T>(owner: pg_sys::ResourceOwner, allocation: *mut Allocation<T>) {
+unsafe fn remember(owner: pg_sys::ResourceOwner, context: *mut Context) {
     // SAFETY: room has been reserved.
     unsafe {
-        (*allocation).owner = owner;
-        raw::ResourceOwnerRemember(owner, Datum::from(allocation), &RESOURCE.0);
+        (*context).owner = owner;
+        raw::ResourceOwnerRemember(owner, Datum::from(context), &RESOURCE.0);
     }
 }
 
@@ -143,10 +196,9 @@ static RESOURCE: Resource = Resource(pg_sys::ResourceOwnerDesc {
 
 #[cfg(since_pg17)]
 unsafe extern "C-unwind" fn release_with_owner(context: Datum) {
-    // SAFETY: `owner` lies at the same offset for every payload. An owner that is being released
-    // has already forgotten the context.
+    // SAFETY: an owner that is being released has already forgotten the context.
     unsafe {
-        (*context.cast_mut_ptr::<Allocation<()>>()).owner = std::ptr::null_mut();
+        (*context.cast_mut_ptr::<Context>()).owner = std::ptr::null_mut();
         raw::jit_release_context(context.cast_mut_ptr());
     }
 }

@@ -1,7 +1,7 @@
 //! What the build has made from the server's headers. See `build/`.
 
 use enum_map::EnumMap;
-use jit_program::{Abi, Position};
+use jit_program::{Abi, Datum, Position};
 use jit_stencil::{Library, Refusal, Sequence};
 
 use super::raw::address;
@@ -24,13 +24,16 @@ pub fn stitch(sequence: &Sequence) -> Result<Vec<u8>, Refusal> {
     include!(concat!(env!("OUT_DIR"), "/stencils.rs")).stitch(sequence)
 }
 
-/// The decimal for a numeric literal.
-pub fn open_decimal(datum: usize) -> [usize; 3] {
+/// The words of the decimal for a numeric.
+///
+/// # Safety
+/// It is a live numeric.
+pub unsafe fn open_decimal(datum: Datum) -> [usize; 3] {
     unsafe extern "C" {
-        fn jit_decimal_open(datum: usize, is_null: usize, out: &mut [usize; 3]);
+        fn jit_decimal_open(datum: Datum, is_null: usize, out: &mut [usize; 3]);
     }
     let mut words = [0; 3];
-    // SAFETY: the builder asks only for a literal that a numeric function takes or may take.
+    // SAFETY: as the caller promises.
     unsafe { jit_decimal_open(datum, 0, &mut words) };
     words
 }

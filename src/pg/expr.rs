@@ -2,17 +2,13 @@
 
 use std::ffi::c_void;
 
-use pgrx::pg_sys::{self, Datum, EState, ExprContext, ExprState};
+use jit_program::Address;
+use pgrx::pg_sys::{self, Datum, ExprContext, ExprState, PlanState};
 
-use super::agg_node::Agg;
-use super::hash_join::HashJoin;
-use super::scan::SeqScan;
-use super::step::{Cell, Kind, Steps};
+use super::cell::Cell;
+use super::context::Executor;
+use super::step::{Kind, Steps};
 use super::{raw, read_step};
-
-/// A bit of a plan's `jitFlags` that the server does not use. Unlike a global, it does not reach
-/// the queries that planning and starting the statement may run.
-pub(super) const ONLY_SHOWN: i32 = 1 << 30;
 
 /// `ExprStateEvalFunc`.
 pub type Evaluate =
@@ -70,65 +66,24 @@ impl Expr {
         self.interpreter.expect("the expression was offered to us")
     }
 
-    /// Its node, if that is a scan that can be compiled. The node must be initialised.
-    pub fn scan(&self) -> Option<SeqScan> {
-        // SAFETY: an expression's parent outlives it.
-        unsafe { SeqScan::new(self.state().parent) }
-    }
-
-    /// Whether it is of a kind that a scan's loop can take in.
-    pub fn may_join_scan(&self) -> bool {
-        self.scan().is_some() || self.aggregation().is_some()
-    }
-
-    /// Its node, if these are the transitions of an aggregation that a scan can take over.
-    pub fn aggregation(&self) -> Option<Agg> {
-        let state = self.state();
-        // SAFETY: only transitions have their Agg node in the place of an expression tree, and
-        // the node builds them last.
-        (state.expr.cast() == state.parent).then(|| unsafe { Agg::new(state.parent.cast()) })?
-    }
-
-    /// Its node, if that is a join for which scans could leave rows out.
-    #[inline]
-    pub fn hash_join(&self) -> Option<HashJoin> {
-        // SAFETY: an expression's parent outlives it, and a join initialises its children first.
-        unsafe { HashJoin::new(self.state().parent) }
-    }
-
-    /// Likewise, if this is the one expression that compares the join's keys.
-    pub fn hash_clauses_of(&self) -> Option<HashJoin> {
-        self.hash_join().filter(|node| self.state().expr.cast() == node.hash_clauses())
-    }
-
     fn state(&self) -> &ExprState {
         // SAFETY: as promised to `ready`.
         unsafe { &*self.state }
     }
 
-    pub fn executor(&self) -> *mut EState {
-        // SAFETY: an expression's parent outlives it.
-        unsafe { (*self.state().parent).state }
+    pub fn address(self) -> Address {
+        self.state.into()
     }
 
-    /// The `plan_node_id` and the tag of its plan node.
-    pub fn node(&self) -> (i32, pg_sys::NodeTag) {
-        // SAFETY: a node's state points to its plan.
-        let plan = unsafe { &*(*self.state().parent).plan };
-        (plan.plan_node_id, plan.type_)
+    /// Its plan node, which is not fully initialised yet when the expression is offered.
+    pub fn parent(&self) -> *mut PlanState {
+        self.state().parent
     }
 
-    /// Whether its executor is the one that `jit_provider.explain()` has started.
     #[inline]
-    pub fn is_only_shown(&self) -> bool {
-        // SAFETY: an expression's executor outlives it.
-        unsafe { (*self.executor()).es_jit_flags & ONLY_SHOWN != 0 }
-    }
-
-    /// Whether `jit_tuple_deforming` was on when it was planned.
-    pub fn may_deform(&self) -> bool {
-        // SAFETY: an expression's executor outlives it.
-        unsafe { (*self.executor()).es_jit_flags as u32 & pg_sys::PGJIT_DEFORM != 0 }
+    pub fn executor(&self) -> Executor {
+        // SAFETY: an expression's parent outlives it.
+        unsafe { Executor::new((*self.parent()).state) }
     }
 
     pub fn step_count(&self) -> usize {
@@ -159,9 +114,9 @@ impl Expr {
             Some(Steps {
                 steps: steps.collect::<Option<_>>()?,
                 result: Cell::new(&raw mut (*state).resvalue, &raw mut (*state).resnull),
-                node: (*state).parent as usize,
-                state: state as usize,
-                interpreter: self.interpreter.map_or(0, |function| function as usize),
+                node: (*state).parent,
+                state: state.into(),
+                interpreter: self.interpreter.map_or(Address::NULL, |it| (it as *const ()).into()),
             })
         }
     }

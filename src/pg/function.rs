@@ -8,19 +8,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use jit_program::{Library, Symbol};
+use jit_program::builtins::{self, Builtin, Needs};
+use jit_program::{Address, Library, Symbol};
 use pgrx::pg_sys::{FunctionCallInfo, Oid};
 
-use super::step::Cell;
+use super::cell::Cell;
 use super::text::Collation;
 use super::{raw, server};
 
 /// A `FunctionCallInfo` of a live expression.
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
-    pub fcinfo: usize,
+    pub fcinfo: Address,
     /// Not always the function's own code: SECURITY DEFINER and hooks put a wrapper here.
-    pub function: usize,
+    pub function: Address,
     pub strict: bool,
     pub arity: usize,
     pub collation: Collation,
@@ -36,8 +37,8 @@ impl Call {
         unsafe {
             let info = &*(*fcinfo).flinfo;
             Self {
-                fcinfo: fcinfo as usize,
-                function: info.fn_addr.map_or(0, |function| function as usize),
+                fcinfo: fcinfo.into(),
+                function: info.fn_addr.map_or(Address::NULL, |it| (it as *const ()).into()),
                 strict: info.fn_strict,
                 arity: (*fcinfo).nargs as usize,
                 collation: Collation((*fcinfo).fncollation),
@@ -82,7 +83,7 @@ impl Call {
     pub fn symbol(&self) -> Option<Symbol> {
         thread_local! {
             /// The server never unloads a library, and asking the dynamic linker is slow.
-            static KNOWN: RefCell<HashMap<usize, Option<Symbol>>> = RefCell::default();
+            static KNOWN: RefCell<HashMap<Address, Option<Symbol>>> = RefCell::default();
         }
         match self.builtin_name() {
             Some(name) => Some(Symbol { library: None, name: name.into() }),
@@ -90,7 +91,7 @@ impl Call {
                 .with_borrow_mut(|known| {
                     known
                         .entry(self.function)
-                        .or_insert_with(|| exported_symbol(self.function))
+                        .or_insert_with(|| exported_symbol(self.function.word()))
                         .clone()
                 })
                 // The bitcode of a library that has been replaced is not that of the code we run.
@@ -101,13 +102,27 @@ impl Call {
     }
 }
 
+/// The lowering of a strict function outside an aggregate, if it has one that is exact here.
+pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
+    builtins::find(name).filter(|builtin| match builtin.needs {
+        Needs::Nothing => true,
+        Needs::Deterministic | Needs::Pattern(..) => collation.is_determined(),
+        Needs::ByteOrder => collation.orders_by_bytes(),
+        Needs::Preloaded => collation.is_preloaded(),
+        Needs::AsciiCase => collation.has_ascii_case(),
+        Needs::Aggregate | Needs::Subtotal => false,
+    })
+}
+
 /// The C name and the address of one of the server's own functions.
-pub(super) fn builtin(oid: Oid) -> Option<(&'static str, usize)> {
+pub(super) fn builtin(oid: Oid) -> Option<(&'static str, Address)> {
     let oid = oid.to_u32() as usize;
     // SAFETY: the index has an entry up to the last OID, which is either `u16::MAX` or a position
     // in the table. All three are constants.
     unsafe {
-        (oid <= raw::fmgr_last_builtin_oid.to_u32() as usize).then_some(())?;
+        if oid > raw::fmgr_last_builtin_oid.to_u32() as usize {
+            return None;
+        }
         let index = *raw::fmgr_builtin_oid_index.as_ptr().add(oid);
         let entry = (index != u16::MAX).then(|| &*raw::fmgr_builtins.as_ptr().add(index.into()))?;
         Some((CStr::from_ptr(entry.name).to_str().ok()?, entry.function))
@@ -132,7 +147,9 @@ fn exported_symbol(address: usize) -> Option<Symbol> {
     }
     let path = Path::new(OsStr::from_bytes(file.to_bytes()));
     let replaced = format!("{} (deleted)", path.canonicalize().ok()?.display());
-    (!fs::read_to_string("/proc/self/maps").ok()?.contains(&replaced)).then_some(())?;
+    if fs::read_to_string("/proc/self/maps").ok()?.contains(&replaced) {
+        return None;
+    }
     let library = path.strip_prefix(server::library_directory()).ok()?.with_extension("");
     Some(Symbol { library: Some(Library { stamp: stamp(&library)?, name: library }), name })
 }

@@ -13,6 +13,10 @@ use super::raw;
 /// What `palloc` aligns to.
 const CHUNK_ALIGNMENT: usize = pg_sys::MAXIMUM_ALIGNOF as usize;
 
+/// `ALLOCSET_DEFAULT_SIZES`, for which the server keeps spare contexts.
+const FIRST_BLOCK: usize = 8 << 10;
+const LARGEST_BLOCK: usize = 8 << 20;
+
 /// A context that is deleted when this is dropped. It is not below the query's, which an abort
 /// may delete before it releases the `JitContext` that owns this.
 pub struct OwnedContext(MemoryContext);
@@ -20,11 +24,10 @@ pub struct OwnedContext(MemoryContext);
 impl OwnedContext {
     /// Can raise an ERROR.
     pub fn new() -> Self {
-        let (first_block, largest_block) = (8 << 10, 8 << 20);
         // SAFETY: the name is static, and TopMemoryContext outlasts every query.
         Self(unsafe {
             let (parent, name) = (pg_sys::TopMemoryContext, c"jit_provider".as_ptr());
-            raw::AllocSetContextCreateInternal(parent, name, 0, first_block, largest_block)
+            raw::AllocSetContextCreateInternal(parent, name, 0, FIRST_BLOCK, LARGEST_BLOCK)
         })
     }
 }
@@ -63,6 +66,33 @@ unsafe impl Allocator for OwnedContext {
             let offset = if is_padded { block.cast::<usize>().sub(1).read() } else { 0 };
             raw::pfree(block.sub(offset).as_ptr().cast());
         }
+    }
+}
+
+/// A context for what one row allocates, which goes with its query. Can raise an ERROR.
+///
+/// # Safety
+/// The executor is live.
+pub unsafe fn for_rows(executor: *mut pg_sys::EState) -> MemoryContext {
+    // SAFETY: as the caller promises, and the name is static.
+    unsafe {
+        let (parent, name) = ((*executor).es_query_cxt, c"jit_provider row".as_ptr());
+        raw::AllocSetContextCreateInternal(parent, name, 0, FIRST_BLOCK, LARGEST_BLOCK)
+    }
+}
+
+/// Runs `work` with another current context. After an ERROR, the server chooses one itself.
+///
+/// # Safety
+/// The context is live.
+#[inline]
+pub unsafe fn within<T>(context: MemoryContext, work: impl FnOnce() -> T) -> T {
+    // SAFETY: only the backend's own thread uses the variable.
+    unsafe {
+        let outer = (&raw mut pg_sys::CurrentMemoryContext).replace(context);
+        let result = work();
+        pg_sys::CurrentMemoryContext = outer;
+        result
     }
 }
 

@@ -10,22 +10,22 @@
     reason = "`address!` declares functions without their types"
 )]
 
-pub mod agg_node;
 pub mod aggregate;
+pub mod cell;
 pub mod context;
 pub mod embedded;
 pub mod expr;
 pub mod function;
-pub mod hash_join;
 pub mod log;
 pub mod memory;
-pub mod page;
+pub mod node;
 pub mod planning;
 pub mod raw;
 mod read_step;
-pub mod scan;
+pub mod run_hook;
 pub mod server;
 pub mod shmem;
+pub mod slot;
 pub mod step;
 pub mod text;
 mod tree;

@@ -6,11 +6,11 @@ use std::ptr;
 use pgrx::pg_sys::{self, NodeTag};
 use pgrx::{PgList, PgSqlErrorCode, ereport};
 
-use super::expr::ONLY_SHOWN;
+use super::context::ONLY_SHOWN;
 
 /// Checks the caller's privileges and offers every expression to the provider, whatever the
-/// statement's cost, but runs nothing. `started` is called while each executor is up.
-pub fn start_and_end(text: &CStr, mut started: impl FnMut(*mut pg_sys::EState)) {
+/// statement's cost, but runs nothing. `started` is given the root of each executor that is up.
+pub fn start_and_end(text: &CStr, mut started: impl FnMut(*mut pg_sys::PlanState)) {
     // SAFETY: the server's own sequence for EXPLAIN, in the calling function's memory context and
     // under its snapshot.
     unsafe {
@@ -42,7 +42,7 @@ pub fn start_and_end(text: &CStr, mut started: impl FnMut(*mut pg_sys::EState)) 
                 0,
             );
             pg_sys::ExecutorStart(description, pg_sys::EXEC_FLAG_EXPLAIN_ONLY as i32);
-            started((*description).estate);
+            started((*description).planstate);
             pg_sys::ExecutorEnd(description);
             pg_sys::FreeQueryDesc(description);
         }

@@ -4,10 +4,14 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
+use jit_program::Address;
 use pgrx::pg_sys::{
     self, Datum, ExprContext, ExprEvalOp, ExprEvalStep, ExprState, MemoryContext, Oid,
     ResourceOwner, TupleTableSlot,
 };
+
+/// `ExecProcNodeMtd`.
+pub type Produce = unsafe extern "C-unwind" fn(*mut pg_sys::PlanState) -> *mut TupleTableSlot;
 
 /// An entry of `fmgr_builtins`, which pgrx leaves out.
 #[repr(C)]
@@ -17,7 +21,7 @@ pub struct FmgrBuiltin {
     strict: bool,
     returns_set: bool,
     pub name: *const c_char,
-    pub function: usize,
+    pub function: Address,
 }
 
 unsafe extern "C-unwind" {
@@ -66,7 +70,34 @@ unsafe extern "C-unwind" {
         argument: *mut bool,
     );
     pub fn bms_is_member(member: c_int, set: *const pg_sys::Bitmapset) -> bool;
-    pub fn ExecSetExecProcNode(node: *mut pg_sys::PlanState, function: super::scan::Produce);
+    pub fn ExecSetExecProcNode(node: *mut pg_sys::PlanState, function: Produce);
+    pub fn standard_ExecutorRun(
+        query: *mut pg_sys::QueryDesc,
+        direction: pg_sys::ScanDirection::Type,
+        count: u64,
+        #[cfg(not(since_pg18))] once: bool,
+    );
+    #[cfg_attr(since_pg16, link_name = "planstate_tree_walker_impl")]
+    pub fn planstate_tree_walker(
+        node: *mut pg_sys::PlanState,
+        visit: unsafe extern "C-unwind" fn(*mut pg_sys::PlanState, *mut c_void) -> bool,
+        argument: *mut c_void,
+    ) -> bool;
+    pub fn ExecGetResultSlotOps(
+        node: *mut pg_sys::PlanState,
+        is_fixed: &mut bool,
+    ) -> *const pg_sys::TupleTableSlotOps;
+    pub fn ExecReScan(node: *mut pg_sys::PlanState);
+    pub fn InstrStartNode(instrumentation: *mut pg_sys::Instrumentation);
+    pub fn InstrStopNode(instrumentation: *mut pg_sys::Instrumentation, rows: f64);
+    pub fn heap_beginscan(
+        table: pg_sys::Relation,
+        snapshot: pg_sys::Snapshot,
+        key_count: c_int,
+        keys: pg_sys::ScanKey,
+        parallel: pg_sys::ParallelTableScanDesc,
+        options: u32,
+    ) -> pg_sys::TableScanDesc;
     pub fn ExecStoreBufferHeapTuple(
         tuple: pg_sys::HeapTuple,
         slot: *mut TupleTableSlot,
@@ -81,8 +112,8 @@ unsafe extern "C-unwind" {
     pub fn getmissingattr(descriptor: pg_sys::TupleDesc, number: c_int, null: &mut bool) -> usize;
 
     pub fn cstring_to_text(string: *const c_char) -> usize;
-    pub fn DirectFunctionCall1Coll(function: usize, collation: Oid, a: usize) -> usize;
-    pub fn DirectFunctionCall2Coll(function: usize, collation: Oid, a: usize, b: usize) -> usize;
+    pub fn DirectFunctionCall1Coll(function: Address, collation: Oid, a: usize) -> usize;
+    pub fn DirectFunctionCall2Coll(function: Address, collation: Oid, a: usize, b: usize) -> usize;
     pub fn get_op_hash_functions(operator: Oid, left: &mut Oid, right: &mut Oid) -> bool;
     pub fn GetDatabaseEncoding() -> c_int;
     pub fn pg_database_encoding_max_length() -> c_int;
@@ -140,7 +171,7 @@ macro_rules! address {
         unsafe extern "C" {
             fn $name();
         }
-        $name as *const () as usize
+        jit_program::Address::from($name as *const ())
     }};
 }
 pub(crate) use address;

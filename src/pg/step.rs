@@ -1,47 +1,13 @@
 //! The steps of an expression in a form that is the same for every server version.
 
-use jit_program::{Column, Comparison, Field, SlotKind};
-use pgrx::pg_sys::{self, Datum, NullableDatum};
+use jit_program::{Address, Comparison, Datum, Field};
+use pgrx::pg_sys;
 
+use super::cell::Cell;
 use super::function::Call;
 use super::raw::address;
+use super::slot::Stored;
 use super::watch::RescanWatch;
-
-/// Where the executor keeps one value and its null flag. The flag's address identifies it.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub struct Cell {
-    value: *mut Datum,
-    null: *mut bool,
-}
-
-impl Cell {
-    /// # Safety
-    /// The pointers belong to a live expression, or are never read through [`Self::contents`].
-    pub(super) unsafe fn new(value: *mut Datum, null: *mut bool) -> Self {
-        Self { value, null }
-    }
-
-    /// # Safety
-    /// As for [`Self::new`].
-    pub(super) unsafe fn nullable(pair: *mut NullableDatum) -> Self {
-        // SAFETY: only addresses are taken.
-        unsafe { Self { value: &raw mut (*pair).value, null: &raw mut (*pair).isnull } }
-    }
-
-    pub fn value_address(self) -> usize {
-        self.value as usize
-    }
-
-    pub fn null_address(self) -> usize {
-        self.null as usize
-    }
-
-    /// What an argument's cell holds now: its Datum, unless it is NULL.
-    pub fn contents(self) -> Option<usize> {
-        // SAFETY: the executor zeroes a call's arguments when it allocates them.
-        unsafe { (!*self.null).then(|| (*self.value).value()) }
-    }
-}
 
 /// The slots of an `ExprContext`.
 #[derive(Clone, Copy, Debug, enum_map::Enum, Eq, PartialEq)]
@@ -63,15 +29,6 @@ impl Slot {
             Self::New => Field::NewSlot,
         }
     }
-}
-
-/// What the plan promises about the tuples in a slot.
-#[derive(Clone, Debug)]
-pub struct Stored {
-    pub kind: SlotKind,
-    /// The address of its `TupleTableSlotOps`.
-    pub ops: usize,
-    pub columns: Vec<Column>,
 }
 
 /// The index of a step.
@@ -98,9 +55,9 @@ pub struct Transition {
     /// The first argument is the state.
     pub call: Call,
     /// The `AggStatePerTrans`.
-    pub per_transition: usize,
+    pub per_transition: Address,
     /// The `ExprContext` in whose memory the state lives.
-    pub context: usize,
+    pub context: Address,
     pub set: usize,
     /// Which of the node's arrays of group states, and which element of it.
     pub groups: usize,
@@ -112,8 +69,8 @@ pub struct Transition {
 }
 
 impl Transition {
-    /// Lets the state carry a subtotal of ours, if that can be arranged.
-    pub fn allow_subtotal(&self) -> bool {
+    /// Has the node's final functions settle a subtotal of ours first. False if one cannot.
+    pub fn redirect_final_functions(&self) -> bool {
         // SAFETY: a node builds its transition steps last.
         unsafe { super::aggregate::settle_before_reading(self.node, self.index) }
     }
@@ -125,7 +82,7 @@ pub struct Membership {
     /// The operator. The value is its first argument.
     pub call: Call,
     /// The interpreter's helper.
-    pub function: usize,
+    pub function: Address,
     /// Whether it is ALL.
     pub negated: bool,
     /// The helper uses a hash table, and `call` is the equality even for NOT IN.
@@ -135,7 +92,7 @@ pub struct Membership {
 #[derive(Clone, Debug)]
 pub struct Step {
     /// The `ExprEvalStep`, which the interpreter's helpers take and cache things in.
-    pub address: usize,
+    pub address: Address,
     /// Its output, and for many steps also the input.
     pub result: Cell,
     pub kind: Kind,
@@ -148,6 +105,15 @@ impl Step {
             Kind::Column { index, .. } | Kind::AssignColumn { index, .. } => Some(index),
             _ => None,
         }
+    }
+
+    /// Whether a function of the interpreter's is given its `ExprContext` or its plan node.
+    pub fn is_delegated(&self) -> bool {
+        use Kind::*;
+        matches!(
+            self.kind,
+            Helper(_) | SlotHelper(_) | Subscripts { .. } | Dispatch { .. } | SkipIfRepeated { .. }
+        )
     }
 }
 
@@ -184,7 +150,7 @@ pub enum Kind {
     },
 
     /// A constant, or a parameter that is fixed for the execution.
-    Literal(Option<usize>),
+    Literal(Option<Datum>),
     Copy {
         from: Cell,
         read_only: bool,
@@ -253,23 +219,23 @@ pub enum Kind {
     },
 
     /// A function of `(state, step, context)` does the work.
-    Helper(usize),
-    /// Likewise, and reads or fills slots.
-    SlotHelper(usize),
-    /// Likewise, and returns whether to go on with the next step.
+    Helper(Address),
+    /// Such a function, which also reads the row from its slot.
+    SlotHelper(Address),
+    /// Such a function, which returns whether to go on with the next step.
     Subscripts {
-        function: usize,
+        function: Address,
         null: Target,
     },
-    /// Likewise, and returns the next step.
+    /// Such a function, which returns the next step.
     Dispatch {
-        function: usize,
+        function: Address,
         targets: Vec<Target>,
     },
 
     AggregateResult(usize),
     /// The `WindowFuncExprState`, which gets its number only after the expression is built.
-    WindowResult(usize),
+    WindowResult(Address),
     Deserialize {
         call: Call,
         null: Option<Target>,
@@ -284,9 +250,9 @@ pub enum Kind {
     },
     /// `function(node, per_transition)` reads the call's arguments and says if they are new.
     SkipIfRepeated {
-        function: usize,
+        function: Address,
         call: Call,
-        per_transition: usize,
+        per_transition: Address,
         to: Target,
     },
     Transition(Transition),
@@ -299,17 +265,17 @@ pub struct Steps {
     /// The `ExprState`'s own cell.
     pub result: Cell,
     /// The `ExprState` and its `PlanState`.
-    pub state: usize,
-    pub node: usize,
+    pub state: Address,
+    pub node: *mut pg_sys::PlanState,
     /// The `ExprStateEvalFunc` that interprets it.
-    pub interpreter: usize,
+    pub interpreter: Address,
 }
 
 impl Steps {
     /// Tells when a [`Kind::PlanParameter`] may have changed, unless that can be at any row.
     pub fn watch_parameter(&self, id: usize) -> Option<RescanWatch> {
         // SAFETY: an expression's node outlives it.
-        unsafe { RescanWatch::of_parameter(self.node as *mut _, id) }
+        unsafe { RescanWatch::of_parameter(self.node, id) }
     }
 }
 
@@ -317,27 +283,27 @@ impl Steps {
 pub mod server {
     use super::*;
 
-    pub fn system_column() -> usize {
+    pub fn system_column() -> Address {
         address!(ExecEvalSysVar)
     }
 
-    pub fn plan_parameter() -> usize {
+    pub fn plan_parameter() -> Address {
         address!(ExecEvalParamExec)
     }
 
-    pub fn start_group() -> usize {
+    pub fn start_group() -> Address {
         address!(ExecAggInitGroup)
     }
 
     /// Moves a new by-reference state into the aggregate's memory, and frees the old.
-    pub fn keep_state() -> usize {
+    pub fn keep_state() -> Address {
         #[cfg(not(since_pg16))]
         return address!(ExecAggTransReparent);
         #[cfg(since_pg16)]
         return address!(ExecAggCopyTransValue);
     }
 
-    pub fn current_memory() -> usize {
-        &raw const pg_sys::CurrentMemoryContext as usize
+    pub fn current_memory() -> Address {
+        (&raw const pg_sys::CurrentMemoryContext).into()
     }
 }

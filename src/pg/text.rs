@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::ffi::{CStr, c_char};
 
 use jit_kernels::Encoding;
+use jit_program::Address;
 use jit_program::builtins::Syntax;
 use pgrx::pg_sys::{self, Oid};
 
@@ -96,7 +97,7 @@ impl Collation {
     /// preloaded collation is asked.
     pub fn has_ascii_case(self) -> bool {
         // SAFETY: both functions take a text and give one, and need nothing of an `FmgrInfo`.
-        let turns = |function: usize, from: &CStr, into: &CStr| unsafe {
+        let turns = |function: Address, from: &CStr, into: &CStr| unsafe {
             let text = raw::cstring_to_text(from.as_ptr());
             in_place(raw::DirectFunctionCall1Coll(function, self.0, text)) == Some(into.to_bytes())
         };

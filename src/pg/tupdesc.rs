@@ -1,6 +1,6 @@
 //! Tuple descriptors as layouts.
 
-use jit_program::{Column, Storage};
+use jit_program::{Column, Datum, Storage};
 use pgrx::pg_sys::{self, FormData_pg_attribute, Oid, TupleDesc};
 
 use super::raw;
@@ -17,11 +17,11 @@ pub(super) unsafe fn columns(descriptor: TupleDesc, count: usize) -> Option<Vec<
     }
 }
 
-/// All the columns of a table.
+/// All the columns of a row type.
 pub struct Layout {
     pub columns: Vec<Column>,
     /// What each is in the rows that were written before it was added, unless that is NULL.
-    pub defaults: Vec<Option<usize>>,
+    pub defaults: Vec<Option<Datum>>,
     /// The type of each, unless it has been dropped or is not stored.
     types: Vec<Option<Oid>>,
 }
@@ -44,7 +44,7 @@ pub(super) unsafe fn layout(descriptor: TupleDesc) -> Layout {
             let mut null = true;
             let default =
                 has_defaults.then(|| raw::getmissingattr(descriptor, index as i32 + 1, &mut null));
-            let default = default.filter(|_| !null);
+            let default = default.filter(|_| !null).map(Datum);
             let stored = column(descriptor, index);
             (Column { not_null: stored.not_null && default.is_none(), ..stored }, default)
         });

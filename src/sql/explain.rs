@@ -2,24 +2,26 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pgrx::prelude::*;
 
-use crate::pg::context::Context;
+use crate::code::worker::{self, Job, Urgency};
+use crate::code::{Keyed, Programs};
+use crate::exec::query::{self, Query};
+use crate::exec::workshop::{self, Workshop};
+use crate::pg::context::Executor;
 use crate::pg::expr::Expr;
+use crate::pg::node::Node;
 use crate::pg::{embedded, planning, server};
-use crate::run::{Decoded, Run};
+use crate::plan::{Pipeline, Site};
+use crate::remedy;
 use crate::stats::Fallback;
-use crate::subject::Subject;
-use crate::worker::{self, Job, Urgency};
-use crate::{remedy, scan, tier};
 
-/// An expression, or a scan's loop.
+/// An expression, or a site of a pipeline.
 struct Part {
     node_id: i32,
     node: String,
-    subject: Option<Result<Subject, Fallback>>,
+    program: Option<Result<Keyed, Fallback>>,
     note: Option<String>,
 }
 
@@ -30,39 +32,65 @@ struct Part {
 #[cold]
 pub unsafe fn capture(expr: Expr) {
     // SAFETY: as the caller promises.
-    let mut context = unsafe { Context::<Run>::of(expr.executor()) };
-    let run = context.payload();
-    let add = AssertUnwindSafe(|| tier::add(run, expr, server::allowed_options()));
-    let decoded = catch_unwind(add).unwrap_or(Err(Fallback::Panic));
-    run.shown.push((expr, decoded));
-    if let Some(node) = tier::scans::parent(expr) {
-        run.scans.note(node);
-    }
+    let Query { workshop, offered, .. } = unsafe { Query::of(expr.executor()) };
+    let decoded = workshop.guarded(expr.executor(), |programs| {
+        workshop.decode_expression(programs, expr, server::allowed_options())
+    });
+    offered.borrow_mut().push((expr, decoded));
 }
 
-/// The parts of an executor that has started.
-fn parts(run: &mut Run) -> Vec<Part> {
-    let subject = |run: &Run, decoded: Result<Decoded, Fallback>| Ok(run.subject(decoded?).clone());
-    let (shown, mut parts) = (std::mem::take(&mut run.shown), Vec::new());
-    for &(expr, decoded) in &shown {
-        let (node_id, tag) = expr.node();
-        let (node, subject) = (Subject::title(tag, false), Some(subject(run, decoded)));
-        parts.push(Part { node_id, node, subject, note: None });
+/// # Safety
+/// `root` is the topmost node of an executor that has started.
+unsafe fn parts(root: Node) -> Vec<Part> {
+    // SAFETY: as the caller promises.
+    let executor = unsafe { Executor::new(root.executor()) };
+    // SAFETY: the executor outlasts this call.
+    let Query { workshop, offered, .. } = unsafe { Query::of(executor) };
+    let expressions = offered.take().into_iter().map(|(expr, decoded)| {
+        // SAFETY: the executor has initialised all its nodes by now.
+        let node = unsafe { Node::new(expr.parent()) };
+        let program = workshop.guarded(executor, |programs| Ok(programs.keyed(decoded?).clone()));
+        Part {
+            node_id: node.number() as i32,
+            node: node.title(),
+            program: Some(program),
+            note: None,
+        }
+    });
+    let mut sites = query::sites(root);
+    sites.sort_by_key(|site| site.nodes[0].number());
+    let pipelines = sites.iter().map(|site| {
+        let mut notes = Vec::new();
+        let program =
+            workshop.guarded(executor, |programs| describe(site, workshop, programs, &mut notes));
+        Part {
+            node_id: site.nodes[0].number() as i32,
+            node: workshop::pipeline_title(site),
+            program: program.transpose(),
+            note: Some(notes.join("; ")),
+        }
+    });
+    expressions.chain(pipelines).collect()
+}
+
+/// The Program of a site's pipeline, if it has one. The `notes` say what is in that, and what not.
+fn describe(
+    site: &Site,
+    workshop: &Workshop,
+    programs: &mut Programs,
+    notes: &mut Vec<String>,
+) -> Result<Option<Keyed>, Fallback> {
+    let (mut program, mut left) = (None, site.left.clone());
+    if site.is_open() {
+        let mut pipeline = Pipeline::at(site);
+        let built =
+            workshop.decode_pipeline(programs, site, &mut pipeline, server::allowed_options())?;
+        program = built.map(|(_, decoded)| programs.keyed(decoded).clone());
+        notes.extend(pipeline.describe().into_iter().filter(|_| program.is_some()));
+        left.extend(pipeline.left);
     }
-    let wanted =
-        shown.into_iter().map(|(expr, _)| expr).filter(|&expr| tier::scans::is_wanted(expr));
-    for scan in wanted.flat_map(tier::scans::served_by) {
-        let Some(driver) = run.scans.adopt(scan) else { continue };
-        // SAFETY: the driver is new, and its scan never runs.
-        let (plan, decoded) = scan::add(run, unsafe { &mut *driver }, server::allowed_options());
-        parts.push(Part {
-            node_id: scan.number() as i32,
-            node: Subject::title(pg_sys::NodeTag::T_SeqScan, true),
-            subject: decoded.map(|decoded| subject(run, decoded)),
-            note: Some(plan.describe(scan)),
-        });
-    }
-    parts
+    notes.extend(left.iter().map(|(part, refusal)| format!("left {part}: {refusal}")));
+    Ok(program)
 }
 
 /// The query is taken as bytes, because it is in the database's encoding.
@@ -86,9 +114,9 @@ fn explain(
         ereport!(ERROR, PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, obstacle);
     }
     let parts = start(&CString::new(query).expect("text has no zero byte"));
-    let rows = parts.into_iter().map(|Part { node_id, node, subject, note }| match subject {
-        Some(Ok(ref subject @ Subject { ref program, .. })) => {
-            let job = Job::start(&[subject], Urgency::Awaited, true);
+    let rows = parts.into_iter().map(|Part { node_id, node, program, note }| match program {
+        Some(Ok(ref keyed @ Keyed { ref program, .. })) => {
+            let job = Job::start(&[keyed], Urgency::Awaited, true);
             let (listing, note) = match await_outcome(&job) {
                 Ok(object) => (object.listing.clone(), note),
                 Err((_, detail)) => (None, Some(detail.clone())),
@@ -110,7 +138,7 @@ fn explain(
 fn start(query: &CStr) -> Vec<Part> {
     let mut all = Vec::new();
     // SAFETY: the executor is up while this is called.
-    let started = |executor| all.extend(parts(unsafe { Context::<Run>::of(executor) }.payload()));
+    let started = |root| all.extend(unsafe { parts(Node::new(root)) });
     server::with_setting(c"jit", c"on", || planning::start_and_end(query, started));
     all
 }

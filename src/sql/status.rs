@@ -3,8 +3,9 @@
 use jit_llvm::Unusable;
 use pgrx::prelude::*;
 
+use crate::code::worker;
 use crate::pg::server;
-use crate::{cache, release, remedy, worker};
+use crate::{release, remedy, store};
 
 #[pg_extern(sql = false)]
 #[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
@@ -30,7 +31,7 @@ fn status() -> TableIterator<
     TableIterator::once((
         obstacle.is_none(),
         obstacle.or_else(|| remedy::advice(bitcode_problem.as_ref())),
-        cache::is_shared(),
+        store::is_shared(),
         env!("CARGO_PKG_VERSION"),
         release::name(server::BUILT_FOR),
         release::name(server::release()),

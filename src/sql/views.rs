@@ -8,12 +8,14 @@ use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 use strum::IntoEnumIterator;
 
+use crate::code::{self, linked};
 use crate::pg::server;
+use crate::plan::Refusal;
 use crate::stats::{self, Counter, Fallback, Path};
-use crate::{cache, subject};
+use crate::store;
 
 fn with_store<T>(work: impl FnOnce(&mut Store<'_>) -> T) -> T {
-    cache::with(Duration::from_secs(1), work).unwrap_or_else(|| {
+    store::with(Duration::from_secs(1), work).unwrap_or_else(|| {
         ereport!(
             ERROR,
             PgSqlErrorCode::ERRCODE_LOCK_NOT_AVAILABLE,
@@ -45,7 +47,8 @@ fn stats_row() -> TableIterator<
     ),
 > {
     let count = |counter: Counter| counter.get() as i64;
-    let fallbacks = Fallback::iter().filter(|reason| reason.get() > 0);
+    let fallbacks = Fallback::iter().map(|reason| (<&str>::from(reason).to_owned(), reason.get()));
+    let fallbacks = fallbacks.chain(Refusal::iter().map(|refusal| (refusal.key(), refusal.get())));
     TableIterator::once((
         count(Counter::Compilations),
         Counter::CompileMicroseconds.get() as f64 / 1000.0,
@@ -61,7 +64,7 @@ fn stats_row() -> TableIterator<
         count(Counter::BaselineChanges),
         count(Counter::BaselineCompilations),
         Counter::BaselineNanoseconds.get() as f64 / 1e6,
-        JsonB(fallbacks.map(|reason| (<&str>::from(reason), reason.get())).collect()),
+        JsonB(fallbacks.filter(|&(_, count)| count > 0).collect()),
     ))
 }
 
@@ -90,7 +93,7 @@ fn cache_rows() -> TableIterator<
             code.origin.role.into(),
             code.origin.database.into(),
             is_visible.then(|| entry.key.to_string()),
-            subject::tier(code.origin.optimized),
+            code::tier(code.origin.optimized),
             code.origin.inlined,
             code.size as i64 / i64::from(code.functions),
             is_visible.then_some(if sees_all { entry.uses } else { entry.own_uses } as i64),
@@ -108,6 +111,6 @@ fn rows_by_path() -> TableIterator<'static, (name!(path, &'static str), name!(ro
 #[pg_extern(sql = false)]
 fn reset() {
     with_store(|store| store.clear());
-    cache::linked::forget_stencils();
+    linked::forget_stencils();
     stats::reset();
 }

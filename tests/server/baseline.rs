@@ -5,7 +5,7 @@ use itertools::Itertools;
 use postgres::Client;
 use testbed::{Cluster, files, sql};
 
-use crate::support::{Mode, connect, eventually, pid, same_as_interpreter, stat};
+use crate::support::{self, Mode, connect, eventually, pid, same_as_interpreter, stat};
 
 fn start(mode: Mode) -> Result<(Cluster, Client)> {
     let cluster = mode.cluster().set("max_parallel_workers_per_gather", "0").start()?;

@@ -7,7 +7,7 @@ use postgres::error::SqlState;
 use testbed::cluster::POSTGRES;
 use testbed::{Cluster, extremes, sql};
 
-use crate::support::{Mode, compiled, connect, memory_kb, same_as_interpreter, stat};
+use crate::support::{self, Mode, compiled, connect, memory_kb, same_as_interpreter, stat};
 
 /// Beyond the peak of the same query without JIT.
 const MOST_MEMORY_KB: i64 = 400 << 10;

@@ -5,7 +5,7 @@ use postgres::Client;
 use testbed::sql::{self, literal};
 
 use crate::support::{
-    Mode, PARALLEL, check_no_fallbacks, connect, has_icu, same_as_interpreter, test_in_modes,
+    self, Mode, PARALLEL, check_no_fallbacks, connect, has_icu, same_as_interpreter, test_in_modes,
 };
 
 /// Random strings over a few characters, so that patterns often match.

@@ -149,8 +149,5 @@ fn in_adaptive_mode_a_scan_without_any_expression_is_found_through_its_join() ->
         sieves(&mut client, |client| same(client, "SELECT * FROM more JOIN few USING (id)"))?,
         1
     );
-    let all_match = "SELECT count(*) FROM more x JOIN more y USING (id)";
-    sql::set(&mut client, "work_mem", "64MB")?;
-    assert_eq!(sieves(&mut client, |client| same_as_interpreter(client, all_match))?, 0);
     cluster.stop()
 }

@@ -212,10 +212,17 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result
     Ok(())
 }
 
+/// Why code has stayed in a lower tier, without the reasons for which plan nodes have no pipeline.
+pub fn fallbacks(client: &mut Client) -> Result<Vec<String>> {
+    let mut reasons = sql::fallbacks(client)?;
+    reasons.retain(|reason| !reason.starts_with("pipeline_"));
+    Ok(reasons)
+}
+
 /// Fails if an expression was left to the interpreter for any reason but its size, its simplicity
 /// or the depth of a recursion.
 pub fn check_no_fallbacks(client: &mut Client) -> Result<()> {
-    let mut reasons = sql::fallbacks(client)?;
+    let mut reasons = fallbacks(client)?;
     reasons.retain(|reason| !["too_large", "no_gain", "deep_stack"].contains(&&**reason));
     ensure!(reasons.is_empty(), "expressions fell back to the interpreter: {reasons:?}");
     Ok(())

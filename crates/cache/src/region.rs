@@ -12,7 +12,7 @@ use crate::Key;
 use crate::store::{Entry, Ledger, Store, WAYS};
 
 /// How many counters a region keeps for its user.
-pub const COUNTERS: usize = 32;
+pub const COUNTERS: usize = 128;
 /// About what the object of one Program takes, which sets the table's share of the memory.
 const BYTES_PER_ENTRY: usize = 2048;
 

@@ -3,27 +3,22 @@
 //! Keys are compared by their bits. That is enough for any type, because this is only a cache:
 //! equal values with other bits, such as 1.0 and 1.00, get two entries for the same states.
 
+use jit_program::{GroupTable, LONGEST_KEY};
+
 use crate::strings::Strings;
 use crate::{Buffer, Memory};
 
-/// An entry holds the states' address, which is zero if it is free, the hash, and then the key.
-pub const KEY_OFFSET: usize = 2;
-/// The most words in a key.
-pub const LONGEST_KEY: usize = 33;
-/// Where in [`Groups`], in words, generated code puts the key that it could not find at once.
-pub const PROBE_OFFSET: usize = 2;
+const KEY_OFFSET: usize = GroupTable::HEAD_WORDS;
 
 const FEWEST_ENTRIES: usize = 64;
 /// While the table is as small as a processor's cache, it is kept emptier, so that the first
 /// probe, which generated code makes itself, nearly always decides.
 const SPARSE_BYTES: usize = 256 << 10;
 
-/// An open-addressing table. Generated code reads its first members.
+/// A [`GroupTable`], which comes first so that generated code can take this for one.
 #[repr(C)]
 pub struct Groups {
-    address: usize,
-    mask: usize,
-    probe: [usize; LONGEST_KEY],
+    table: GroupTable,
     probe_hash: usize,
     entries: Buffer<usize>,
     stride: usize,
@@ -40,9 +35,11 @@ impl Groups {
             (KEY_OFFSET + key_words, if key_words == 0 { 2 } else { FEWEST_ENTRIES });
         let entries = memory.filled(0, capacity * stride)?;
         Some(Self {
-            address: entries.as_ptr() as usize,
-            mask: capacity - 1,
-            probe: [0; LONGEST_KEY],
+            table: GroupTable {
+                entries: entries.as_ptr().into(),
+                mask: capacity - 1,
+                probe: [0; LONGEST_KEY],
+            },
             probe_hash: 0,
             entries,
             stride,
@@ -55,7 +52,7 @@ impl Groups {
     /// Forgets every group.
     pub fn clear(&mut self) {
         // A rescan should take no longer to clear the table than it took to fill it.
-        let is_oversized = self.mask >= FEWEST_ENTRIES && self.used < self.mask / 64;
+        let is_oversized = self.table.mask >= FEWEST_ENTRIES && self.used < self.table.mask / 64;
         if !is_oversized || self.resize(FEWEST_ENTRIES).is_none() {
             self.entries.fill(0);
             self.used = 0;
@@ -67,12 +64,12 @@ impl Groups {
     #[inline]
     pub fn find(&mut self, hash: usize) -> usize {
         self.probe_hash = hash;
-        self.entries[self.place(hash, &self.probe[..self.stride - KEY_OFFSET])]
+        self.entries[self.place(hash, &self.table.probe[..self.stride - KEY_OFFSET])]
     }
 
     /// Records the states of the group that was last looked for in vain.
     pub fn learn(&mut self, states: usize) {
-        let (capacity, bytes) = (self.mask + 1, size_of_val(&self.entries[..]));
+        let (capacity, bytes) = (self.table.mask + 1, size_of_val(&self.entries[..]));
         if self.used >= capacity.div_ceil(if bytes < SPARSE_BYTES { 8 } else { 2 }) {
             if let Some(old) = self.resize(2 * capacity) {
                 for entry in old.chunks_exact(self.stride).filter(|entry| entry[0] != 0) {
@@ -83,7 +80,7 @@ impl Groups {
                 self.used = 0;
             }
         }
-        let probe = self.probe;
+        let probe = self.table.probe;
         self.insert(states, self.probe_hash, &probe[..self.stride - KEY_OFFSET]);
     }
 
@@ -108,7 +105,7 @@ impl Groups {
     /// Gives the old entries, unless there is no room for the new.
     fn resize(&mut self, capacity: usize) -> Option<Buffer<usize>> {
         let new = self.entries.allocator().filled(0, capacity * self.stride)?;
-        (self.address, self.mask, self.used) = (new.as_ptr() as usize, capacity - 1, 0);
+        (self.table.entries, self.table.mask, self.used) = (new.as_ptr().into(), capacity - 1, 0);
         Some(std::mem::replace(&mut self.entries, new))
     }
 
@@ -123,7 +120,8 @@ impl Groups {
     /// The start of the entry with this key, or of the free one where it belongs.
     #[inline]
     fn place(&self, hash: usize, key: &[usize]) -> usize {
-        let mut starts = (0..).map(|step| (hash.wrapping_add(step) & self.mask) * self.stride);
+        let mut starts =
+            (0..).map(|step| (hash.wrapping_add(step) & self.table.mask) * self.stride);
         let ends_search = |&start: &usize| {
             let entry = &self.entries[start..][..self.stride];
             entry[0] == 0 || (entry[1] == hash && entry[KEY_OFFSET..].iter().eq(key))
@@ -142,7 +140,7 @@ mod tests {
         let mut found = 0;
         // Pairs of keys have one hash, and most keys come a second time soon after.
         for key in (1..200_000).flat_map(|n| [n, n - n % 7 + 1]) {
-            groups.probe[0] = key;
+            groups.table.probe[0] = key;
             match groups.find(key / 2 * 5) {
                 0 => groups.learn(key * 8),
                 states => {

@@ -33,14 +33,18 @@ impl Mapped {
     /// The object may refer to the process's exported symbols, and to `symbols`.
     pub fn new(object: &[u8], symbols: &[(&str, usize)]) -> Option<Self> {
         let file = ElfFile64::<LittleEndian>::parse(object).ok()?;
-        (file.architecture() == Architecture::X86_64).then_some(())?;
+        if file.architecture() != Architecture::X86_64 {
+            return None;
+        }
 
         // A stub per symbol comes first, then the sections.
         let mut size = (file.symbols().count() + 1) * STUB_BYTES;
         let mut starts: HashMap<SectionIndex, usize> = HashMap::new();
         for section in file.sections() {
             let SectionFlags::Elf { sh_flags } = section.flags() else { return None };
-            (sh_flags & u64::from(SHF_TLS) == 0).then_some(())?;
+            if sh_flags & u64::from(SHF_TLS) != 0 {
+                return None;
+            }
             if sh_flags & u64::from(SHF_ALLOC) != 0 {
                 let start = size.next_multiple_of(section.align().max(1) as usize);
                 starts.insert(section.index(), start);

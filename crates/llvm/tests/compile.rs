@@ -7,13 +7,15 @@ use enum_map::{Enum, EnumMap};
 use insta::assert_snapshot;
 use jit_llvm::{Compiler, Error, Function, Linker, Listeners, Object, Options, Request};
 use jit_program::{
-    Abi, Bindings, Builder, Column, Exit, Fetch, Field, Inst, Nullable, Op, Position, Program,
-    SlotKind, Storage, Value, builtins,
+    Abi, Address, Bindings, Builder, Column, Datum, Entry, Exit, Fetch, Field, Inst, Nullable, Op,
+    Position, Program, SlotKind, Storage, Value, builtins,
 };
 
 fn compile(program: Program) -> Result<Object, Error> {
     let position = |field: Field| match field {
         Field::Flag => Position { offset: 0, size: 1, stride: 1 },
+        Field::Int16 => Position { offset: 0, size: 2, stride: 2 },
+        Field::Int32 => Position { offset: 0, size: 4, stride: 4 },
         Field::Word | Field::Bindings => Position { offset: 0, size: 8, stride: 8 },
         _ => Position { offset: 8 * field.into_usize(), size: 8, stride: 8 },
     };
@@ -41,8 +43,8 @@ fn optimized_ir(program: Program) -> String {
 
 /// A built-in on two literals, or NULL where its fast path fails.
 fn apply(name: &str, args: [i64; 2]) -> (Program, Bindings) {
-    let mut b = Builder::new(|_| [0; 3]);
-    let args = args.map(|arg| b.bind(arg as usize));
+    let mut b = Builder::new(Entry::Expression);
+    let args = args.map(|arg| b.bind(Datum(arg as usize)));
     let (result, failed) = b.native(builtins::find(name).unwrap(), &args);
     b.end(failed, |_| Exit::Return(Nullable::NULL));
     let result = b.datum(result);
@@ -69,9 +71,14 @@ fn deforming_has_constant_offsets_up_to_the_first_varlena() {
         column(Storage::Varlena, 4, true),
         column(Storage::ByValue(4), 4, false),
     ];
-    let mut b = Builder::new(|_| [0; 3]);
-    let fetch =
-        Fetch { slot: b.bind(0), ops: Value::ZERO, kind: SlotKind::Heap, columns, trusted: vec![] };
+    let mut b = Builder::new(Entry::Expression);
+    let fetch = Fetch {
+        slot: b.bind(Address::NULL),
+        ops: Value::ZERO,
+        kind: SlotKind::Heap,
+        columns,
+        trusted: vec![],
+    };
     assert!(b.attempt(Inst { result: None, op: Op::Fetch(Box::new(fetch)) }).is_none());
     b.exit(Exit::Finish);
     assert_snapshot!(optimized_ir(b.finish().0));
@@ -103,7 +110,7 @@ fn an_object_is_mapped_only_if_its_symbols_are_known() {
     extern "C" fn length(_: usize) -> usize {
         42
     }
-    let mut b = Builder::new(|_| [0; 3]);
+    let mut b = Builder::new(Entry::Expression);
     let result = b.helper(jit_program::Helper::CstringSize, &[Value::ZERO]);
     b.exit(Exit::Return(Nullable::some(result)));
     let object = compile(b.finish().0).unwrap();

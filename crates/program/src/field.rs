@@ -1,4 +1,6 @@
-//! The members of PostgreSQL's structs that generated code touches.
+//! The members of PostgreSQL's structs, and of our own, that generated code touches.
+
+use std::ffi::c_char;
 
 use enum_map::{Enum, EnumMap};
 
@@ -11,6 +13,9 @@ pub enum Field {
     // Plain arrays.
     Word,
     Flag,
+    Char,
+    Int16,
+    Int32,
     // ExprState
     Bindings,
     ResultSlot,
@@ -48,12 +53,23 @@ pub enum Field {
     // A page's line pointers, and a scan's array of those that are visible
     PageItem,
     VisibleOffset,
-    // Our own Cursor
-    CursorPage,
-    CursorOffsets,
-    CursorRow,
-    CursorEnd,
-    CursorAbsorbed,
+    // Frame
+    FrameRow,
+    FrameEnd,
+    FramePage,
+    FrameOffsets,
+    FrameNeedsRecheck,
+    FrameProduce,
+    FrameReturned,
+    FramePassed,
+    FrameBitmap,
+    // GroupTable
+    GroupEntries,
+    GroupMask,
+    GroupProbe,
+    // HashBits
+    HashBitWords,
+    HashBitMask,
     // FunctionCallInfoBaseData
     ArgValue,
     ArgNull,
@@ -77,12 +93,27 @@ pub enum Field {
 }
 
 impl Field {
-    /// The type that a load gives and a store takes. A narrower member is extended with zeros.
+    /// The element of a plain array that is read as a by-value column of this size is.
+    pub fn by_value(size: usize) -> Self {
+        match size {
+            1 => Self::Char,
+            2 => Self::Int16,
+            4 => Self::Int32,
+            _ => Self::Word,
+        }
+    }
+
+    /// Whether a load extends the member with its sign, and not with zeros.
+    pub fn is_signed(self) -> bool {
+        matches!(self, Self::Int16 | Self::Int32) || (self == Self::Char && c_char::MIN != 0)
+    }
+
+    /// The type that a load gives and a store takes.
     pub fn ty(self) -> Type {
         use Field::*;
         match self {
             Flag | CaseNull | DomainNull | ArgNull | ResultNull | ParamNull | GroupNull
-            | GroupEmpty => Type::Bool,
+            | GroupEmpty | FrameNeedsRecheck => Type::Bool,
             SlotFlags | SlotValid | HeaderInfomask | HeaderInfomask2 => Type::I16,
             HeapSlotOffset | MinimalSlotOffset | WindowNumber | AggCurrentSet => Type::I32,
             _ => Type::Word,

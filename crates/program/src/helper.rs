@@ -58,8 +58,6 @@ helpers! {
     Deform(Word, Word) -> Word: EFFECTS;
 
     // hash.c
-    /// Folds the hash of one more key into that of the keys before.
-    CombineHashes(Word, Word) -> Word: INLINE;
     /// The hash of an integer of any width.
     HashInteger(Word) -> Word: INLINE;
     /// The hash of a string.
@@ -243,25 +241,27 @@ helpers! {
     /// Covers the inputs that are above the state.
     StayBelow(Word, Decimal) -> Word: INLINE | PARTIAL;
 
-    // scan.c
-    /// `(context)`: frees the last row's memory, and checks for interrupts.
-    BeginRow(Word) -> Word: INLINE | EFFECTS;
+    // pipeline.c
+    /// `(memory)`: frees what the last row has allocated there.
+    ResetRowMemory(Word) -> Word: INLINE | EFFECTS;
+    /// `CHECK_FOR_INTERRUPTS()`.
+    CheckInterrupts() -> Word: INLINE | EFFECTS;
+    /// `(function, node)`: the slot with the node's next row, or zero.
+    PullRow(Word, Word) -> Word: INLINE | EFFECTS;
+    /// `(slot)`: marks a virtual slot as holding the row that has been written to its arrays.
+    MarkFilled(Word) -> Word: INLINE | EFFECTS;
+    /// `(state, context)`: `ExecQual`.
+    CallQual(Word, Word) -> Word: EFFECTS;
+    /// `(projection)`: `ExecProject`.
+    CallProjection(Word) -> Word: EFFECTS;
     /// `(tuple, room, columns)`: a null bitmap for more columns than the tuple has.
     ExtendBitmap(Word, Word, Word) -> Word: EFFECTS;
-    /// `(datum, is_null)`: a grouping key's word for a value that is its own Datum.
-    KeyWord(Word, Word) -> Word: INLINE;
-    /// `(groups, datum, is_null)`: the first of its words for a varlena.
+
+    // group_key.c
+    /// `(groups, datum, is_null)`: the first of a grouping key's two words for a varlena.
     KeyHead(Word, Word, Word) -> Word: INLINE | PARTIAL;
     /// `(datum, is_null)`: the second.
     KeyTail(Word, Word) -> Word: INLINE;
-    /// Adds a null flag to those before.
-    KeyFlags(Word, Word) -> Word: INLINE;
-    /// Adds a word to the hash of those before.
-    KeyHash(Word, Word) -> Word: INLINE;
-    /// `(groups, hash, words)`: the first entry at which to look for a key.
-    GroupEntry(Word, Word, Word) -> Word: INLINE;
-    /// `(sieve, hash)`: zero if no row of a join's inner side has this hash.
-    SieveBit(Word, Word) -> Word: INLINE;
 
     // The kernels, whose first or last argument is their state.
     /// `(string, pattern, kernel)`: whether it matches.
@@ -270,11 +270,11 @@ helpers! {
     FindInList(Word, Word, Word, Word) -> Word: PARTIAL | EFFECTS;
     /// `(kernel, value)`: the first arm of a CASE with this value, or -1.
     FindArm(Word, Word) -> Word: EFFECTS;
-    /// `(groups, hash)`: the states of the group whose key is in the probe, or zero.
+    /// `(groups, hash)`: the states of the group whose key is in the table's probe, or zero.
     FindGroup(Word, Word) -> Word: EFFECTS;
     /// `(groups, start, size)`: a number that stands for these bytes in a key.
     InternKey(Word, Word, Word) -> Word: NONE;
-    /// `(driver, row)`: puts the row in the scan's slot.
+    /// `(scan, row)`: puts a row of its current page in a heap scan's slot.
     FillSlot(Word, Word) -> Word: EFFECTS;
 }
 

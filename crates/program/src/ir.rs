@@ -1,28 +1,33 @@
-//! Programs: blocks of instructions in SSA form, whose edges all lead forward.
+//! Programs: blocks of instructions in SSA form. An edge leads forward, or back to a loop's head.
 
 use std::path::PathBuf;
 
-use strum::Display;
+use strum::{Display, EnumIter};
 
 use crate::builtins::Builtin;
 use crate::{Column, Field, Helper, Nullable, Outcome, Register, SlotKind, Value};
 
-/// What one expression computes, apart from any execution of it.
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+/// What one expression or pipeline computes, apart from any execution of it.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Program {
     /// The first block is the entry.
     pub blocks: Vec<Block>,
     /// One more than the highest register.
     pub registers: u32,
-    /// How many words its [`Bindings`] hold.
+    /// How many words its [`crate::Bindings`] hold.
     pub bindings: u32,
-    /// Present if the blocks are the body of a loop over a heap page, whose tuples start with
-    /// these columns. See [`crate::Cursor`].
-    pub page: Option<Vec<Column>>,
+    /// How its code is called.
+    pub entry: Entry,
 }
 
-/// The addresses and literals of one execution, which [`Value::Bound`] indexes.
-pub type Bindings = Box<[usize]>;
+/// The two signatures that code can have.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Entry {
+    /// An `ExprStateEvalFunc`.
+    Expression,
+    /// A function of its bindings, which gives an [`Outcome`].
+    Pipeline,
+}
 
 /// An index into [`Program::blocks`].
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -84,6 +89,32 @@ pub enum Comparison {
     Ge,
 }
 
+/// An operation on two words, which wraps around. The first three also take Booleans.
+#[derive(Clone, Copy, Debug, Display, EnumIter, Eq, Hash, PartialEq)]
+#[strum(serialize_all = "snake_case")]
+pub enum Operator {
+    /// Bitwise conjunction.
+    And,
+    /// Bitwise disjunction.
+    Or,
+    /// Bitwise difference.
+    Xor,
+    /// The sum.
+    Add,
+    /// The difference.
+    Subtract,
+    /// The low word of the product.
+    Multiply,
+    /// The high word of the unsigned product.
+    MultiplyHigh,
+    /// A shift by the second operand's low six bits.
+    ShiftLeft,
+    /// Likewise, which brings in zeros.
+    ShiftRight,
+    /// Rotates the low 32 bits to the left, and clears the others.
+    RotateLeft32,
+}
+
 /// A C function whose bitcode may be installed.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Symbol {
@@ -125,6 +156,32 @@ impl Fetch {
     }
 }
 
+/// Starts on a physical tuple, and gives a [`crate::Type::Tuple`].
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Open {
+    /// Its `HeapTupleHeader`.
+    pub header: Value,
+    /// Where to write a null bitmap if the tuple has fewer than `columns`.
+    pub room: Value,
+    /// How many columns the bitmap must cover.
+    pub columns: usize,
+    /// Bytes of the bitmap, each with the bits that it must have. It fails if one is clear.
+    pub required: Vec<(usize, usize)>,
+}
+
+/// Passes one column of a tuple, and gives a [`crate::Type::Attribute`].
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Attribute {
+    /// The address after the column before.
+    pub position: Value,
+    /// The tuple's null bitmap.
+    pub bitmap: Value,
+    /// The column's bit in that.
+    pub index: usize,
+    /// How it is stored.
+    pub column: Column,
+}
+
 /// An operation.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Op {
@@ -140,24 +197,22 @@ pub enum Op {
     Decimal([Value; 3]),
     /// Boolean negation.
     Not(Value),
-    /// Bitwise conjunction.
-    And(Value, Value),
-    /// Bitwise disjunction.
-    Or(Value, Value),
+    /// Arithmetic.
+    Binary(Operator, Value, Value),
+    /// The first word if the Boolean holds, and else the second.
+    Select(Value, Value, Value),
     /// Compares signed integers.
     Compare(Comparison, Value, Value),
-    /// Deforms a tuple.
+    /// Hints that the memory so many bytes after an address will soon be read.
+    Prefetch(Value, usize),
+    /// Deforms a slot's tuple.
     Fetch(Box<Fetch>),
-    /// Passes the row's columns up to this count. It dominates every later one.
-    Walk(usize),
-    /// The Datum of a column that has been passed.
-    Column(usize),
-    /// Whether it is NULL, or absent.
-    ColumnNull(usize),
-    /// Whether it was added to the table after the row was written.
-    ColumnAbsent(usize),
-    /// The row's index among the visible ones of its page.
-    Row,
+    /// Starts on a tuple.
+    Open(Box<Open>),
+    /// Passes one of its columns.
+    Attribute(Box<Attribute>),
+    /// One of the three words that the two operations above give.
+    Part(Value, usize),
     /// The fast path of a built-in. Where it fails, it has changed nothing.
     Native(&'static Builtin, Vec<Value>),
     /// Calls a `PGFunction` whose arguments are already in `fcinfo`.
@@ -178,7 +233,7 @@ pub enum Op {
 /// How a block ends.
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
 pub enum Exit {
-    /// Goes on in a block, with values for its parameters.
+    /// Goes on in a block, with values for its parameters. Only this exit can lead back.
     Jump(BlockId, Vec<Value>),
     /// Goes on in the first block if the Boolean holds, else in the second.
     Branch(Value, BlockId, BlockId),
@@ -198,13 +253,7 @@ pub enum Exit {
     Finish,
     /// Has the `ExprStateEvalFunc` at this address evaluate the row from the start.
     Interpret(Value),
-    /// Goes on with the page's next row.
-    NextRow {
-        /// Whether this one counts as returned: it went into aggregates, or a join has no use
-        /// for it. Otherwise it was filtered out.
-        absorbed: bool,
-    },
-    /// Leaves the loop at this row.
+    /// Returns from a pipeline.
     Yield(Outcome),
 }
 
@@ -215,14 +264,15 @@ impl Op {
         match self {
             Self::Load(place) | Self::Address(place) => all(&[place.base, place.index]),
             Self::Store(place, value) => all(&[place.base, place.index, *value]),
-            Self::Convert(value) | Self::Not(value) => all(&[*value]),
-            Self::And(a, b) | Self::Or(a, b) | Self::Compare(_, a, b) => all(&[*a, *b]),
+            Self::Convert(value)
+            | Self::Not(value)
+            | Self::Prefetch(value, _)
+            | Self::Part(value, _) => all(&[*value]),
+            Self::Binary(_, a, b) | Self::Compare(_, a, b) => all(&[*a, *b]),
+            Self::Select(condition, a, b) => all(&[*condition, *a, *b]),
             Self::Decimal(words) => all(words),
-            Self::Walk(_)
-            | Self::Column(_)
-            | Self::ColumnNull(_)
-            | Self::ColumnAbsent(_)
-            | Self::Row => {}
+            Self::Open(open) => all(&[open.header, open.room]),
+            Self::Attribute(attribute) => all(&[attribute.position, attribute.bitmap]),
             Self::Fetch(fetch) => all(&[fetch.slot, fetch.ops]),
             Self::Native(_, args) | Self::Helper(_, args) => all(args),
             Self::Call { function, fcinfo, .. } => all(&[*function, *fcinfo]),
@@ -238,7 +288,7 @@ impl Op {
         match self {
             Self::Store(..)
             | Self::Fetch(_)
-            | Self::Walk(_)
+            | Self::Prefetch(..)
             | Self::Call { .. }
             | Self::Invoke(..) => true,
             Self::Helper(helper, _) => helper.has_effects(),
@@ -250,6 +300,7 @@ impl Op {
     pub fn can_fail(&self) -> bool {
         match self {
             Self::Fetch(fetch) => !fetch.trusted.is_empty(),
+            Self::Open(open) => !open.required.is_empty(),
             Self::Native(builtin, _) => builtin.lowering.can_fail(),
             _ => false,
         }
@@ -264,7 +315,7 @@ impl Exit {
             Self::Branch(value, ..) | Self::Interpret(value) => visit(*value),
             Self::Attempt { inst, .. } => inst.op.for_each_operand(visit),
             Self::Return(result) => [result.value, result.null].into_iter().for_each(visit),
-            Self::Finish | Self::NextRow { .. } | Self::Yield(_) => {}
+            Self::Finish | Self::Yield(_) => {}
         }
     }
 
@@ -303,14 +354,13 @@ impl Program {
     pub fn size(&self) -> usize {
         let weight = |op: &Op| match op {
             Op::Fetch(fetch) => 8 + 4 * fetch.columns.len(),
+            Op::Attribute(_) => 3,
             Op::Helper(helper, _) if helper.is_inlined() => 8,
             Op::Native(builtin, _) if builtin.lowering.helper().is_some_and(Helper::is_inlined) => {
                 8
             }
             _ => 1,
         };
-        self.blocks.len()
-            + 4 * self.page.as_ref().map_or(0, Vec::len)
-            + self.ops().map(weight).sum::<usize>()
+        self.blocks.len() + self.ops().map(weight).sum::<usize>()
     }
 }

@@ -58,6 +58,12 @@ impl Column {
         if self.not_null { present } else { present.min(before) }
     }
 
+    /// The same column where its address is known to be a multiple of `alignment`, which may
+    /// leave no padding to look for.
+    pub fn at_multiple_of(self, alignment: usize) -> Self {
+        Self { align: if alignment >= self.align.into() { 1 } else { self.align }, ..self }
+    }
+
     /// The bytes of a null bitmap in which NOT NULL columns have bits, each with those bits.
     pub fn required_bits(columns: &[Self]) -> impl Iterator<Item = (usize, usize)> {
         let mask = |eight: &[Self]| {

@@ -4,26 +4,29 @@
 //! literal. Those are its [`Bindings`]. Two expressions of the same shape therefore give equal
 //! Programs, and one piece of machine code serves both.
 
+mod binding;
 mod builder;
 pub mod builtins;
 mod field;
+mod frame;
 mod helper;
 mod ir;
 mod layout;
-mod page;
 mod print;
 mod simplify;
 pub mod stencil;
 mod value;
 mod verify;
 
-pub use builder::{Builder, OpenLiteral, Path};
+pub use binding::{Address, Binding, Bindings, Datum};
+pub use builder::{Builder, Loop, OpenNumeric, Path, Tuple};
 pub use field::{Abi, Field, Position};
+pub use frame::{Frame, GroupTable, HashBits, LONGEST_KEY, MOST_STAGES, Outcome};
 pub use helper::{Helper, UNCOVERED};
 pub use ir::{
-    Bindings, Block, BlockId, Comparison, Exit, Fetch, Inst, Library, Op, Place, Program, Symbol,
+    Attribute, Block, BlockId, Comparison, Entry, Exit, Fetch, Inst, Library, Op, Open, Operator,
+    Place, Program, Symbol,
 };
 pub use layout::{Column, SlotKind, Storage};
-pub use page::{Cursor, Outcome};
 pub use value::{Input, Nullable, Register, Type, Value};
 pub use verify::Invalid;

@@ -8,9 +8,6 @@ use crate::{BlockId, Column, Exit, Inst, Op, Place, Program, Register, Storage, 
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        if let Some(columns) = &self.page {
-            writeln!(f, "for each row [{}]", columns.iter().format(", "))?;
-        }
         for (index, block) in self.blocks.iter().enumerate() {
             write!(f, "{}", BlockId(index))?;
             if !block.params.is_empty() {
@@ -90,14 +87,19 @@ impl Display for Op {
             Self::Store(place, value) => write!(f, "store {place}, {value}"),
             Self::Convert(value) => write!(f, "convert {value}"),
             Self::Decimal(words) => write!(f, "decimal {}", list(words)),
-            Self::Walk(count) => write!(f, "walk {count}"),
-            Self::Column(index) => write!(f, "column {index}"),
-            Self::ColumnNull(index) => write!(f, "column {index} is null"),
-            Self::ColumnAbsent(index) => write!(f, "column {index} is absent"),
-            Self::Row => write!(f, "row"),
+            Self::Prefetch(address, distance) => write!(f, "prefetch {address} + {distance}"),
+            Self::Open(open) => write!(f, "open {} columns of {}", open.columns, open.header),
+            Self::Attribute(attribute) => {
+                write!(
+                    f,
+                    "column {} [{}] at {}",
+                    attribute.index, attribute.column, attribute.position
+                )
+            }
+            Self::Part(whole, part) => write!(f, "{whole}.{part}"),
             Self::Not(value) => write!(f, "not {value}"),
-            Self::And(a, b) => write!(f, "and {a}, {b}"),
-            Self::Or(a, b) => write!(f, "or {a}, {b}"),
+            Self::Binary(operator, a, b) => write!(f, "{operator} {a}, {b}"),
+            Self::Select(condition, a, b) => write!(f, "select {condition}, {a}, {b}"),
             Self::Compare(how, a, b) => write!(f, "{how} {a}, {b}"),
             Self::Fetch(fetch) => {
                 let columns = fetch.columns.iter().format(", ");
@@ -128,9 +130,6 @@ impl Display for Exit {
                 write!(f, "try {inst} then {done} else {failed}")
             }
             Self::Return(result) => write!(f, "return {}, null {}", result.value, result.null),
-            Self::NextRow { absorbed } => {
-                write!(f, "next row, {}", if *absorbed { "absorbed" } else { "filtered" })
-            }
             Self::Yield(outcome) => write!(f, "yield {outcome}"),
             Self::Finish => write!(f, "return"),
             Self::Interpret(function) => write!(f, "interpret {function}"),

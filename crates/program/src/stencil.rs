@@ -4,9 +4,8 @@
 //! A stencil ends by jumping to [`NEXT`], or to [`TAKEN`] if it branches, and hands on:
 //!
 //! - the frame, in which values are spilled, and the bindings;
-//! - the position in the tuple that is being deformed;
 //! - [`REGISTERS`] words, called `r0` and so on. A Boolean is 0 or 1, the high bits of any other
-//!   narrow value are arbitrary, and a decimal takes three.
+//!   narrow value are arbitrary, and a decimal takes three. The last two survive calls.
 //!
 //! Its [`HOLES`], called `h0` and so on, are filled with numbers below 2^31.
 
@@ -17,13 +16,17 @@ use itertools::{Itertools, iproduct};
 use rustc_hash::FxHasher;
 use strum::IntoEnumIterator;
 
-use crate::builtins::{self, Shape};
-use crate::{Column, Field, Helper, SlotKind, Storage, Type};
+use crate::builtins::{self, Lowering, Shape};
+use crate::{Column, Entry, Field, Helper, Operator, SlotKind, Storage, Type};
 
-/// As many as the widest call has arguments.
-pub const REGISTERS: usize = 6;
+/// The registers that hold a call's arguments: as many as the widest call has.
+pub const ARGUMENTS: usize = 6;
+/// Those and the two below.
+pub const REGISTERS: usize = ARGUMENTS + 2;
+/// The register that holds the address of a tuple's next column.
+pub const POSITION: usize = ARGUMENTS;
 /// The register that holds a tuple's null bitmap.
-pub const BITMAP: usize = 4;
+pub const BITMAP: usize = ARGUMENTS + 1;
 /// The register that holds how many of a slot's columns were valid before.
 pub const VALID: usize = 5;
 /// The symbols that stand for small numbers.
@@ -44,6 +47,8 @@ pub enum Second {
     Register,
     /// In the bindings, at byte `h0`.
     Bound,
+    /// It is `h0`.
+    Hole,
 }
 
 /// One piece of code. The numbers in it are those of registers.
@@ -51,8 +56,8 @@ pub enum Second {
 #[expect(missing_docs, reason = "a variant's comment covers its fields")]
 pub enum Stencil {
     /// A C function with a frame of [`CONSTANT`] bytes, and its first three arguments in registers.
-    /// The bindings are the first argument of a loop, and the fourth of an expression.
-    Enter { loops: bool },
+    /// The bindings are the first argument of a pipeline, and the fourth of an expression.
+    Enter(Entry),
     /// Returns `r0` from that function.
     Return,
     /// Always branches.
@@ -77,6 +82,10 @@ pub enum Stencil {
     Store(Field),
     /// `r1` moves on by `r0` elements of `h0` bytes.
     Index,
+    /// Arithmetic, from `r0` and a second operand to `r0`.
+    Binary(Operator, Second),
+    /// `r0` is `r1` if it was true, and else `r2`.
+    Select,
     /// A lowering, from the first registers to the first. It branches where it fails. With
     /// `branch_on`, it gives nothing, and branches on that result.
     Compute { shape: Shape, second: Second, branch_on: Option<bool> },
@@ -84,14 +93,10 @@ pub enum Stencil {
     Helper(Helper),
     /// Calls the function that the bindings have at byte `h0`, likewise.
     Invoke { arity: usize, result: Option<Type> },
-    /// From a cursor in `r0` to its tuple. It branches at the end of the page.
-    Row,
-    /// Moves the cursor in `r0` on.
-    NextRow { absorbed: bool },
     /// A hint for `r0 + h0`.
     Prefetch,
-    /// Starts on `h0` columns of the tuple in `r0`, and gives how many it has. The frame starts
-    /// with room for a bitmap.
+    /// Starts on `h0` columns of the tuple in `r0`, with room for a bitmap at `r1`. It gives how
+    /// many columns the tuple has, and sets [`POSITION`] and [`BITMAP`].
     OpenTuple,
     /// Starts on `h0` columns of the slot in `r0`. It branches if the slot's kind is not `r1`, if
     /// more than `h1` columns are valid, or if the tuple is short.
@@ -122,14 +127,15 @@ impl Stencil {
     #[inline]
     pub fn kept(self) -> u8 {
         use Stencil::*;
+        const OVER_CALLS: u8 = 1 << POSITION | 1 << BITMAP;
         match self {
             Jump | Test { .. } | Spill(_) | Store(_) | Prefetch | Require | Fill { .. } => !0,
             Move { to, .. } | Reload(to) | Bound(to) | Constant(to) => !(1 << to),
-            Load(_) | Address(_) => !1,
+            Load(_) | Address(_) | Binary(..) | Select => !1,
             Index => !(1 << 1),
-            Column { .. } => 1 << 2 | 1 << 3 | 1 << BITMAP | 1 << VALID,
-            Enter { .. } | Return | Compute { .. } | Helper(_) | Invoke { .. } => 0,
-            Row | NextRow { .. } | OpenTuple | OpenSlot(_) | CloseSlot(_) => 0,
+            Column { .. } => 1 << 2 | 1 << 3 | 1 << VALID | 1 << BITMAP,
+            Compute { .. } | Helper(_) | Invoke { .. } => OVER_CALLS,
+            Enter(_) | Return | OpenTuple | OpenSlot(_) | CloseSlot(_) => 0,
         }
     }
 
@@ -142,13 +148,13 @@ impl Stencil {
     /// All that a build has.
     pub fn all() -> Vec<Self> {
         use Stencil::*;
-        let mut all = vec![Return, Jump, Index, Row, Prefetch, OpenTuple, Require];
+        let mut all = vec![Return, Jump, Index, Select, Prefetch, OpenTuple, Require];
+        all.extend([Entry::Expression, Entry::Pipeline].map(Enter));
+        let operations =
+            iproduct!(Operator::iter(), [Second::Register, Second::Bound, Second::Hole]);
+        all.extend(operations.map(|(operator, second)| Binary(operator, second)));
         for flag in [false, true] {
-            all.extend([
-                Enter { loops: flag },
-                NextRow { absorbed: flag },
-                Fill { not_null: flag },
-            ]);
+            all.push(Fill { not_null: flag });
             all.extend((0..REGISTERS).map(|register| Test { register, on: flag }));
             all.extend(columns().map(|column| Column { column, is_read: flag }));
         }
@@ -163,16 +169,20 @@ impl Stencil {
         }
         for shape in builtins::all().map(|builtin| builtin.shape()).unique() {
             let bound = shape.is_binary().then_some(Second::Bound);
+            // The IR's own comparisons are mostly with small numbers.
+            let is_of_ir = matches!(shape.lowering, Lowering::CompareSigned(_));
+            let bound = bound
+                .into_iter()
+                .chain((is_of_ir && shape.args == [Type::Word; 2]).then_some(Second::Hole));
             let branches = [false, true].into_iter().filter(|_| shape.is_condition()).map(Some);
-            let variants =
-                iproduct!(bound.into_iter().chain([Second::Register]), branches.chain([None]));
+            let variants = iproduct!(bound.chain([Second::Register]), branches.chain([None]));
             all.extend(variants.map(|(second, branch_on)| Compute { shape, second, branch_on }));
         }
-        let takes_registers = |helper: &crate::Helper| Type::words_of(helper.params()) <= REGISTERS;
+        let takes_registers = |helper: &crate::Helper| Type::words_of(helper.params()) <= ARGUMENTS;
         all.extend(crate::Helper::iter().filter(takes_registers).map(Helper));
         let results = [None, Some(Type::Bool), Some(Type::I32), Some(Type::Word)];
         all.extend(
-            iproduct!(1..=REGISTERS, results).map(|(arity, result)| Invoke { arity, result }),
+            iproduct!(1..=ARGUMENTS, results).map(|(arity, result)| Invoke { arity, result }),
         );
         all
     }

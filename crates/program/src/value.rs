@@ -20,15 +20,20 @@ pub enum Type {
     F64,
     /// A numeric as a scaled integer, in the three words that `bitcode/decimal.h` describes.
     Decimal,
+    /// A physical tuple that has been opened: how many columns it has, its null bitmap, and the
+    /// address of its data.
+    Tuple,
+    /// A column that has been passed: its Datum, its null flag, and the address after it.
+    Attribute,
 }
 
 impl Type {
     /// How many machine words a value takes.
     pub const fn words(self) -> usize {
-        if matches!(self, Self::Decimal) { 3 } else { 1 }
+        if matches!(self, Self::Decimal | Self::Tuple | Self::Attribute) { 3 } else { 1 }
     }
 
-    /// Likewise for several.
+    /// How many machine words these take together.
     pub fn words_of(types: &[Self]) -> usize {
         types.iter().map(|ty| ty.words()).sum()
     }

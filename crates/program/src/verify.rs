@@ -1,24 +1,25 @@
 //! Checks a Program before code is generated from it.
 //!
-//! - Every edge leads to a later block, and every block is reached.
+//! - Every block is reached from an earlier one. An edge that leads back is a jump to a block that
+//!   dominates it, and not to the first: so loops have one way in, and their order is that of the text.
 //! - A jump passes one value of the right type per parameter. A block that is entered in any other
 //!   way has no parameter and no second predecessor.
 //! - A register is defined once, and its definition dominates its uses.
 //! - Operands have the types that their operation takes, and bindings exist.
-//! - A loop over a page ends each row with its own exits, which no other Program has.
+//! - Only a pipeline yields, and only an expression has the other exits.
 //! - An operation is attempted exactly if it can fail.
 
 use thiserror::Error;
 
-use crate::{Block, BlockId, Exit, Inst, Op, Program, Register, Type, Value};
+use crate::{Block, BlockId, Entry, Exit, Inst, Op, Operator, Program, Register, Type, Value};
 
 /// A broken invariant.
 #[derive(Debug, Error, Eq, PartialEq)]
 #[error("invalid Program: {rule} in block {block}")]
 pub struct Invalid {
-    /// Where.
+    /// The index of the block that breaks it.
     pub block: usize,
-    /// Which.
+    /// What is wrong there.
     pub rule: &'static str,
 }
 
@@ -88,16 +89,20 @@ impl Verifier<'_> {
                 (result.value.ty(), result.null.ty()) == (Type::Word, Type::Bool)
             }
             Exit::Interpret(function) => function.ty() == Type::Word,
-            Exit::Finish | Exit::NextRow { .. } | Exit::Yield(_) => true,
+            Exit::Finish | Exit::Yield(_) => true,
         };
-        let is_of_loop = matches!(exit, Exit::NextRow { .. } | Exit::Yield(_));
-        let suits = !exit.successors().is_empty() || is_of_loop == self.program.page.is_some();
+        let is_pipeline = self.program.entry == Entry::Pipeline;
+        let suits = !exit.successors().is_empty() || matches!(exit, Exit::Yield(_)) == is_pipeline;
         require(suits, "exit of the other kind of Program")?;
         require(well_typed, "operand of the wrong type")
     }
 
     fn edge(&mut self, from: BlockId, to: BlockId, jumps: bool) -> Checked {
-        require(from < to && to.0 < self.program.blocks.len(), "edge that does not lead forward")?;
+        require(to.0 < self.program.blocks.len(), "edge to no block")?;
+        if to <= from {
+            let is_head = to.0 > 0 && !self.sealed[to.0] && self.common_dominator(from, to) == to;
+            return require(jumps && is_head, "edge that leads back, but not to a loop's head");
+        }
         let known = self.dominators[to.0];
         let alone = known.is_none() && self.program.blocks[to.0].params.is_empty();
         require(!self.sealed[to.0] && (jumps || alone), "branch to a join")?;
@@ -161,11 +166,23 @@ fn is_well_typed(inst: &Inst) -> bool {
         }
         Op::Convert(value) => result.is_some_and(|to| (to == Type::Word) != words(&[*value])),
         Op::Decimal(parts) => words(parts) && result == Some(Type::Decimal),
-        Op::Walk(_) => result.is_none(),
-        Op::Column(_) | Op::Row => result == Some(Type::Word),
-        Op::ColumnNull(_) | Op::ColumnAbsent(_) => result == Some(Type::Bool),
+        Op::Prefetch(address, _) => words(&[*address]) && result.is_none(),
+        Op::Open(open) => words(&[open.header, open.room]) && result == Some(Type::Tuple),
+        Op::Attribute(it) => words(&[it.position, it.bitmap]) && result == Some(Type::Attribute),
+        Op::Part(whole, part) => match (whole.ty(), part) {
+            (Type::Attribute, 1) => result == Some(Type::Bool),
+            (Type::Tuple | Type::Attribute, ..3) => result == Some(Type::Word),
+            _ => false,
+        },
         Op::Not(value) => value.ty() == Type::Bool && result == Some(Type::Bool),
-        Op::And(a, b) | Op::Or(a, b) => a.ty() == b.ty() && result == Some(a.ty()),
+        Op::Binary(operator, a, b) => {
+            let is_logic = matches!(operator, Operator::And | Operator::Or | Operator::Xor);
+            let suits = a.ty() == Type::Word || (a.ty() == Type::Bool && is_logic);
+            suits && a.ty() == b.ty() && result == Some(a.ty())
+        }
+        Op::Select(condition, a, b) => {
+            condition.ty() == Type::Bool && words(&[*a, *b]) && result == Some(Type::Word)
+        }
         Op::Compare(_, a, b) => a.ty() == b.ty() && result == Some(Type::Bool),
         Op::Fetch(fetch) => {
             let not_null = |&index: &usize| fetch.columns.get(index).is_some_and(|c| c.not_null);

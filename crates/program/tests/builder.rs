@@ -2,7 +2,8 @@
 
 use insta::assert_snapshot;
 use jit_program::{
-    BlockId, Builder, Exit, Field, Input, Nullable, Op, Place, Program, Type, Value, builtins,
+    BlockId, Builder, Datum, Entry, Exit, Field, Input, Nullable, Op, Place, Program, Type, Value,
+    builtins,
 };
 
 fn supplied(b: &mut Builder) -> Nullable {
@@ -23,8 +24,8 @@ fn returning(mut b: Builder, result: Nullable) -> Program {
 
 /// `input + literal`, and NULL on overflow.
 fn sum(literal: usize) -> Program {
-    let mut b = Builder::new(|_| [0; 3]);
-    let (input, literal) = (supplied(&mut b), b.bind(literal));
+    let mut b = Builder::new(Entry::Expression);
+    let (input, literal) = (supplied(&mut b), b.bind(Datum(literal)));
     let add = |b: &mut Builder| {
         let (sum, failed) = b.native(builtins::find("int4pl").unwrap(), &[input.value, literal]);
         b.rejoin(failed, |_| Nullable::NULL, |_| Nullable::some(sum))
@@ -45,7 +46,7 @@ fn literals_are_no_part_of_a_program() {
 
 #[test]
 fn known_conditions_and_unused_values_leave_nothing() {
-    let mut b = Builder::new(|_| [0; 3]);
+    let mut b = Builder::new(Entry::Expression);
     let input = supplied(&mut b);
     let never = b.and(input.null, Value::FALSE);
     let narrow = b.convert(input.value, Type::I32);
@@ -63,7 +64,7 @@ fn the_verifier_names_the_broken_rule() {
     assert_eq!(broken(|p| p.bindings = 0), "operand that is not defined on every path");
     assert_eq!(
         broken(|p| p.blocks[1].exit = Exit::Jump(BlockId(0), vec![])),
-        "edge that does not lead forward"
+        "edge that leads back, but not to a loop's head"
     );
     assert_eq!(
         broken(|p| p.blocks[0].insts[0].op = Op::Not(Value::ZERO)),

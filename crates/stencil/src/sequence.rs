@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use jit_program::stencil::{REGISTERS, Stencil};
+use jit_program::stencil::{ARGUMENTS, REGISTERS, Stencil};
 
 /// A word that has been computed. It has a place in the frame if it is ever read from there.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -60,7 +60,7 @@ impl Knowledge {
 /// The stencils of one Program.
 #[derive(Debug)]
 pub struct Sequence {
-    /// Each with whether it is rarely reached. Control only moves forward, but for a loop's head.
+    /// Each with whether it is rarely reached. Control moves forward, or back to a loop's head.
     pub(crate) items: Vec<(Item, bool)>,
     pub(crate) locals: u32,
     /// What holds on all the edges to each label so far.
@@ -136,10 +136,11 @@ impl Sequence {
         self.here.is_some()
     }
 
-    /// Likewise for a label that later code jumps back to.
-    pub(crate) fn place_in_loop(&mut self, label: Label) {
-        self.arrivals[label.0 as usize] = Some(Knowledge::default());
-        self.place(label);
+    /// Likewise for a label that later code jumps back to, with anything at all in the registers.
+    pub(crate) fn place_loop_head(&mut self, label: Label) -> bool {
+        let is_reached = self.place(label);
+        self.here.iter_mut().for_each(|here| here.valid = 0);
+        is_reached
     }
 
     /// Gets a word into a register, and leaves the others alone.
@@ -166,7 +167,7 @@ impl Sequence {
 
     /// Gets a word into any register.
     pub(crate) fn load_anywhere(&mut self, word: Word) -> usize {
-        let register = self.holder(word).unwrap_or(REGISTERS - 1);
+        let register = self.holder(word).unwrap_or(ARGUMENTS - 1);
         self.load(register, word);
         register
     }
@@ -179,6 +180,10 @@ impl Sequence {
     /// Names what a register holds.
     pub(crate) fn assign(&mut self, local: Local, register: usize) {
         self.emit(Stencil::Spill(register), &[local.0 as usize]);
+        // A loop's parameter is assigned again, and a register may still have its last value.
+        while let Some(stale) = self.holder(Word::Local(local)) {
+            self.here().valid &= !(1 << stale);
+        }
         self.here().set(register, Word::Local(local));
     }
 

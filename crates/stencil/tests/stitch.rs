@@ -1,35 +1,21 @@
-//! Programs through the stencils, with a made-up server whose members are all words in a row.
+//! Programs through the stencils.
 #![cfg(target_arch = "x86_64")]
 #![allow(unsafe_code)]
 
-use std::sync::LazyLock;
+mod server;
 
-use enum_map::{Enum, EnumMap};
 use insta::assert_snapshot;
 use jit_program::stencil::Stencil;
 use jit_program::{
-    Abi, Bindings, Builder, Exit, Field, Input, Nullable, Place, Position, Program, Value, builtins,
+    Bindings, Builder, Datum, Entry, Exit, Field, Input, Nullable, Place, Program, Value, builtins,
 };
-use jit_stencil::{Extracted, Pool, Refusal, select};
+use jit_stencil::{Refusal, select};
 
-static ABI: LazyLock<Abi> = LazyLock::new(|| {
-    let position = |field: Field| match field {
-        Field::Flag => Position { offset: 0, size: 1, stride: 1 },
-        Field::Word => Position { offset: 0, size: 8, stride: 8 },
-        _ => Position { offset: 8 * field.into_usize(), size: 8, stride: 8 },
-    };
-    let fields = EnumMap::from_fn(position);
-    Abi { fields, has_nulls_flag: 1, column_count_mask: 0x7ff, slow_slot_flag: 8, page_size: 8192 }
-});
-
-static STENCILS: LazyLock<Extracted> =
-    LazyLock::new(|| Extracted::new(&jit_llvm::stencils(&ABI, None).unwrap()).unwrap());
+use self::server::{ABI, STENCILS, stitch};
 
 /// The context is an array of words. No Program here calls a helper.
 fn run((program, bindings): &(Program, Bindings), context: &[i64]) -> Option<i64> {
-    let symbols = vec![0; STENCILS.symbols.len()];
-    let bytes = STENCILS.library(&symbols).stitch(&select(program, &ABI).unwrap()).unwrap();
-    let code = Pool::default().install(&bytes).unwrap();
+    let code = stitch(program);
     // SAFETY: this is the signature of stitched code.
     let function: extern "C" fn(usize, *const i64, &mut bool, *const usize) -> i64 =
         unsafe { std::mem::transmute(code.address()) };
@@ -57,9 +43,9 @@ fn finish(mut b: Builder, result: Value) -> (Program, Bindings) {
 
 /// `CASE WHEN x * 3 > 10 THEN x ELSE -7 END`
 fn threshold() -> (Program, Bindings) {
-    let mut b = Builder::new(|_| [0; 3]);
+    let mut b = Builder::new(Entry::Expression);
     let (x, [three, ten, otherwise]) =
-        (input(&mut b, 0), [3, 10, -7].map(|word: i64| b.bind(word as usize)));
+        (input(&mut b, 0), [3, 10, -7].map(|word: i64| b.bind(Datum(word as usize))));
     let product = apply(&mut b, "int4mul", [x, three]);
     let is_above = apply(&mut b, "int4gt", [product, ten]);
     let chosen = b.choose(is_above, |_| Nullable::some(x), |_| Nullable::some(otherwise));
@@ -84,7 +70,7 @@ fn stitched_code_takes_each_path() {
 
 /// Reads all its inputs before it adds any.
 fn sum(count: usize) -> (Program, Bindings) {
-    let mut b = Builder::new(|_| [0; 3]);
+    let mut b = Builder::new(Entry::Expression);
     let inputs: Vec<Value> = (0..count).map(|index| input(&mut b, index)).collect();
     let total = inputs.into_iter().reduce(|total, each| apply(&mut b, "int8pl", [total, each]));
     finish(b, total.unwrap())

@@ -2,16 +2,15 @@
 
 mod versioned;
 
-use jit_program::{Field, SlotKind};
+use jit_program::{Address, Datum, Field};
 use pgrx::pg_sys::ExprEvalOp::*;
-use pgrx::pg_sys::{self, ExprEvalStep, ExprState, TupleTableSlotOps};
+use pgrx::pg_sys::{self, ExprEvalStep, ExprState};
 
+use super::cell::Cell;
 use super::function::Call;
 use super::raw::{self, address};
-use super::step::{
-    Cell, Condition, Kind, Membership, Operand, Slot, Step, Stored, Target, Transition,
-};
-use super::tupdesc;
+use super::slot::SlotType;
+use super::step::{Condition, Kind, Membership, Operand, Slot, Step, Target, Transition};
 
 /// `None` for an opcode that the headers we were built with do not have.
 ///
@@ -29,7 +28,7 @@ pub unsafe fn read(state: *mut ExprState, step: *mut ExprEvalStep) -> Option<Ste
             .or_else(|| logic(opcode, op))
             .or_else(|| aggregates(opcode, state, op))
             .or_else(|| helper(opcode, op).map(Kind::Helper))?;
-        Some(Step { address: step as usize, result: Cell::new(op.resvalue, op.resnull), kind })
+        Some(Step { address: step.into(), result: Cell::new(op.resvalue, op.resnull), kind })
     }
 }
 
@@ -58,7 +57,9 @@ unsafe fn values(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Option<K
                 output: d.assign_tmp.resultnum as usize,
                 read_only: opcode == EEOP_ASSIGN_TMP_MAKE_RO,
             },
-            EEOP_CONST => Kind::Literal((!d.constval.isnull).then(|| d.constval.value.value())),
+            EEOP_CONST => {
+                Kind::Literal((!d.constval.isnull).then(|| Datum(d.constval.value.value())))
+            }
             EEOP_PARAM_EXEC => Kind::PlanParameter(d.param.paramid as usize),
             EEOP_PARAM_EXTERN => fixed_parameter(state, op)
                 .unwrap_or_else(|| Kind::Helper(address!(ExecEvalParamExtern))),
@@ -82,24 +83,14 @@ const SUPPLIED_CASE: Kind = Kind::Supplied { value: Field::CaseValue, null: Fiel
 const SUPPLIED_DOMAIN: Kind = Kind::Supplied { value: Field::DomainValue, null: Field::DomainNull };
 
 unsafe fn fetch(slot: Slot, op: &ExprEvalStep) -> Kind {
-    let kinds: [(*const TupleTableSlotOps, SlotKind); 3] = [
-        (&raw const pg_sys::TTSOpsBufferHeapTuple, SlotKind::Heap),
-        (&raw const pg_sys::TTSOpsHeapTuple, SlotKind::Heap),
-        (&raw const pg_sys::TTSOpsMinimalTuple, SlotKind::Minimal),
-    ];
     // SAFETY: see `read`. A fixed slot has a descriptor.
     unsafe {
         let fetch = op.d.fetch;
-        let count = fetch.last_var as usize;
-        let known = kinds.into_iter().find(|&(ops, _)| fetch.fixed && ops == fetch.kind);
-        let stored = known.and_then(|(ops, kind)| {
-            Some(Stored {
-                kind,
-                ops: ops as usize,
-                columns: tupdesc::columns(fetch.known_desc, count)?,
-            })
-        });
-        Kind::Fetch { slot, count, stored }
+        let (count, ty) = (
+            fetch.last_var as usize,
+            SlotType::new(fetch.known_desc, fetch.fixed.then_some(fetch.kind)),
+        );
+        Kind::Fetch { slot, count, stored: ty.stored(count) }
     }
 }
 
@@ -122,11 +113,12 @@ unsafe fn fixed_parameter(state: &ExprState, op: &ExprEvalStep) -> Option<Kind> 
     unsafe {
         let list = (*(*state.parent).state).es_param_list_info.as_ref()?;
         let wanted = op.d.param;
-        (list.paramFetch.is_none() && (1..=list.numParams).contains(&wanted.paramid))
-            .then_some(())?;
+        if list.paramFetch.is_some() || !(1..=list.numParams).contains(&wanted.paramid) {
+            return None;
+        }
         let given = &*list.params.as_ptr().add(wanted.paramid as usize - 1);
         (given.ptype == wanted.paramtype)
-            .then(|| Kind::Literal((!given.isnull).then(|| given.value.value())))
+            .then(|| Kind::Literal((!given.isnull).then(|| Datum(given.value.value()))))
     }
 }
 
@@ -164,7 +156,7 @@ unsafe fn calls(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
             EEOP_WHOLEROW => Kind::SlotHelper(address!(ExecEvalWholeRowVar)),
             EEOP_SUBPLAN => Kind::SlotHelper(address!(ExecEvalSubPlan)),
             EEOP_SBSREF_SUBSCRIPTS => Kind::Subscripts {
-                function: d.sbsref_subscript.subscriptfunc? as usize,
+                function: Address::from(d.sbsref_subscript.subscriptfunc? as *const ()),
                 null: target(d.sbsref_subscript.jumpdone),
             },
             _ => return None,
@@ -214,8 +206,8 @@ unsafe fn aggregates(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Opti
         let transition = |by_value: bool, starts_from_input: bool| {
             Kind::Transition(Transition {
                 call: Call::new((*d.agg_trans.pertrans).transfn_fcinfo),
-                per_transition: d.agg_trans.pertrans as usize,
-                context: d.agg_trans.aggcontext as usize,
+                per_transition: d.agg_trans.pertrans.into(),
+                context: d.agg_trans.aggcontext.into(),
                 set: d.agg_trans.setno as usize,
                 groups: d.agg_trans.setoff as usize,
                 index: d.agg_trans.transno as usize,
@@ -225,14 +217,10 @@ unsafe fn aggregates(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Opti
             })
         };
         Some(match opcode {
-            EEOP_AGG_ORDERED_TRANS_DATUM => {
-                Kind::SlotHelper(address!(ExecEvalAggOrderedTransDatum))
-            }
-            EEOP_AGG_ORDERED_TRANS_TUPLE => {
-                Kind::SlotHelper(address!(ExecEvalAggOrderedTransTuple))
-            }
+            EEOP_AGG_ORDERED_TRANS_DATUM => Kind::Helper(address!(ExecEvalAggOrderedTransDatum)),
+            EEOP_AGG_ORDERED_TRANS_TUPLE => Kind::Helper(address!(ExecEvalAggOrderedTransTuple)),
             EEOP_AGGREF => Kind::AggregateResult(d.aggref.aggno as usize),
-            EEOP_WINDOW_FUNC => Kind::WindowResult(d.window_func.wfstate as usize),
+            EEOP_WINDOW_FUNC => Kind::WindowResult(d.window_func.wfstate.into()),
             EEOP_AGG_STRICT_DESERIALIZE | EEOP_AGG_DESERIALIZE => Kind::Deserialize {
                 call: Call::new(d.agg_deserialize.fcinfo_data),
                 null: (opcode == EEOP_AGG_STRICT_DESERIALIZE)
@@ -272,13 +260,13 @@ unsafe fn strict_arguments(op: &ExprEvalStep) -> Kind {
 }
 
 /// The steps that the interpreter, too, hands to a function.
-unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<usize> {
+unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<Address> {
     Some(match opcode {
         // SAFETY: see `read`.
-        EEOP_PARAM_CALLBACK => unsafe { op.d.cparam.paramfunc? as usize },
+        EEOP_PARAM_CALLBACK => unsafe { Address::from(op.d.cparam.paramfunc? as *const ()) },
         // SAFETY: see `read`.
         EEOP_SBSREF_OLD | EEOP_SBSREF_ASSIGN | EEOP_SBSREF_FETCH => unsafe {
-            op.d.sbsref.subscriptfunc? as usize
+            Address::from(op.d.sbsref.subscriptfunc? as *const ())
         },
         EEOP_FUNCEXPR_FUSAGE => address!(ExecEvalFuncExprFusage),
         EEOP_FUNCEXPR_STRICT_FUSAGE => address!(ExecEvalFuncExprStrictFusage),

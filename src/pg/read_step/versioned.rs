@@ -25,12 +25,12 @@ pub unsafe fn read(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Option
 #[cfg(since_pg16)]
 unsafe fn since_16(opcode: Type, _: &ExprState, op: &ExprEvalStep) -> Option<Kind> {
     // SAFETY: see `read`.
-    let presorted = |function: usize| unsafe {
+    let presorted = |function: Address| unsafe {
         let check = op.d.agg_presorted_distinctcheck;
         Kind::SkipIfRepeated {
             function,
             call: Call::new((*check.pertrans).transfn_fcinfo),
-            per_transition: check.pertrans as usize,
+            per_transition: check.pertrans.into(),
             to: target(check.jumpdistinct),
         }
     };
@@ -120,7 +120,7 @@ unsafe fn since_18(opcode: Type, _: &ExprState, op: &ExprEvalStep) -> Option<Kin
                 _ => return None,
             }),
             EEOP_HASHDATUM_SET_INITVAL => {
-                Kind::Literal(Some(d.hashdatum_initvalue.init_value.value()))
+                Kind::Literal(Some(Datum(d.hashdatum_initvalue.init_value.value())))
             }
             EEOP_HASHDATUM_FIRST => hash(false, false),
             EEOP_HASHDATUM_FIRST_STRICT => hash(false, true),

@@ -2,10 +2,10 @@
 
 use inkwell::IntPredicate::{EQ, SGE, SLE};
 use inkwell::basic_block::BasicBlock;
-use jit_program::{Fetch, Field, Helper, SlotKind, Type};
+use jit_program::{Column, Fetch, Field, Helper, SlotKind, Type};
 
 use super::ir::{Int, Ir, like};
-use super::tuple::{Short, Walk};
+use super::tuple::{Bits, Short, Walk};
 
 /// `failed` is taken if a trusted column is NULL.
 pub(super) fn fetch<'ctx>(
@@ -31,7 +31,9 @@ pub(super) fn fetch<'ctx>(
         limit.map(|limit| ir.word(limit)),
         unusual,
     );
-    walk.require_all(ir, &fetch.columns, unusual);
+    for bits in Column::required_bits(&fetch.columns) {
+        walk.require(ir, Bits::new(ir, bits), unusual);
+    }
     fill(ir, fetch, slot, ir.convert(valid, Type::Word), &mut walk);
     close(ir, fetch.kind, slot, ir.word(count), walk.offset);
     ir.branch(ir.is(valid, EQ, 0), done, filled);
@@ -67,12 +69,26 @@ pub(super) fn open<'ctx>(
         let valid = ir.convert(ir.load(slot, Field::SlotValid), Type::Word);
         ir.guard(ir.compare(SLE, valid, limit), unusual);
     }
+    Walk::start(ir, header(ir, kind, slot), count, Short::IsUnusual(unusual))
+}
+
+fn header<'ctx>(ir: &Ir<'_, 'ctx>, kind: SlotKind, slot: Int<'ctx>) -> Int<'ctx> {
     let tuple = match kind {
         SlotKind::Heap => Field::HeapSlotTuple,
         SlotKind::Minimal => Field::MinimalSlotTuple,
     };
-    let header = ir.load(ir.load(slot, tuple), Field::TupleHeader);
-    Walk::start(ir, header, count, Short::IsUnusual(unusual))
+    ir.load(ir.load(slot, tuple), Field::TupleHeader)
+}
+
+/// How far into the data of a slot's tuple an address lies.
+pub(super) fn offset_of<'ctx>(
+    ir: &Ir<'_, 'ctx>,
+    kind: SlotKind,
+    slot: Int<'ctx>,
+    position: Int<'ctx>,
+) -> Int<'ctx> {
+    let header = header(ir, kind, slot);
+    ir.sub(position, ir.add(header, ir.load(header, Field::HeaderSize)))
 }
 
 fn fill<'ctx>(

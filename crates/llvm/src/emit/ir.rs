@@ -14,7 +14,7 @@ use inkwell::values::{
     InstructionOpcode, InstructionValue, IntValue, PointerValue,
 };
 use inkwell::{AddressSpace, IntPredicate};
-use jit_program::{Abi, Field, Helper, Type};
+use jit_program::{Abi, Field, Helper, Operator, Type};
 
 pub(crate) type Int<'ctx> = IntValue<'ctx>;
 
@@ -46,17 +46,19 @@ macro_rules! binary_operations {
 /// Types and arithmetic.
 impl<'ctx> Ir<'_, 'ctx> {
     binary_operations! {
-        add => Add, sdiv => SDiv, srem => SRem, mul => Mul,
+        add => Add, sub => Sub, shl => Shl, sdiv => SDiv, srem => SRem, mul => Mul,
         and => And, or => Or, xor => Xor, lshr => LShr,
     }
 
-    /// Of a decimal, that of each of its words.
+    /// Of a value with several words, that of each of its words.
     pub fn ty(&self, ty: Type) -> IntType<'ctx> {
         match ty {
             Type::Bool => self.context.bool_type(),
             Type::I16 => self.context.i16_type(),
             Type::I32 | Type::F32 => self.context.i32_type(),
-            Type::Word | Type::F64 | Type::Decimal => self.context.i64_type(),
+            Type::Word | Type::F64 | Type::Decimal | Type::Tuple | Type::Attribute => {
+                self.context.i64_type()
+            }
         }
     }
 
@@ -76,6 +78,29 @@ impl<'ctx> Ir<'_, 'ctx> {
 
     pub fn not(&self, value: Int<'ctx>) -> Int<'ctx> {
         built(self.builder.build_not(value, ""))
+    }
+
+    pub fn binary(&self, operator: Operator, a: Int<'ctx>, b: Int<'ctx>) -> Int<'ctx> {
+        let places = || self.and(b, self.word(63));
+        match operator {
+            Operator::And => self.and(a, b),
+            Operator::Or => self.or(a, b),
+            Operator::Xor => self.xor(a, b),
+            Operator::Add => self.add(a, b),
+            Operator::Subtract => self.sub(a, b),
+            Operator::Multiply => self.mul(a, b),
+            Operator::MultiplyHigh => {
+                let [a, b] = [a, b].map(|word| self.unsigned(word, self.context.i128_type()));
+                self.unsigned(self.lshr(self.mul(a, b), like(a, 64)), self.ty(Type::Word))
+            }
+            Operator::ShiftLeft => self.shl(a, places()),
+            Operator::ShiftRight => self.lshr(a, places()),
+            Operator::RotateLeft32 => {
+                let [a, b] = [a, b].map(|word| self.unsigned(word, self.ty(Type::I32)));
+                let rotated = self.intrinsic("llvm.fshl", &[a, a, b]).into_int_value();
+                self.unsigned(rotated, self.ty(Type::Word))
+            }
+        }
     }
 
     pub fn compare(&self, how: IntPredicate, a: Int<'ctx>, b: Int<'ctx>) -> Int<'ctx> {
@@ -169,6 +194,7 @@ impl<'ctx> Ir<'_, 'ctx> {
         }
         match field.ty() {
             Type::Bool => self.convert(stored, Type::Bool),
+            ty if field.is_signed() => self.signed(stored, self.ty(ty)),
             ty => self.unsigned(stored, self.ty(ty)),
         }
     }
@@ -310,7 +336,7 @@ impl<'ctx> Ir<'_, 'ctx> {
     }
 
     /// Room on the stack. Only that of the entry block can be turned into registers.
-    pub fn local(&self, ty: impl BasicType<'ctx>) -> PointerValue<'ctx> {
+    fn local(&self, ty: impl BasicType<'ctx>) -> PointerValue<'ctx> {
         let entry = self.function.get_first_basic_block().expect("the function has begun");
         let builder = self.context.create_builder();
         match entry.get_first_instruction() {

@@ -1,24 +1,22 @@
-//! A Program as an LLVM function: an `ExprStateEvalFunc`, or a loop over a page.
+//! A Program as an LLVM function: an `ExprStateEvalFunc`, or a pipeline.
 
 mod deform;
 mod ir;
 mod native;
-mod page;
 mod stencil;
 mod tuple;
 
-use inkwell::IntPredicate::ULE;
 use inkwell::attributes::AttributeLoc;
 use inkwell::basic_block::BasicBlock;
 use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::values::PhiValue;
-use jit_program::{Abi, Block, Exit, Field, Input, Inst, Op, Type, Value};
+use jit_program::{Abi, Attribute, Block, Entry, Exit, Field, Input, Inst, Op, Open, Type, Value};
 
 pub(crate) use self::ir::set_attribute;
 use self::ir::{Int, Ir, built};
-use self::page::Rows;
 pub(crate) use self::stencil::{declare_holes, stencil};
+use self::tuple::{Bits, Short, Walk};
 use crate::Function;
 use crate::inline::Inlined;
 
@@ -40,10 +38,9 @@ pub(crate) fn function<'ctx>(
     let ir = Ir { context, module, builder: context.create_builder(), function, abi };
     let entry = ir.block("entry");
     let blocks: Vec<_> = (0..program.blocks.len()).map(|n| ir.block(&format!("b{n}"))).collect();
-    let names = if program.page.is_some() {
-        ["bindings", "context", "cursor"]
-    } else {
-        ["state", "context", "is_null"]
+    let names = match program.entry {
+        Entry::Expression => ["state", "context", "is_null"],
+        Entry::Pipeline => ["bindings", "", ""],
     };
     let [state, expr_context, null_flag] = names.map({
         let mut params = function.get_param_iter();
@@ -54,15 +51,12 @@ pub(crate) fn function<'ctx>(
         }
     });
     ir.enter(entry);
-    let (bindings, rows) = match &program.page {
-        Some(columns) => (state, Some(Rows::begin(&ir, null_flag, columns, blocks[0]))),
-        None => {
-            let bindings = ir.load(state, Field::Bindings);
-            bindings.set_name("bindings");
-            ir.jump(blocks[0]);
-            (bindings, None)
-        }
+    let bindings = match program.entry {
+        Entry::Expression => ir.load(state, Field::Bindings),
+        Entry::Pipeline => state,
     };
+    bindings.set_name("bindings");
+    ir.jump(blocks[0]);
 
     let mut emitter = Emitter {
         registers: vec![Vec::new(); program.registers as usize],
@@ -74,7 +68,6 @@ pub(crate) fn function<'ctx>(
         expr_context,
         null_flag,
         bindings,
-        rows,
     };
     program.blocks.iter().enumerate().for_each(|(index, block)| emitter.declare(index, block));
     program.blocks.iter().enumerate().for_each(|(index, block)| emitter.block(index, block));
@@ -86,20 +79,15 @@ struct Emitter<'a, 'ctx> {
     blocks: Vec<BasicBlock<'ctx>>,
     /// Per block, those of its parameters.
     phis: Vec<Vec<PhiValue<'ctx>>>,
-    /// Each is one integer, or the words of a decimal.
+    /// Each is one integer, or the words of a value that has several.
     registers: Vec<Vec<Int<'ctx>>>,
     state: Int<'ctx>,
     expr_context: Int<'ctx>,
     null_flag: Int<'ctx>,
     bindings: Int<'ctx>,
-    rows: Option<Rows<'a, 'ctx>>,
 }
 
-impl<'a, 'ctx> Emitter<'a, 'ctx> {
-    fn rows(&self) -> &Rows<'a, 'ctx> {
-        self.rows.as_ref().expect("only a loop over a page has rows")
-    }
-
+impl<'ctx> Emitter<'_, 'ctx> {
     fn declare(&mut self, index: usize, block: &Block) {
         self.ir.enter(self.blocks[index]);
         let mut phis = Vec::new();
@@ -150,11 +138,10 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
     }
 
     fn inst(&mut self, inst: &Inst, failed: Option<BasicBlock<'ctx>>) {
-        if let (Op::Walk(count), Some(rows)) = (&inst.op, &mut self.rows) {
-            return rows.walk_to(&self.ir, *count);
-        }
         let value = match &inst.op {
             Op::Decimal(words) => self.values(words),
+            Op::Open(open) => self.open(open, failed).into(),
+            Op::Attribute(attribute) => self.attribute(attribute).into(),
             Op::Helper(helper, args) => self.ir.helper_words(*helper, &self.values(args)),
             Op::Native(builtin, args) => {
                 native::lower(&self.ir, builtin.shape(), &self.values(args), failed)
@@ -164,6 +151,25 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
         if let Some(result) = inst.result {
             self.registers[result.id as usize] = value;
         }
+    }
+
+    fn open(&self, open: &Open, failed: Option<BasicBlock<'ctx>>) -> [Int<'ctx>; 3] {
+        let (ir, short) = (&self.ir, Short::Extend { room: self.value(open.room) });
+        let walk = Walk::start(ir, self.value(open.header), ir.word(open.columns), short);
+        for &bits in &open.required {
+            walk.require(ir, Bits::new(ir, bits), failed.expect("it is attempted"));
+        }
+        [walk.count, ir.address(walk.bitmap), walk.position(ir)]
+    }
+
+    fn attribute(
+        &self,
+        &Attribute { position, bitmap, index, column }: &Attribute,
+    ) -> [Int<'ctx>; 3] {
+        let (ir, size) = (&self.ir, self.ir.word(column.size().unwrap_or(0)));
+        let mut walk = Walk::resume(ir, self.value(position), self.value(bitmap));
+        let (datum, null) = walk.pass(ir, column, Bits::of_column(ir, index), size);
+        [datum, null, walk.offset]
     }
 
     fn op(&self, op: &Op, ty: Option<Type>, failed: Option<BasicBlock<'ctx>>) -> Option<Int<'ctx>> {
@@ -181,20 +187,21 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
             Op::Convert(value) => ir.convert(get(value), ty?),
 
             Op::Not(value) => ir.not(get(value)),
-            Op::And(a, b) => ir.and(get(a), get(b)),
-            Op::Or(a, b) => ir.or(get(a), get(b)),
+            Op::Binary(operator, a, b) => ir.binary(*operator, get(a), get(b)),
+            Op::Select(condition, a, b) => ir.select(get(condition), get(a), get(b)),
             Op::Compare(how, a, b) => ir.compare(native::signed(*how), get(a), get(b)),
             Op::Fetch(fetch) => {
                 deform::fetch(ir, fetch, get(&fetch.slot), get(&fetch.ops), failed);
                 return None;
             }
-            Op::Walk(_) | Op::Decimal(_) | Op::Helper(..) | Op::Native(..) => {
+            Op::Prefetch(address, distance) => {
+                ir.prefetch(ir.add(get(address), ir.word(*distance)));
+                return None;
+            }
+            Op::Part(whole, part) => self.values(&[*whole])[*part],
+            Op::Decimal(_) | Op::Open(_) | Op::Attribute(_) | Op::Helper(..) | Op::Native(..) => {
                 unreachable!("`inst` emits these")
             }
-            Op::Column(index) => self.rows().values[*index].0,
-            Op::ColumnNull(index) => self.rows().values[*index].1,
-            Op::ColumnAbsent(index) => ir.is(self.rows().walk.count, ULE, *index as i64),
-            Op::Row => self.rows().row(),
 
             Op::Call { function, fcinfo, symbol } => {
                 match symbol.as_deref().and_then(|symbol| self.inlined.get(symbol)) {
@@ -229,8 +236,7 @@ impl<'a, 'ctx> Emitter<'a, 'ctx> {
                 ir.store(self.null_flag, Field::Flag, self.value(result.null));
                 self.value(result.value)
             }
-            Exit::NextRow { absorbed } => return self.rows().next(ir, *absorbed),
-            Exit::Yield(outcome) => return self.rows().stop(ir, *outcome),
+            Exit::Yield(outcome) => ir.word(*outcome as usize),
             Exit::Finish => ir.word(0),
             Exit::Interpret(function) => {
                 let args = [self.state, self.expr_context, self.null_flag];

@@ -8,27 +8,26 @@ use inkwell::types::FunctionType;
 use inkwell::values::{CallSiteValue, GlobalValue};
 use jit_program::builtins::Shape;
 use jit_program::stencil::{
-    BITMAP, CONSTANT, HOLES, NEXT, PREFIX, REGISTERS, Second, Stencil, TAKEN, VALID,
+    ARGUMENTS, BITMAP, CONSTANT, HOLES, NEXT, POSITION, PREFIX, REGISTERS, Second, Stencil, TAKEN,
+    VALID,
 };
-use jit_program::{Abi, Field, Type};
+use jit_program::{Abi, Entry, Field, Type};
 use llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
 
 use super::ir::{Int, Ir, built, set_attribute};
 use super::tuple::{Bits, Short, Walk};
-use super::{deform, native, page};
+use super::{deform, native};
 
 /// `preserve_none`, under which a stencil saves no register. The first four arguments come in
 /// those that a C function preserves, and the next six where a C function takes its own.
 const CONVENTION: u32 = 21;
-const STATE_WORDS: usize = 4 + REGISTERS;
+const STATE_WORDS: usize = 2 + REGISTERS;
 
 /// What one stencil hands to the next.
 #[derive(Clone, Copy)]
 struct State<'ctx> {
     frame: Int<'ctx>,
     bindings: Int<'ctx>,
-    data: Int<'ctx>,
-    offset: Int<'ctx>,
     registers: [Int<'ctx>; REGISTERS],
 }
 
@@ -53,6 +52,11 @@ pub(crate) fn declare_holes<'ctx>(context: &'ctx Context, module: &Module<'ctx>)
     }
 }
 
+/// Which of a stencil's parameters holds a register. See [`CONVENTION`].
+fn parameter(register: usize) -> usize {
+    2 + (register + REGISTERS - ARGUMENTS) % REGISTERS
+}
+
 fn signature(context: &Context, words: usize) -> FunctionType<'_> {
     context.i64_type().fn_type(&vec![context.i64_type().into(); words], false)
 }
@@ -63,7 +67,7 @@ pub(crate) fn stencil<'ctx>(
     abi: &Abi,
     stencil: Stencil,
 ) {
-    let words = if let Stencil::Enter { .. } = stencil { 4 } else { STATE_WORDS };
+    let words = if let Stencil::Enter(_) = stencil { 4 } else { STATE_WORDS };
     let name = format!("{PREFIX}{:016x}", stencil.key());
     assert!(module.get_function(&name).is_none(), "{stencil:?} has another's key");
     let function = module.add_function(&name, signature(context, words), None);
@@ -71,22 +75,16 @@ pub(crate) fn stencil<'ctx>(
     let ir = Ir { context, module, builder: context.create_builder(), function, abi };
     ir.enter(ir.block("entry"));
     let params: Vec<_> = function.get_param_iter().map(|param| param.into_int_value()).collect();
-    if let Stencil::Enter { loops } = stencil {
-        return enter(&ir, &params, loops);
+    if let Stencil::Enter(entry) = stencil {
+        return enter(&ir, &params, entry);
     }
     function.set_call_conventions(CONVENTION);
 
     let unknown = ir.ty(Type::Word).get_poison();
-    let given = std::array::from_fn(|register| params[4 + register]);
+    let given = std::array::from_fn(|register| params[parameter(register)]);
     let registers =
         std::array::from_fn(|n| if stencil.kept() >> n & 1 == 1 { given[n] } else { unknown });
-    let kept = State {
-        frame: params[0],
-        bindings: params[1],
-        data: params[2],
-        offset: params[3],
-        registers,
-    };
+    let kept = State { frame: params[0], bindings: params[1], registers };
     let mut body = Body { ir: &ir, given, state: kept, taken: ir.block(TAKEN) };
     let result = body.emit(stencil).unwrap_or_else(|| tail_call(&ir, NEXT, body.state));
     built(ir.builder.build_return(Some(&result)));
@@ -94,20 +92,19 @@ pub(crate) fn stencil<'ctx>(
     built(ir.builder.build_return(Some(&tail_call(&ir, TAKEN, kept))));
 }
 
-fn enter<'ctx>(ir: &Ir<'_, 'ctx>, params: &[Int<'ctx>], loops: bool) {
+fn enter<'ctx>(ir: &Ir<'_, 'ctx>, params: &[Int<'ctx>], entry: Entry) {
     let unknown = ir.ty(Type::Word).get_poison();
     let frame =
         ir.address(built(ir.builder.build_array_alloca(ir.sized(1), symbol(ir, CONSTANT), "")));
     let registers = std::array::from_fn(|n| if n < 3 { params[n] } else { unknown });
-    let bindings = params[if loops { 0 } else { 3 }];
-    let call =
-        hand_over(ir, NEXT, State { frame, bindings, data: unknown, offset: unknown, registers });
+    let bindings = params[if entry == Entry::Pipeline { 0 } else { 3 }];
+    let call = hand_over(ir, NEXT, State { frame, bindings, registers });
     built(ir.builder.build_return(Some(&call.try_as_basic_value().unwrap_basic())));
 }
 
 fn hand_over<'ctx>(ir: &Ir<'_, 'ctx>, to: &str, state: State<'ctx>) -> CallSiteValue<'ctx> {
-    let words =
-        [state.frame, state.bindings, state.data, state.offset].into_iter().chain(state.registers);
+    let (arguments, preserved) = state.registers.split_at(ARGUMENTS);
+    let words = [&[state.frame, state.bindings], preserved, arguments].concat().into_iter();
     let function = ir.module.get_function(to).expect("the holes are declared");
     let call = built(ir.builder.build_call(function, &Vec::from_iter(words.map(Into::into)), ""));
     call.set_call_convention(CONVENTION);
@@ -149,8 +146,13 @@ impl<'ctx> Body<'_, 'ctx> {
         let at = |base: Int<'ctx>, bytes: Int<'ctx>| ir.address(ir.offset(ir.pointer(base), bytes));
         let word_at = |base: Int<'ctx>| ir.load(at(base, h[0]), Field::Word);
         let bits = Bits { byte: h[0], mask: h[1] };
+        let operand = |second: Second| match second {
+            Second::Register => r[1],
+            Second::Bound => word_at(bindings),
+            Second::Hole => h[0],
+        };
         match stencil {
-            Stencil::Enter { .. } => unreachable!("it has a signature of its own"),
+            Stencil::Enter(_) => unreachable!("it has a signature of its own"),
             Stencil::Return => return Some(r[0]),
             Stencil::Jump => return Some(tail_call(ir, TAKEN, self.state)),
             Stencil::Test { register, on } => self.branch(ir.is(r[register], NE, 0), on),
@@ -165,11 +167,13 @@ impl<'ctx> Body<'_, 'ctx> {
             }
             Stencil::Store(field) => ir.store(at(r[1], h[0]), field, r[0]),
             Stencil::Index => self.give(1, &[ir.add(r[1], ir.mul(r[0], h[0]))]),
+            Stencil::Binary(operator, second) => {
+                self.give(0, &[ir.binary(operator, r[0], operand(second))])
+            }
+            Stencil::Select => self.give(0, &[ir.select(ir.is(r[0], NE, 0), r[1], r[2])]),
             Stencil::Compute { shape, second, branch_on } => {
                 let mut words = r;
-                if second == Second::Bound {
-                    words[1] = word_at(bindings);
-                }
+                words[1] = operand(second);
                 self.compute(shape, words, branch_on);
             }
             Stencil::Helper(helper) => {
@@ -178,20 +182,9 @@ impl<'ctx> Body<'_, 'ctx> {
             Stencil::Invoke { arity, result } => {
                 self.give(0, ir.invoke(word_at(bindings), &r[..arity], result).as_slice());
             }
-            Stencil::Row => {
-                let row = ir.load(r[0], Field::CursorRow);
-                self.give(0, &[page::Page::of(ir, r[0]).tuple(ir, row, self.taken)]);
-            }
-            Stencil::NextRow { absorbed } => {
-                for field in
-                    [Field::CursorRow].into_iter().chain(absorbed.then_some(Field::CursorAbsorbed))
-                {
-                    ir.store(r[0], field, ir.add(ir.load(r[0], field), ir.word(1)));
-                }
-            }
             Stencil::Prefetch => ir.prefetch(at(r[0], h[0])),
             Stencil::OpenTuple => {
-                self.open(&Walk::start(ir, r[0], h[0], Short::Extend { room: frame }))
+                self.open(&Walk::start(ir, r[0], h[0], Short::Extend { room: r[1] }))
             }
             Stencil::OpenSlot(kind) => {
                 self.open(&deform::open(ir, kind, [r[0], r[1]], h[0], Some(h[1]), self.taken))
@@ -200,7 +193,7 @@ impl<'ctx> Body<'_, 'ctx> {
             Stencil::Column { column, is_read } => {
                 let mut walk = self.walk();
                 let (datum, null) = walk.pass(ir, column, bits, h[2]);
-                self.state.offset = walk.offset;
+                self.give(POSITION, &[walk.offset]);
                 if is_read {
                     self.give(0, &[datum, null][..if column.not_null { 1 } else { 2 }]);
                 }
@@ -209,7 +202,9 @@ impl<'ctx> Body<'_, 'ctx> {
                 let null = if not_null { ir.word(0) } else { r[1] };
                 deform::put(ir, [r[2], r[3]], h[0], Some(r[VALID]), (r[0], null));
             }
-            Stencil::CloseSlot(kind) => deform::close(ir, kind, r[0], h[0], self.state.offset),
+            Stencil::CloseSlot(kind) => {
+                deform::close(ir, kind, r[0], h[0], deform::offset_of(ir, kind, r[0], r[POSITION]));
+            }
         }
         None
     }
@@ -238,12 +233,12 @@ impl<'ctx> Body<'_, 'ctx> {
     }
 
     fn open(&mut self, walk: &Walk<'ctx>) {
-        (self.state.data, self.state.offset) = (self.ir.address(walk.data), walk.offset);
+        self.give(POSITION, &[walk.position(self.ir)]);
         self.give(0, &[walk.count]);
         self.give(BITMAP, &[self.ir.address(walk.bitmap)]);
     }
 
     fn walk(&self) -> Walk<'ctx> {
-        Walk::resume(self.ir, self.state.data, self.given[BITMAP], self.state.offset)
+        Walk::resume(self.ir, self.given[POSITION], self.given[BITMAP])
     }
 }

@@ -1,7 +1,5 @@
 //! Walks the columns of a physical tuple.
 
-use std::ffi::c_char;
-
 use inkwell::IntPredicate::{EQ, NE, UGE};
 use inkwell::basic_block::BasicBlock;
 use inkwell::module::Linkage;
@@ -33,9 +31,20 @@ pub(super) struct Bits<'ctx> {
     pub mask: Int<'ctx>,
 }
 
+impl<'ctx> Bits<'ctx> {
+    pub fn new(ir: &Ir<'_, 'ctx>, (byte, mask): (usize, usize)) -> Self {
+        Self { byte: ir.word(byte), mask: ir.word(mask) }
+    }
+
+    pub fn of_column(ir: &Ir<'_, 'ctx>, index: usize) -> Self {
+        Self::new(ir, (index / 8, 1 << (index % 8)))
+    }
+}
+
 /// A position in a tuple, and what is known about it at compile time.
 pub(super) struct Walk<'ctx> {
-    pub data: PointerValue<'ctx>,
+    /// Absent where `offset` is an address.
+    data: Option<PointerValue<'ctx>>,
     pub bitmap: PointerValue<'ctx>,
     /// How many columns the tuple has.
     pub count: Int<'ctx>,
@@ -78,29 +87,25 @@ impl<'ctx> Walk<'ctx> {
         }
         let data = ir.offset(ir.pointer(header), ir.load(header, Field::HeaderSize));
         let (bitmap, alignment) = (ir.pointer(bitmap), Column::FIRST_ALIGNMENT);
-        Self { data, bitmap, count, offset: ir.word(0), alignment, index: 0 }
+        Self { data: Some(data), bitmap, count, offset: ir.word(0), alignment, index: 0 }
     }
 
-    /// At a position of which nothing is known, to [`Self::pass`] one column.
-    pub fn resume(
-        ir: &Ir<'_, 'ctx>,
-        data: Int<'ctx>,
-        bitmap: Int<'ctx>,
-        offset: Int<'ctx>,
-    ) -> Self {
-        let (data, bitmap, count) =
-            (ir.pointer(data), ir.pointer(bitmap), offset.get_type().get_poison());
-        Self { data, bitmap, count, offset, alignment: 1, index: 0 }
+    /// At an address of which nothing is known, to [`Self::pass`] one column.
+    pub fn resume(ir: &Ir<'_, 'ctx>, position: Int<'ctx>, bitmap: Int<'ctx>) -> Self {
+        let (bitmap, count) = (ir.pointer(bitmap), position.get_type().get_poison());
+        Self { data: None, bitmap, count, offset: position, alignment: 1, index: 0 }
     }
 
-    /// Goes to `unusual` for a tuple that has a NULL where `columns` allow none.
-    pub fn require_all(&self, ir: &Ir<'_, 'ctx>, columns: &[Column], unusual: BasicBlock<'ctx>) {
-        for (byte, mask) in Column::required_bits(columns) {
-            self.require(ir, Bits { byte: ir.word(byte), mask: ir.word(mask) }, unusual);
-        }
+    /// The address after the last column passed.
+    pub fn position(&self, ir: &Ir<'_, 'ctx>) -> Int<'ctx> {
+        ir.address(self.at(ir, self.offset))
     }
 
-    /// Likewise for these columns.
+    fn at(&self, ir: &Ir<'_, 'ctx>, offset: Int<'ctx>) -> PointerValue<'ctx> {
+        self.data.map_or_else(|| ir.pointer(offset), |data| ir.offset(data, offset))
+    }
+
+    /// Goes to `unusual` for a tuple in which one of these columns is NULL.
     pub fn require(&self, ir: &Ir<'_, 'ctx>, bits: Bits<'ctx>, unusual: BasicBlock<'ctx>) {
         ir.guard(ir.compare(EQ, self.present(ir, bits), bits.mask), unusual);
     }
@@ -111,7 +116,7 @@ impl<'ctx> Walk<'ctx> {
 
     /// Passes the next column. Gives its Datum, which is zero for a NULL, and its null flag.
     pub fn next(&mut self, ir: &Ir<'_, 'ctx>, column: Column) -> (Int<'ctx>, Int<'ctx>) {
-        let bit = Bits { byte: ir.word(self.index / 8), mask: ir.word(1 << (self.index % 8)) };
+        let bit = Bits::of_column(ir, self.index);
         let passed = self.pass(ir, column, bit, ir.word(column.size().unwrap_or(0)));
         self.index += 1;
         self.alignment = match self.offset.get_zero_extended_constant() {
@@ -150,16 +155,10 @@ impl<'ctx> Walk<'ctx> {
             return self.take_varlena(ir, column.align.into());
         }
         let start = self.aligned(ir, column.align.into());
-        let pointer = ir.offset(self.data, start);
-        let address = ir.address(pointer);
-        let word = ir.ty(Type::Word);
+        let address = ir.address(self.at(ir, start));
         let (datum, size) = match column.storage {
-            // One byte becomes a Datum as a C `char` does.
-            Storage::ByValue(1) if c_char::MIN == 0 => {
-                (ir.unsigned(ir.read(pointer, 1), word), ir.word(1))
-            }
             Storage::ByValue(size) => {
-                (ir.signed(ir.read(pointer, size.into()), word), ir.word(size.into()))
+                (ir.load(address, Field::by_value(size.into())), ir.word(size.into()))
             }
             Storage::CString => (address, ir.helper(Helper::CstringSize, &[address])),
             _ => (address, fixed_size),
@@ -170,7 +169,7 @@ impl<'ctx> Walk<'ctx> {
 
     /// A short varlena is never padded, and its one-byte header is odd. Padding is zero.
     fn take_varlena(&mut self, ir: &Ir<'_, 'ctx>, align: usize) -> Int<'ctx> {
-        let first = ir.unsigned(ir.read(ir.offset(self.data, self.offset), 1), ir.ty(Type::Word));
+        let first = ir.unsigned(ir.read(self.at(ir, self.offset), 1), ir.ty(Type::Word));
         let (other, sized) = (ir.block("long"), ir.block(""));
         ir.guard(ir.and(ir.has_bits(first, 1), ir.is(first, NE, EXTERNAL_HEADER)), other);
         let short = ir.bring(ir.lshr(first, ir.word(1)), sized);
@@ -178,13 +177,13 @@ impl<'ctx> Walk<'ctx> {
 
         ir.enter(other);
         let padded = ir.select(ir.is(first, EQ, 0), self.aligned(ir, align), self.offset);
-        let address = ir.address(ir.offset(self.data, padded));
+        let address = ir.address(self.at(ir, padded));
         let long = ir.bring(ir.helper(Helper::VarlenaSize, &[address]), sized);
 
         ir.enter(sized);
         let start = ir.phi(&[(self.offset, short.1), (padded, long.1)]);
         self.offset = ir.add(start, ir.phi(&[short, long]));
-        ir.address(ir.offset(self.data, start))
+        ir.address(self.at(ir, start))
     }
 
     fn aligned(&self, ir: &Ir<'_, 'ctx>, align: usize) -> Int<'ctx> {

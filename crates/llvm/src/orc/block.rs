@@ -1,7 +1,7 @@
 //! A memory manager for RuntimeDyld that keeps each object in one block.
 //!
 //! LLVM's own maps every section by itself, and a large process can put them further apart than
-//! their relocations reach: 4 GB on AArch64, and 2 GB on x86-64. JITLink has no such fault.
+//! their relocations reach: 4 GB on AArch64, and 2 GB on x86-64.
 
 use std::ffi::{c_char, c_uint, c_void};
 use std::ptr;

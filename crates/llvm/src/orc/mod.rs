@@ -57,10 +57,8 @@ impl Linker {
             // layer's creator runs and reads `listeners`.
             unsafe {
                 let builder = LLVMOrcCreateLLJITBuilder();
-                if listeners.any() {
-                    let data = (&raw const listeners).cast_mut().cast();
-                    LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, listening_layer, data);
-                }
+                let data = (&raw const listeners).cast_mut().cast();
+                LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, linking_layer, data);
                 check(LLVMOrcCreateLLJIT(&mut jit, builder))?;
             }
             let linker = Self(NonNull::new(jit).ok_or_else(|| Error::refused("no LLJIT"))?);
@@ -148,8 +146,8 @@ impl Drop for Linked {
     }
 }
 
-/// Only the RuntimeDyld layer takes listeners. Without any, LLJIT picks JITLink.
-extern "C" fn listening_layer(
+/// RuntimeDyld, because the JITLink that LLJIT would pick takes no listeners.
+extern "C" fn linking_layer(
     listeners: *mut c_void,
     session: LLVMOrcExecutionSessionRef,
     _triple: *const c_char,

@@ -1,4 +1,4 @@
-//! Branches, and the joins at which their values are merged.
+//! Branches, the joins at which their values are merged, and loops.
 
 use itertools::Itertools;
 
@@ -13,7 +13,25 @@ const WIDEST_JOIN: usize = 64;
 #[must_use = "a path must be resumed or joined"]
 pub struct Path(BlockId);
 
+/// The head of a loop, to which later paths can lead back.
+#[derive(Clone, Copy, Debug)]
+pub struct Loop(BlockId);
+
 impl Builder {
+    /// Goes on in a new loop's head. Gives its variables, which start with these values.
+    pub fn begin_loop<const N: usize>(&mut self, initial: [Value; N]) -> (Loop, [Value; N]) {
+        let (head, variables) = (self.new_block(), initial.map(|value| self.register(value.ty())));
+        self.blocks[head.0].params = variables.into();
+        self.exit(Exit::Jump(head, initial.into()));
+        self.resume(Path(head));
+        (Loop(head), variables.map(Value::Register))
+    }
+
+    /// Ends the current path by going round a loop again, with these values of its variables.
+    pub fn repeat(&mut self, Loop(head): Loop, next: &[Value]) {
+        self.exit(Exit::Jump(head, next.into()));
+    }
+
     /// Whether control can reach the point where the next instruction would go.
     pub fn is_reachable(&self) -> bool {
         self.current.is_some()
@@ -131,6 +149,12 @@ impl Builder {
             }
         }
         Value::Register(param)
+    }
+
+    /// Goes on where these paths and the current one meet, if there are any.
+    pub fn meet(&mut self, paths: impl IntoIterator<Item = Path>) {
+        let all = self.suspend().into_iter().chain(paths);
+        self.join(all.map(|path| (path, Vec::new())).collect());
     }
 
     /// One path for two, of which either may be absent.

@@ -1,12 +1,14 @@
 //! Builds a Program block by block, folding what is already known.
 
 mod flow;
+mod tuple;
 
-pub use self::flow::Path;
+pub use self::flow::{Loop, Path};
+pub use self::tuple::Tuple;
 use crate::builtins::Builtin;
 use crate::{
-    Bindings, Block, BlockId, Comparison, Helper, Inst, Nullable, Op, Place, Program, Register,
-    Type, Value,
+    Binding, Bindings, Block, BlockId, Comparison, Datum, Entry, Helper, Inst, Nullable, Op,
+    Operator, Place, Program, Register, Type, Value,
 };
 
 /// A Program under construction, with its Bindings.
@@ -19,18 +21,35 @@ pub struct Builder {
     current: Option<BlockId>,
     /// Per register, the value that it was converted from.
     sources: Vec<Option<Value>>,
-    bindings: Vec<usize>,
-    open_literal: OpenLiteral,
+    bindings: Vec<Binding>,
+    open_numeric: Option<OpenNumeric>,
+    entry: Entry,
 }
 
-/// Gives the words of the decimal for a numeric literal's Datum.
-pub type OpenLiteral = fn(usize) -> [usize; 3];
+/// Gives the words of the decimal for a Datum, which must be a live numeric.
+pub type OpenNumeric = unsafe fn(Datum) -> [usize; 3];
 
 impl Builder {
     /// Starts in the entry block.
-    pub fn new(open_literal: OpenLiteral) -> Self {
+    pub fn new(entry: Entry) -> Self {
         let (blocks, current) = (vec![Block::default()], Some(BlockId(0)));
-        Self { blocks, current, sources: Vec::new(), bindings: Vec::new(), open_literal }
+        Self {
+            blocks,
+            current,
+            sources: Vec::new(),
+            bindings: Vec::new(),
+            open_numeric: None,
+            entry,
+        }
+    }
+
+    /// Has numeric literals opened now, and not by the code for each row.
+    ///
+    /// # Safety
+    /// A literal is converted to a decimal only if it is a numeric that outlives the builder.
+    #[allow(unsafe_code)]
+    pub unsafe fn open_numerics_with(&mut self, open: OpenNumeric) {
+        self.open_numeric = Some(open);
     }
 
     /// Gives the simplified Program.
@@ -39,16 +58,16 @@ impl Builder {
             blocks: self.blocks,
             registers: self.sources.len() as u32,
             bindings: self.bindings.len() as u32,
-            page: None,
+            entry: self.entry,
         };
         program.simplify();
-        (program, self.bindings.into())
+        (program, self.bindings.into_iter().map(Binding::word).collect())
     }
 
     /// An address or a literal. Equal words are not shared: that would put their equality, which
     /// is a fact about a user's values, into the Program.
-    pub fn bind(&mut self, word: usize) -> Value {
-        self.bindings.push(word);
+    pub fn bind(&mut self, binding: impl Into<Binding>) -> Value {
+        self.bindings.push(binding.into());
         Value::Bound(self.bindings.len() as u32 - 1)
     }
 
@@ -106,17 +125,24 @@ impl Builder {
         }
         let from = if to == Type::Word { value } else { self.datum(value) };
         let converted = match (from, to) {
-            (Value::Bound(index), Type::Decimal) => {
-                let words =
-                    (self.open_literal)(self.bindings[index as usize]).map(|word| self.bind(word));
-                self.compute(to, Op::Decimal(words))
-            }
-            (_, Type::Decimal) => self.helper(Helper::DecimalOpen, &[from, null]),
+            (_, Type::Decimal) => match self.opened_literal(from) {
+                Some(words) => self.compute(to, Op::Decimal(words)),
+                None => self.helper(Helper::DecimalOpen, &[from, null]),
+            },
             _ if from.ty() == Type::Decimal => self.helper(Helper::DecimalPack, &[from]),
             _ => self.compute(to, Op::Convert(from)),
         };
         *self.sources.last_mut().expect("just computed") = Some(from);
         converted
+    }
+
+    fn opened_literal(&mut self, numeric: Value) -> Option<[Value; 3]> {
+        let Value::Bound(index) = numeric else { return None };
+        let Binding::Literal(datum) = self.bindings[index as usize] else { return None };
+        #[allow(unsafe_code)]
+        // SAFETY: as promised to `open_numerics_with`.
+        let words = unsafe { self.open_numeric?(datum) };
+        Some(words.map(|word| self.bind(Binding::Derived(word))))
     }
 
     /// A value as a Datum.
@@ -151,7 +177,7 @@ impl Builder {
         match (a, b) {
             (Value::FALSE, _) | (_, Value::FALSE) => Value::FALSE,
             (Value::TRUE, other) | (other, Value::TRUE) => other,
-            _ => self.compute(a.ty(), Op::And(a, b)),
+            _ => self.compute(a.ty(), Op::Binary(Operator::And, a, b)),
         }
     }
 
@@ -160,7 +186,40 @@ impl Builder {
         match (a, b) {
             (Value::TRUE, _) | (_, Value::TRUE) => Value::TRUE,
             (Value::FALSE, other) | (other, Value::FALSE) => other,
-            _ => self.compute(a.ty(), Op::Or(a, b)),
+            _ => self.compute(a.ty(), Op::Binary(Operator::Or, a, b)),
+        }
+    }
+
+    /// Arithmetic on two values as words.
+    pub fn binary(&mut self, operator: Operator, a: Value, b: Value) -> Value {
+        let (a, b) = (self.datum(a), self.datum(b));
+        match (operator, a, b) {
+            (Operator::Add | Operator::Or | Operator::Xor, Value::ZERO, other)
+            | (Operator::Add | Operator::Or | Operator::Xor, other, Value::ZERO)
+            | (Operator::ShiftLeft, other @ Value::ZERO, _) => other,
+            _ => self.compute(Type::Word, Op::Binary(operator, a, b)),
+        }
+    }
+
+    /// A word or an address, plus a constant.
+    pub fn offset(&mut self, word: Value, by: usize) -> Value {
+        self.binary(Operator::Add, word, Value::word(by as i64))
+    }
+
+    /// Adds one to a word in memory.
+    pub fn increment(&mut self, counter: Place) {
+        let before = self.load(counter);
+        let after = self.offset(before, 1);
+        self.store(counter, after);
+    }
+
+    /// One of two values as a word, without a branch.
+    pub fn select(&mut self, condition: Value, then: Value, otherwise: Value) -> Value {
+        let (then, otherwise) = (self.datum(then), self.datum(otherwise));
+        match condition {
+            Value::TRUE => then,
+            Value::FALSE => otherwise,
+            _ => self.compute(Type::Word, Op::Select(condition, then, otherwise)),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Conditions as branches: a comparison is fused with its jump, and logic becomes control flow.
 
 use jit_program::stencil::Stencil;
-use jit_program::{Exit, Op, Program, Type, Value};
+use jit_program::{Exit, Op, Operator, Program, Type, Value};
 
 use super::Selector;
 use super::operation::comparison;
@@ -35,7 +35,7 @@ pub(super) fn fusable(program: &Program) -> Vec<Option<&Op>> {
                 && wanted.contains(&Value::Register(result))
             {
                 match &inst.op {
-                    Op::Not(_) | Op::And(..) | Op::Or(..) => {
+                    Op::Not(_) | Op::Binary(Operator::And | Operator::Or, ..) => {
                         inst.op.for_each_operand(|value| wanted.push(value))
                     }
                     Op::Compare(..) | Op::Convert(_) => {}
@@ -59,8 +59,8 @@ impl Selector<'_> {
         };
         match op {
             Some(&Op::Not(operand)) => self.branch(operand, !on, to),
-            Some(op @ (&Op::And(a, b) | &Op::Or(a, b))) => {
-                let deciding = matches!(op, Op::Or(..));
+            Some(&Op::Binary(operator, a, b)) => {
+                let deciding = operator == Operator::Or;
                 let otherwise = (deciding != on).then(|| self.out.label());
                 self.branch(a, deciding, otherwise.unwrap_or(to));
                 self.branch(b, on, to);

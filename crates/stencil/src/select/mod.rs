@@ -4,20 +4,21 @@ mod condition;
 mod operation;
 mod tuple;
 
-use jit_program::stencil::{REGISTERS, Stencil};
+use jit_program::stencil::{ARGUMENTS, Stencil};
 use jit_program::{
-    Abi, Block, BlockId, Column, Exit, Field, Input, Op, Outcome, Program, Register, Type, Value,
+    Abi, Block, BlockId, Entry, Exit, Field, Input, Op, Program, Register, Type, Value,
 };
 
-use self::tuple::Rows;
 use crate::sequence::{Label, Sequence, Word};
 use crate::{Refusal, frame};
 
 /// The stencils of a Program, with everything that goes into their holes.
 pub fn select(program: &Program, abi: &Abi) -> Result<Sequence, Refusal> {
-    improves(program).then_some(()).ok_or(Refusal::NoGain)?;
+    if !improves(program) {
+        return Err(Refusal::NoGain);
+    }
     let mut out = Sequence::new(program.blocks.len(), 8 * program.registers as usize + 16);
-    out.emit(Stencil::Enter { loops: program.page.is_some() }, &[]);
+    out.emit(Stencil::Enter(program.entry), &[]);
     let arguments = [0, 1, 2].map(|register| out.result(register));
     let mut selector = Selector {
         program,
@@ -26,32 +27,32 @@ pub fn select(program: &Program, abi: &Abi) -> Result<Sequence, Refusal> {
         arguments,
         registers: vec![[Word::Constant(0); 3]; program.registers as usize],
         fused: condition::fusable(program),
-        rows: None,
+        is_read: tuple::read_attributes(program),
     };
     for param in program.blocks.iter().flat_map(|block| &block.params) {
         selector.registers[param.id as usize] = [(); 3].map(|()| Word::Local(selector.out.local()));
     }
-    let ends = program.page.as_deref().map(|columns| selector.begin_loop(columns));
+    let mut is_loop_head = vec![false; program.blocks.len()];
+    for (index, block) in program.blocks.iter().enumerate() {
+        if let Exit::Jump(to, _) = block.exit {
+            is_loop_head[to.0] |= to.0 <= index;
+        }
+    }
     selector.out.jump(label(BlockId(0)));
     for (index, block) in program.blocks.iter().enumerate() {
-        if selector.out.place(label(BlockId(index))) {
-            selector.block(block)?;
+        let place = if is_loop_head[index] { Sequence::place_loop_head } else { Sequence::place };
+        if place(&mut selector.out, label(BlockId(index))) {
+            selector.block(BlockId(index), block)?;
         }
     }
-    for (end, outcome) in ends.into_iter().flatten() {
-        if selector.out.place(end) {
-            selector.stop(outcome);
-        }
-    }
-    let reserved = if program.page.is_some() { Column::BITMAP_BYTES } else { 0 };
-    frame::allocate(&mut selector.out, reserved, arguments.len())?;
+    frame::allocate(&mut selector.out)?;
     Ok(selector.out)
 }
 
 fn improves(program: &Program) -> bool {
     let saves_work =
         |op: &Op| matches!(op, Op::Fetch(_) | Op::Native(..) | Op::Call { .. } | Op::Compare(..));
-    program.page.is_some()
+    program.entry == Entry::Pipeline
         || program.ops().any(saves_work)
         || !program.ops().any(|op| matches!(op, Op::Invoke(..)))
 }
@@ -66,11 +67,12 @@ struct Selector<'a> {
     out: Sequence,
     /// Those of the C function.
     arguments: [Word; 3],
-    /// The words of each of the Program's registers. Only a decimal has more than the first.
+    /// The words of each of the Program's registers. Most types have only the first.
     registers: Vec<[Word; 3]>,
     /// The operations that are left to the branch that uses them, by their results.
     fused: Vec<Option<&'a Op>>,
-    rows: Option<Rows<'a>>,
+    /// For each register that is an attribute, whether its Datum or null flag is used.
+    is_read: Vec<bool>,
 }
 
 impl Selector<'_> {
@@ -91,7 +93,7 @@ impl Selector<'_> {
 
     /// With each decimal as its words.
     fn words(&self, values: impl IntoIterator<Item = Value>) -> Vec<Word> {
-        let mut words = Vec::with_capacity(REGISTERS);
+        let mut words = Vec::with_capacity(ARGUMENTS);
         for value in values {
             words.extend_from_slice(&self.parts(value)[..value.ty().words()]);
         }
@@ -106,14 +108,14 @@ impl Selector<'_> {
         }
     }
 
-    fn block(&mut self, block: &Block) -> Result<(), Refusal> {
+    fn block(&mut self, id: BlockId, block: &Block) -> Result<(), Refusal> {
         for inst in &block.insts {
             if inst.result.is_none_or(|result| self.fused[result.id as usize].is_none()) {
                 self.operation(inst, None)?;
             }
         }
         match &block.exit {
-            Exit::Jump(to, args) => self.jump(*to, args),
+            Exit::Jump(to, args) => self.jump(id, *to, args),
             &Exit::Branch(condition, then, otherwise) => {
                 let (then, otherwise) = (self.entry(then), self.entry(otherwise));
                 // Labels are laid out in order, and control runs on into the nearer.
@@ -136,8 +138,7 @@ impl Selector<'_> {
                 self.invoke(*function, &self.arguments.clone(), Some(Type::Word))?;
                 self.out.emit(Stencil::Return, &[]);
             }
-            Exit::NextRow { absorbed } => self.next_row(*absorbed),
-            Exit::Yield(outcome) => self.stop(*outcome),
+            Exit::Yield(outcome) => self.finish(Word::Constant(*outcome as i64)),
         }
         Ok(())
     }
@@ -150,29 +151,33 @@ impl Selector<'_> {
             {
                 label(*to)
             }
-            Block { insts, exit: Exit::NextRow { absorbed: false }, .. } if insts.is_empty() => {
-                self.rows().filtered
-            }
             _ => label(id),
         }
     }
 
     /// A block's parameters come in the first registers, as far as there are any.
-    fn jump(&mut self, to: BlockId, args: &[Value]) {
+    fn jump(&mut self, from: BlockId, to: BlockId, args: &[Value]) {
         let params =
             self.words(self.program.blocks[to.0].params.iter().copied().map(Value::Register));
-        for (index, (param, arg)) in
-            params.into_iter().zip(self.words(args.iter().copied())).enumerate().rev()
-        {
-            let Word::Local(param) = param else { unreachable!("`select` names the parameters") };
-            self.out.load(index % REGISTERS, arg);
-            self.out.assign(param, index % REGISTERS);
+        let mut args = self.words(args.iter().copied());
+        // Round a loop, one parameter's next value may be another's present one. They are assigned
+        // from the last to the first, so one that would be gone by then is copied beforehand.
+        if to <= from {
+            for (index, arg) in args.iter_mut().enumerate() {
+                if params[index + 1..].contains(arg) {
+                    self.out.load(0, *arg);
+                    *arg = self.out.result(0);
+                }
+            }
+        }
+        for (index, (param, arg)) in params.into_iter().zip(args).enumerate().rev() {
+            let Word::Local(local) = param else { unreachable!("`select` names the parameters") };
+            if arg != param {
+                self.out.load(index % ARGUMENTS, arg);
+                self.out.assign(local, index % ARGUMENTS);
+            }
         }
         self.out.jump(label(to));
-    }
-
-    fn stop(&mut self, outcome: Outcome) {
-        self.finish(Word::Constant(outcome as i64));
     }
 
     fn finish(&mut self, result: Word) {

@@ -1,8 +1,8 @@
-//! Operations on values. The IR's own arithmetic borrows the stencils of the built-ins.
+//! Operations on values. The IR's own comparisons borrow the stencils of the built-ins.
 
-use jit_program::builtins::{Bitwise, Lowering, Shape};
-use jit_program::stencil::{REGISTERS, Second, Stencil};
-use jit_program::{Comparison, Field, Inst, Op, Place, Type, Value};
+use jit_program::builtins::{Lowering, Shape};
+use jit_program::stencil::{ARGUMENTS, Second, Stencil};
+use jit_program::{Comparison, Field, Inst, Op, Operator, Place, Type, Value};
 
 use super::Selector;
 use crate::Refusal;
@@ -17,10 +17,6 @@ pub(super) fn comparison(how: Comparison, ty: Type) -> Shape {
     Shape { lowering: Lowering::CompareSigned(how), args, result: Type::Bool }
 }
 
-fn bitwise(how: Bitwise) -> Shape {
-    Shape { lowering: Lowering::Bits(how), args: &[Type::Word; 2], result: Type::Word }
-}
-
 /// What turns one type into the other, unless a register already holds both alike.
 fn conversion(from: Type, to: Type) -> Option<Shape> {
     let extension =
@@ -30,6 +26,15 @@ fn conversion(from: Type, to: Type) -> Option<Shape> {
         (Type::I16, _) => Some(extension(&[Type::I16])),
         (Type::I32 | Type::F32, _) => Some(extension(&[Type::I32])),
         _ => None,
+    }
+}
+
+/// Where a stencil is to take its second operand from, and what goes into its hole for that.
+fn second_operand(word: Word, takes_hole: bool) -> (Second, usize) {
+    match word {
+        Word::Bound(index) => (Second::Bound, binding(index)),
+        Word::Constant(small @ 0..0x8000_0000) if takes_hole => (Second::Hole, small as usize),
+        _ => (Second::Register, 0),
     }
 }
 
@@ -52,21 +57,24 @@ impl Selector<'_> {
                 None => same_as = Some(self.parts(value)),
             },
             Op::Decimal(words) => same_as = Some(words.map(|word| self.word(word))),
-            Op::Not(value) => {
-                self.compute(bitwise(Bitwise::Xor), &[value, Value::TRUE], None, None)
+            Op::Not(value) => self.binary(Operator::Xor, value, Value::TRUE),
+            Op::Binary(operator, a, b) => self.binary(operator, a, b),
+            Op::Select(condition, a, b) => {
+                self.out.load_all(&self.words([condition, a, b]));
+                self.out.emit(Stencil::Select, &[]);
             }
-            Op::And(a, b) => self.compute(bitwise(Bitwise::And), &[a, b], None, None),
-            Op::Or(a, b) => self.compute(bitwise(Bitwise::Or), &[a, b], None, None),
+            Op::Prefetch(address, distance) => {
+                self.out.load(0, self.word(address));
+                self.out.emit(Stencil::Prefetch, &[distance]);
+            }
             Op::Compare(how, a, b) => self.compute(comparison(how, a.ty()), &[a, b], None, None),
             Op::Fetch(ref fetch) => self.fetch(fetch, failed),
-            Op::Walk(count) => self.walk_to(count),
-            Op::Column(index) => same_as = Some([self.rows().values[index][0]; 3]),
-            Op::ColumnNull(index) => same_as = Some([self.rows().values[index][1]; 3]),
-            Op::ColumnAbsent(index) => {
-                let words = [self.rows().count, Word::Constant(index as i64)];
-                self.compute_words(comparison(Comparison::Le, Type::Word), &words, None, None);
+            Op::Open(ref open) => same_as = Some(self.open(open, failed)),
+            Op::Attribute(ref attribute) => {
+                let is_read = result.is_some_and(|result| self.is_read[result.id as usize]);
+                same_as = Some(self.attribute(attribute, is_read));
             }
-            Op::Row => self.member(Stencil::Load, self.arguments[2], Field::CursorRow, 0),
+            Op::Part(whole, part) => same_as = Some([self.parts(whole)[part]; 3]),
             Op::Native(builtin, ref args) => self.compute(builtin.shape(), args, None, failed),
             Op::Call { function, fcinfo, .. } => self.invoke(function, &[self.word(fcinfo)], ty)?,
             Op::Invoke(function, ref args) => {
@@ -82,6 +90,13 @@ impl Selector<'_> {
             None => self.define(*result),
         }
         Ok(())
+    }
+
+    fn binary(&mut self, operator: Operator, a: Value, b: Value) {
+        let words = [self.word(a), self.word(b)];
+        let (second, number) = second_operand(words[1], true);
+        self.out.load_all(&words[..if second == Second::Register { 2 } else { 1 }]);
+        self.out.emit(Stencil::Binary(operator, second), &[number]);
     }
 
     fn access(
@@ -132,14 +147,14 @@ impl Selector<'_> {
         branch_on: Option<bool>,
         taken: Option<Label>,
     ) {
-        let (second, in_registers, bound) = match *words {
-            [_, Word::Bound(index)] if shape.is_binary() => {
-                (Second::Bound, &words[..1], binding(index))
-            }
-            _ => (Second::Register, words, 0),
+        let takes_hole =
+            matches!(shape.lowering, Lowering::CompareSigned(_)) && shape.args == [Type::Word; 2];
+        let (second, number) = match *words {
+            [_, second] if shape.is_binary() => second_operand(second, takes_hole),
+            _ => (Second::Register, 0),
         };
-        self.out.load_all(in_registers);
-        self.out.emit_branch(Stencil::Compute { shape, second, branch_on }, &[bound], taken);
+        self.out.load_all(if second == Second::Register { words } else { &words[..1] });
+        self.out.emit_branch(Stencil::Compute { shape, second, branch_on }, &[number], taken);
     }
 
     pub(super) fn invoke(
@@ -155,6 +170,10 @@ impl Selector<'_> {
     }
 
     fn pass(&mut self, args: &[Word]) -> Result<(), Refusal> {
-        (args.len() <= REGISTERS).then(|| self.out.load_all(args)).ok_or(Refusal::NoStencil)
+        if args.len() > ARGUMENTS {
+            return Err(Refusal::NoStencil);
+        }
+        self.out.load_all(args);
+        Ok(())
     }
 }

@@ -36,10 +36,22 @@ const MUTANTS: &[Mutant] = &[
         wrong: "=> watch.has_rescanned() && kernel.search.table().is_none(),",
     },
     Mutant {
-        name: "group_key_projected_twice",
-        file: "crates/program/src/page.rs",
-        right: "Self::Projected | Self::Ungrouped",
-        wrong: "Self::Projected",
+        name: "bridge_repeats_stages",
+        file: "src/exec/driver.rs",
+        right: "for (expr, own) in &self.above {",
+        wrong: "for (expr, own) in &self.above[..0] {",
+    },
+    Mutant {
+        name: "lossy_page_unchecked",
+        file: "src/exec/source/heap_pages.rs",
+        right: "= page.needs_recheck;",
+        wrong: "= page.needs_recheck && page.rows() == 0;",
+    },
+    Mutant {
+        name: "pulled_row_half_deformed",
+        file: "src/decode/rows.rs",
+        right: "width > *valid",
+        wrong: "width > *valid + 1",
     },
     Mutant {
         name: "nan_is_unequal",
@@ -62,8 +74,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "shared_frame_slot",
         file: "crates/stencil/src/frame.rs",
-        right: "local >= lasting",
-        wrong: "local + 2 >= lasting",
+        right: "if free_after < index =>",
+        wrong: "if free_after < index + 3 =>",
     },
     Mutant {
         name: "stale_register_at_join",
@@ -79,9 +91,9 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "added_column_default",
-        file: "src/decode/scan.rs",
-        right: "Op::ColumnAbsent(index)",
-        wrong: "Op::ColumnNull(index)",
+        file: "src/decode/rows.rs",
+        right: "= tuple.lacks(&mut self.b, index);",
+        wrong: "= stored.null;",
     },
     Mutant {
         name: "null_list_element",
@@ -103,15 +115,15 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "null_group_merged",
-        file: "bitcode/scan.c",
-        right: "earlier << 1 | is_null",
-        wrong: "earlier << 1 | (is_null & earlier)",
+        file: "src/decode/pipeline/aggregate.rs",
+        right: "Operator::Or, earlier, column.null",
+        wrong: "Operator::And, earlier, column.null",
     },
     Mutant {
         name: "sieve_keys_swapped",
-        file: "src/decode/scan.rs",
-        right: "&[hash, part]",
-        wrong: "&[part, hash]",
+        file: "src/decode/pipeline/sieve.rs",
+        right: "combine_hashes(b, hash, part)",
+        wrong: "combine_hashes(b, part, hash)",
     },
     Mutant {
         name: "long_strings_equal",

@@ -1,0 +1,127 @@
+//! The structs of our own that a pipeline's code shares with its driver, and how it answers.
+
+use std::mem::offset_of;
+
+use strum::{Display, FromRepr};
+
+use crate::{Address, Column, Field, Position};
+
+/// The most stages in one pipeline.
+pub const MOST_STAGES: usize = 16;
+/// The most words in a grouping key.
+pub const LONGEST_KEY: usize = 33;
+
+/// All that changes while a pipeline runs.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Frame {
+    /// The index of the source's next row. The code moves it past the rows that it has taken.
+    pub row: usize,
+    /// The index at which the code leaves, with [`Outcome::Exhausted`].
+    pub end: usize,
+    /// The heap page that the rows are on.
+    pub page: Address,
+    /// The `OffsetNumber` of each row on that page.
+    pub offsets: Address,
+    /// Whether the bitmap only says that the page's rows may match.
+    pub needs_recheck: bool,
+    /// The `ExecProcNodeMtd` from which rows are pulled.
+    pub produce: Address,
+    /// The slot that holds the row that is returned.
+    pub returned: Address,
+    /// For each stage that can drop rows, how many have passed it so far.
+    pub passed: [usize; MOST_STAGES],
+    /// Room for the null bitmap of a tuple that is older than some of its columns.
+    bitmap: [u8; Column::BITMAP_BYTES],
+}
+
+impl Default for Frame {
+    fn default() -> Self {
+        Self {
+            row: 0,
+            end: 0,
+            page: Address::NULL,
+            offsets: Address::NULL,
+            needs_recheck: false,
+            produce: Address::NULL,
+            returned: Address::NULL,
+            passed: [0; MOST_STAGES],
+            bitmap: [0; Column::BITMAP_BYTES],
+        }
+    }
+}
+
+/// An open-addressing table from a key's words to the address of its aggregate states.
+#[derive(Debug)]
+#[repr(C)]
+pub struct GroupTable {
+    /// The first entry. Each has [`Self::HEAD_WORDS`] words and then its key.
+    pub entries: Address,
+    /// One less than the number of entries, which is a power of two.
+    pub mask: usize,
+    /// Where the code puts a key that is not in the first entry that it tries.
+    pub probe: [usize; LONGEST_KEY],
+}
+
+impl GroupTable {
+    /// The states' address, which is zero in a free entry, and the key's hash.
+    pub const HEAD_WORDS: usize = 2;
+}
+
+/// A bit for each value of a hash's low bits.
+#[derive(Debug)]
+#[repr(C)]
+pub struct HashBits {
+    /// The 64-bit words that hold them.
+    pub words: Address,
+    /// One less than their number, which is a power of two. Zero while they are not to be used.
+    pub mask: usize,
+}
+
+impl Field {
+    /// Where it lies, if it is a member of one of the structs above.
+    pub fn own_position(self) -> Option<Position> {
+        const WORD: usize = size_of::<usize>();
+        let (offset, size) = match self {
+            Self::FrameRow => (offset_of!(Frame, row), WORD),
+            Self::FrameEnd => (offset_of!(Frame, end), WORD),
+            Self::FramePage => (offset_of!(Frame, page), WORD),
+            Self::FrameOffsets => (offset_of!(Frame, offsets), WORD),
+            Self::FrameNeedsRecheck => (offset_of!(Frame, needs_recheck), 1),
+            Self::FrameProduce => (offset_of!(Frame, produce), WORD),
+            Self::FrameReturned => (offset_of!(Frame, returned), WORD),
+            Self::FramePassed => (offset_of!(Frame, passed), WORD),
+            Self::FrameBitmap => (offset_of!(Frame, bitmap), 1),
+            Self::GroupEntries => (offset_of!(GroupTable, entries), WORD),
+            Self::GroupMask => (offset_of!(GroupTable, mask), WORD),
+            Self::GroupProbe => (offset_of!(GroupTable, probe), WORD),
+            Self::HashBitWords => (offset_of!(HashBits, words), WORD),
+            Self::HashBitMask => (offset_of!(HashBits, mask), WORD),
+            _ => return None,
+        };
+        Some(Position { offset, size, stride: size })
+    }
+}
+
+/// Why a pipeline's code has returned.
+#[derive(Clone, Copy, Debug, Display, Eq, FromRepr, Hash, PartialEq)]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    /// It has taken the rows up to [`Frame::end`].
+    Exhausted,
+    /// The node from which it pulls has no more rows.
+    Ended,
+    /// It has not touched the next row, which has a NULL in a NOT NULL column.
+    Declined,
+    /// The last row that it took is for the node above, and in [`Frame::returned`].
+    Returned,
+    /// Likewise, because the row belongs to a group that the sink does not know yet.
+    NewGroup,
+}
+
+impl Outcome {
+    /// Whether there is a row for the node above.
+    pub fn has_row(self) -> bool {
+        matches!(self, Self::Returned | Self::NewGroup)
+    }
+}

@@ -1,0 +1,31 @@
+//! The stage that computes a new row.
+
+use jit_program::{Helper, Value};
+
+use super::RowLoop;
+use crate::decode::rows::{Row, RowId, SlotRow};
+use crate::pg::node::Projection;
+use crate::plan::Body;
+
+impl<'a> RowLoop<'a> {
+    pub(super) fn project(
+        &mut self,
+        input: RowId,
+        body: &'a Body,
+        projection: Projection,
+    ) -> RowId {
+        let row = match &body.steps {
+            Ok(steps) => {
+                let outputs = self.evaluate(input, body.input, steps, Value::ZERO).outputs;
+                Row::Projected { outputs, input, projection }
+            }
+            Err(_) => {
+                self.decoder.supply(input, body.input);
+                let argument = self.decoder.b.bind(projection.address());
+                let slot = self.decoder.b.helper(Helper::CallProjection, &[argument]);
+                Row::InSlot(SlotRow::deformed_by(slot, projection.result_type(), Vec::new()))
+            }
+        };
+        self.decoder.add_row(row)
+    }
+}

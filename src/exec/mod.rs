@@ -1,0 +1,13 @@
+//! Takes expressions and plan nodes over, runs their code, and hands them back.
+//!
+//! An ERROR in a query jumps over the functions here, so those that run for each row own nothing.
+//! What does own something runs inside [`workshop::Workshop::guarded`].
+#![allow(unsafe_code)]
+
+mod driver;
+pub mod expression;
+mod machine;
+pub mod query;
+mod sink;
+mod source;
+pub mod workshop;

@@ -1,0 +1,149 @@
+//! All that we keep for one executor run. Its `JitContext` owns it.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use jit_program::Address;
+use pgrx::pg_sys::{PlanState, TupleTableSlot};
+use rustc_hash::FxHashSet;
+
+use super::driver::Driver;
+use super::workshop::Workshop;
+use crate::code::Decoded;
+use crate::pg::context::Executor;
+use crate::pg::expr::Expr;
+use crate::pg::node::Node;
+use crate::plan::{self, Site};
+use crate::settings;
+use crate::stats::Fallback;
+use crate::tier::{Meter, Policy, policy};
+
+#[derive(Default)]
+pub struct Query {
+    pub workshop: Rc<Workshop>,
+    /// Set by the one walk of the plan.
+    pipelines: OnceCell<Pipelines>,
+    /// The expressions that were decoded as they were offered, in eager mode or for `explain()`.
+    pub offered: RefCell<Vec<(Expr, Result<Decoded, Fallback>)>>,
+}
+
+#[derive(Default)]
+struct Pipelines {
+    /// By the number of their top node.
+    drivers: Vec<Option<Box<Driver>>>,
+    /// The numbers of the top nodes that parallel set-up may take from us again.
+    parallel_aware: Vec<usize>,
+    /// The expressions that they would take the place of.
+    covered: FxHashSet<Address>,
+}
+
+/// An expression that has come to a checkpoint, with the calls that have brought it there.
+pub type Trigger = (Expr, Meter);
+
+impl Query {
+    /// Can raise an ERROR.
+    ///
+    /// # Safety
+    /// The executor outlives the result.
+    #[inline]
+    pub unsafe fn of<'a>(executor: Executor) -> &'a Self {
+        // SAFETY: as the caller promises, and we give an executor no other payload.
+        unsafe { executor.payload() }
+    }
+
+    /// Whether a pipeline stands to take this expression's calls.
+    pub fn covers(&self, expr: Expr) -> bool {
+        self.pipelines.get().is_some_and(|pipelines| pipelines.covered.contains(&expr.address()))
+    }
+
+    /// Walks the plan, unless that has been done, and has each site watched.
+    ///
+    /// # Safety
+    /// The executor is running, and no expression that has compiled code is being evaluated.
+    pub unsafe fn watch_sites(&self, executor: Executor, policy: Policy, trigger: Option<Trigger>) {
+        let watch = |driver: &Option<Box<Driver>>| {
+            // SAFETY: the query keeps its drivers, where `next_row` finds them.
+            driver.iter().for_each(|driver| unsafe { driver.watch(next_row) });
+        };
+        if let Some(Pipelines { drivers, parallel_aware, .. }) = self.pipelines.get() {
+            return parallel_aware.iter().for_each(|&number| watch(&drivers[number]));
+        }
+        // Before its run, an executor evaluates only what prunes partitions.
+        let Some(root) = executor.root() else { return };
+        let found = self.workshop.guarded(executor, |programs| {
+            // SAFETY: the executor has started.
+            let pipelines = self.find(sites(unsafe { Node::new(root) }), policy, trigger);
+            for (expr, decoded) in self.offered.take() {
+                if let (Ok(decoded), true) = (decoded, pipelines.covered.contains(&expr.address()))
+                {
+                    programs.remove_from_batch(decoded);
+                }
+            }
+            Ok(pipelines)
+        });
+        let pipelines = found.map_err(Fallback::count).unwrap_or_default();
+        self.pipelines.get_or_init(|| pipelines).drivers.iter().for_each(watch);
+    }
+
+    fn find(&self, sites: Vec<Site>, policy: Policy, trigger: Option<Trigger>) -> Pipelines {
+        let mut pipelines = Pipelines::default();
+        for site in sites {
+            site.left.iter().for_each(|(_, refusal)| refusal.count());
+            if !site.is_open() {
+                continue;
+            }
+            pipelines.covered.extend(site.expressions().map(Expr::address));
+            // The rows that the expression has seen are this pipeline's, unless an Append is between.
+            let has_seen = |&(expr, _): &Trigger| match site.appends.is_empty() {
+                true => site.expressions().any(|each| each == expr),
+                false => site.actions().any(|(_, each)| each == expr),
+            };
+            let meter =
+                trigger.filter(has_seen).map_or_else(|| Meter::new(policy), |(_, meter)| meter);
+            let top = site.top();
+            if top.is_parallel_aware() && !site.reads_pages() {
+                pipelines.parallel_aware.push(top.number());
+            }
+            let driver = Driver::new(site, Rc::clone(&self.workshop), meter);
+            pipelines.drivers.resize_with(pipelines.drivers.len().max(top.number() + 1), || None);
+            pipelines.drivers[top.number()] = Some(Box::new(driver));
+        }
+        pipelines
+    }
+}
+
+/// The plan's sites, if the settings allow pipelines.
+pub fn sites(root: Node) -> Vec<Site> {
+    // SAFETY: a node's executor outlives it.
+    let may_deform = unsafe { Executor::new(root.executor()) }.may_deform();
+    if settings::compile_scans() && may_deform { plan::sites(root) } else { Vec::new() }
+}
+
+/// Runs as an executor is about to. Can raise an ERROR.
+///
+/// # Safety
+/// `root` is the executor's topmost node.
+pub unsafe fn before_run(root: *mut PlanState) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let (node, policy) = (Node::new(root), Policy::current());
+        let executor = Executor::new(node.executor());
+        if policy.walks_at_start(node.estimated_cost()) && policy::is_stack_shallow() {
+            let query = Query::of(executor);
+            executor.set_root(root);
+            query.watch_sites(executor, policy, None);
+        } else {
+            executor.set_root(root);
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn next_row(node: *mut PlanState) -> *mut TupleTableSlot {
+    // SAFETY: only a driver of this node's query routes it here.
+    unsafe {
+        let node = Node::new(node);
+        let pipelines =
+            Query::of(Executor::new(node.executor())).pipelines.get().unwrap_unchecked();
+        pipelines.drivers.get_unchecked(node.number()).as_ref().unwrap_unchecked().next_row()
+    }
+}

@@ -1,0 +1,9 @@
+//! The nodes of a running plan. Here is what they all have, and each kind has a file of its own.
+
+pub mod agg;
+pub mod hash_join;
+pub mod heap_scan;
+mod plan_state;
+pub mod scan;
+
+pub use self::plan_state::{Node, Projection};

@@ -1,0 +1,272 @@
+//! A `PlanState` of any kind.
+
+use std::ffi::c_void;
+
+use jit_program::Address;
+use pgrx::pg_sys::{self, EState, ExprContext, MemoryContext, NodeTag, PlanState, ProjectionInfo};
+
+use crate::pg::expr::Expr;
+use crate::pg::raw::{self, Produce};
+use crate::pg::server;
+use crate::pg::slot::SlotType;
+
+/// A node that has been initialised. It is valid until its executor ends.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct Node(*mut PlanState);
+
+/// The plan.
+impl Node {
+    /// # Safety
+    /// `node` is initialised, and outlives the result.
+    #[inline]
+    pub unsafe fn new(node: *mut PlanState) -> Self {
+        Self(node)
+    }
+
+    #[inline]
+    pub fn pointer(self) -> *mut PlanState {
+        self.0
+    }
+
+    #[inline]
+    fn state(&self) -> &PlanState {
+        // SAFETY: as promised to `new`.
+        unsafe { &*self.0 }
+    }
+
+    #[inline]
+    pub(super) fn plan(&self) -> &pg_sys::Plan {
+        // SAFETY: a node's state points to its plan.
+        unsafe { &*self.state().plan }
+    }
+
+    /// Its `plan_node_id`, which no other node of the statement has.
+    #[inline]
+    pub fn number(self) -> usize {
+        self.plan().plan_node_id as usize
+    }
+
+    /// The tag of its plan, such as `T_SeqScan`.
+    pub fn tag(self) -> NodeTag {
+        self.plan().type_
+    }
+
+    /// Its kind, such as `SeqScan`.
+    pub fn title(self) -> String {
+        format!("{:?}", self.tag()).trim_start_matches("T_").into()
+    }
+
+    #[inline]
+    pub fn executor(self) -> *mut EState {
+        self.state().state
+    }
+
+    /// Null for a node that evaluates no expression.
+    pub fn context(self) -> *mut ExprContext {
+        self.state().ps_ExprContext
+    }
+
+    /// The memory that the node frees between two rows. It must have an `ExprContext`.
+    pub fn row_memory(self) -> MemoryContext {
+        assert!(!self.context().is_null());
+        // SAFETY: the node owns its context.
+        unsafe { (*self.context()).ecxt_per_tuple_memory }
+    }
+
+    pub fn estimated_rows(self) -> f64 {
+        self.plan().plan_rows
+    }
+
+    pub fn estimated_cost(self) -> f64 {
+        self.plan().total_cost
+    }
+
+    pub fn is_parallel_aware(self) -> bool {
+        self.plan().parallel_aware
+    }
+
+    /// Whether an Append may ask it for rows without waiting for them.
+    pub fn is_asynchronous(self) -> bool {
+        self.state().async_capable
+    }
+
+    /// The node from which it takes its rows, or for a join the outer ones.
+    pub fn outer(self) -> Option<Self> {
+        let outer = match self.tag() {
+            // SAFETY: the tag says what the node is.
+            NodeTag::T_SubqueryScan => unsafe {
+                (*self.0.cast::<pg_sys::SubqueryScanState>()).subplan
+            },
+            _ => self.state().lefttree,
+        };
+        (!outer.is_null()).then_some(Self(outer))
+    }
+
+    /// The nodes right below it, which include those of its InitPlans and SubPlans.
+    pub fn children(self) -> Vec<Self> {
+        unsafe extern "C-unwind" fn collect(child: *mut PlanState, children: *mut c_void) -> bool {
+            // SAFETY: the walker passes on what it was given below.
+            unsafe { (*children.cast::<Vec<Node>>()).push(Node(child)) };
+            false
+        }
+        let mut children = Vec::new();
+        // SAFETY: the callback does not descend, so the walker goes only one level down.
+        unsafe { raw::planstate_tree_walker(self.0, collect, (&raw mut children).cast()) };
+        children
+    }
+
+    /// The nodes whose rows an Append returns. Empty for any other node.
+    pub fn members(self) -> Vec<Self> {
+        if self.tag() != NodeTag::T_Append {
+            return Vec::new();
+        }
+        // SAFETY: the tag says what the node is, and it has so many members.
+        unsafe {
+            let append = &*self.0.cast::<pg_sys::AppendState>();
+            (0..append.as_nplans as usize).map(|n| Self(*append.appendplans.add(n))).collect()
+        }
+    }
+
+    /// Whether it is a Result with a one-time filter.
+    pub fn is_gate(self) -> bool {
+        // SAFETY: the tag says what the node is.
+        self.tag() == NodeTag::T_Result
+            && unsafe { !(*self.0.cast::<pg_sys::ResultState>()).resconstantqual.is_null() }
+    }
+
+    pub fn qual(self) -> Option<Expr> {
+        // SAFETY: the node's expressions are ready, and last as long as it does.
+        unsafe { Expr::of_node(self.state().qual) }
+    }
+
+    pub fn projection(self) -> Option<Projection> {
+        let projection = self.state().ps_ProjInfo;
+        (!projection.is_null()).then_some(Projection(projection))
+    }
+
+    /// What the plan promises about the slots that it returns.
+    pub fn result_type(self) -> SlotType {
+        let mut is_fixed = false;
+        // SAFETY: every node has a result type, which lasts as long as it does.
+        unsafe {
+            let ops = raw::ExecGetResultSlotOps(self.0, &mut is_fixed);
+            SlotType::new(self.state().ps_ResultTupleDesc, is_fixed.then_some(ops))
+        }
+    }
+
+    /// Whether PostgreSQL's own functions run it. An extension's wrapper must see every row.
+    pub fn is_stock(self) -> bool {
+        let functions = [self.state().ExecProcNode, self.state().ExecProcNodeReal];
+        functions.into_iter().flatten().all(|function| server::is_own_code(function as usize))
+    }
+}
+
+/// Running it. Any of these can raise an ERROR.
+impl Node {
+    /// The function that produces its rows, without EXPLAIN's instrumentation.
+    #[inline]
+    pub fn function(self) -> Produce {
+        // SAFETY: an initialised node has one.
+        unsafe { self.state().ExecProcNodeReal.unwrap_unchecked() }
+    }
+
+    /// Has `function` produce the node's rows from its next call on.
+    ///
+    /// # Safety
+    /// `function` does what the node does, for as long as the executor lasts.
+    pub unsafe fn route(self, function: Produce) {
+        // SAFETY: this keeps EXPLAIN's instrumentation in front.
+        unsafe { raw::ExecSetExecProcNode(self.0, function) }
+    }
+
+    /// Does what `ExecProcNode` does before it calls the node's function.
+    ///
+    /// # Safety
+    /// Its parent is being asked for a row, and [`Self::end_call`] follows.
+    #[inline]
+    pub unsafe fn begin_call(self) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if !self.state().chgParam.is_null() {
+                raw::ExecReScan(self.0);
+            }
+            if !self.state().instrument.is_null() {
+                raw::InstrStartNode(self.state().instrument);
+            }
+        }
+    }
+
+    /// Does what `ExecProcNode` does afterwards, but counts no row.
+    ///
+    /// # Safety
+    /// It follows [`Self::begin_call`].
+    #[inline]
+    pub unsafe fn end_call(self) {
+        if self.is_instrumented() {
+            // SAFETY: as the caller promises.
+            unsafe { raw::InstrStopNode(self.state().instrument, 0.0) }
+        }
+    }
+
+    #[inline]
+    pub fn is_instrumented(self) -> bool {
+        !self.state().instrument.is_null()
+    }
+
+    /// Adds to its rows in EXPLAIN.
+    pub fn count_returned(self, rows: usize) {
+        self.instrument(|counts| counts.tuplecount += rows as f64);
+    }
+
+    /// Adds to its "Rows Removed by Filter".
+    pub fn count_filtered(self, rows: usize) {
+        self.instrument(|counts| counts.nfiltered1 += rows as f64);
+    }
+
+    /// Adds to its "Rows Removed by Index Recheck".
+    pub fn count_failed_rechecks(self, rows: usize) {
+        self.instrument(|counts| counts.nfiltered2 += rows as f64);
+    }
+
+    fn instrument(self, update: impl FnOnce(&mut pg_sys::Instrumentation)) {
+        // SAFETY: the instrumentation, if any, is the node's own.
+        unsafe { self.state().instrument.as_mut() }.map(update);
+    }
+}
+
+/// A node's `ProjectionInfo`.
+#[derive(Clone, Copy, Debug)]
+pub struct Projection(*mut ProjectionInfo);
+
+impl Projection {
+    pub fn address(self) -> Address {
+        self.0.into()
+    }
+
+    pub fn expr(self) -> Expr {
+        // SAFETY: the expression is ready, and lasts as long as its node.
+        unsafe { Expr::of_node(&raw mut (*self.0).pi_state).unwrap_unchecked() }
+    }
+
+    /// The virtual slot that it fills.
+    #[inline]
+    pub fn slot(self) -> *mut pg_sys::TupleTableSlot {
+        // SAFETY: it lasts as long as its node.
+        unsafe { (*self.0).pi_state.resultslot }
+    }
+
+    pub fn result_type(self) -> SlotType {
+        // SAFETY: the slot lasts as long as its node.
+        unsafe { SlotType::of(self.slot(), true) }
+    }
+
+    /// `ExecClearTuple`, which frees the copy of the last row that a node above may have made.
+    ///
+    /// # Safety
+    /// Its node is being asked for another row.
+    #[inline]
+    pub unsafe fn clear(self) {
+        // SAFETY: every kind of slot can be cleared.
+        unsafe { (*(*self.slot()).tts_ops).clear.unwrap_unchecked()(self.slot()) }
+    }
+}

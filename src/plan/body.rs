@@ -1,0 +1,59 @@
+//! An expression of a pipeline, and whether its steps can go into the loop.
+
+use super::refusal::Refusal;
+use crate::pg::expr::Expr;
+use crate::pg::step::{Kind, Slot, Step, Steps};
+use crate::pg::tupdesc::Layout;
+
+/// Past this, compiling the deformer takes longer than most queries would gain from it.
+pub const MOST_COMPILED_COLUMNS: usize = 400;
+/// A loop with more is not optimised, and then no faster than its expressions one by one.
+const MOST_STEPS: usize = 1000;
+
+pub struct Body {
+    pub expr: Expr,
+    /// The slot of its `ExprContext` in which it expects the row.
+    pub input: Slot,
+    /// If they are refused, the loop calls the expression as the executor would.
+    pub steps: Result<Steps, Refusal>,
+}
+
+impl Body {
+    /// An expression that reads a scan's rows, which have this layout now.
+    pub fn of_scan(expr: Expr, layout: &Layout) -> Self {
+        // PostgreSQL raises an error at the first call of an expression whose columns have changed
+        // since it was planned. Calling such an expression has that happen at the same row.
+        let is_stale = |step: &Step| matches!(step.kind, Kind::Column { index, expected, .. } if !layout.has(index, expected));
+        let steps = match read(expr) {
+            Ok(steps) if steps.steps.iter().any(is_stale) => Err(Refusal::StalePlan),
+            steps => steps,
+        };
+        Self { expr, input: Slot::Scan, steps }
+    }
+
+    /// An expression that reads the rows of the node below.
+    pub fn of_outer(expr: Expr) -> Self {
+        Self { expr, input: Slot::Outer, steps: read(expr) }
+    }
+
+    /// The columns of its input that the loop reads for it.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.steps.iter().flat_map(|steps| &steps.steps).filter_map(Step::column)
+    }
+
+    /// Whether the server's functions evaluate some of it, which may use its `ExprContext`.
+    pub fn uses_context(&self) -> bool {
+        self.steps.as_ref().map_or(true, |steps| steps.steps.iter().any(Step::is_delegated))
+    }
+}
+
+fn read(expr: Expr) -> Result<Steps, Refusal> {
+    if expr.step_count() > MOST_STEPS {
+        return Err(Refusal::TooManySteps);
+    }
+    let steps = expr.steps().ok_or(Refusal::UnknownStep)?;
+    if steps.steps.iter().filter_map(Step::column).any(|index| index >= MOST_COMPILED_COLUMNS) {
+        return Err(Refusal::TooManyColumns);
+    }
+    Ok(steps)
+}

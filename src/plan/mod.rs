@@ -1,0 +1,21 @@
+//! Finds the pipelines of a plan, and says why the rest stays with PostgreSQL. It changes nothing.
+//!
+//! A pipeline takes rows from a [`Source`], through some [`Stage`]s, into a [`Sink`], and one loop
+//! of generated code does all of that. [`sites`] walks the plan for the places where there could be
+//! one, which is cheap. [`Pipeline::at`] reads a site's expressions, once that has been earned.
+
+mod body;
+mod pipeline;
+mod refusal;
+pub mod sink;
+pub mod source;
+pub mod stage;
+mod walk;
+
+pub use self::body::{Body, MOST_COMPILED_COLUMNS};
+pub use self::pipeline::Pipeline;
+pub use self::refusal::Refusal;
+pub use self::sink::Sink;
+pub use self::source::Source;
+pub use self::stage::Stage;
+pub use self::walk::{Site, sites};

@@ -1,0 +1,42 @@
+//! Where a pipeline's rows come from.
+
+use crate::pg::node::Node;
+use crate::pg::node::heap_scan::HeapScan;
+use crate::pg::node::scan::Scan;
+use crate::pg::slot::SlotType;
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// The tuples on the pages of a Seq Scan or a Bitmap Heap Scan, read where they lie.
+    HeapPages(HeapScan),
+    /// What any node's own function returns.
+    Pull(Pull),
+}
+
+#[derive(Clone, Copy)]
+pub struct Pull {
+    pub node: Node,
+    /// Present if the node is a scan that leaves its qual and its projection to the pipeline.
+    pub scan: Option<Scan>,
+}
+
+impl Source {
+    pub fn of(node: Node) -> Self {
+        HeapScan::new(node)
+            .map_or(Self::Pull(Pull { node, scan: Scan::new(node) }), Self::HeapPages)
+    }
+
+    /// The node as a scan, if its qual and its projection are the pipeline's first stages.
+    pub fn scan(self) -> Option<Scan> {
+        match self {
+            Self::HeapPages(heap) => Some(heap.scan()),
+            Self::Pull(pull) => pull.scan,
+        }
+    }
+}
+
+impl Pull {
+    pub fn row_type(self) -> SlotType {
+        self.scan.map_or_else(|| self.node.result_type(), Scan::row_type)
+    }
+}
