@@ -12,8 +12,7 @@ use self::server::Server;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Result<()> {
-    // LLVM registers destructors for its globals, which would run at exit under a busy compiler
-    // thread. See `src/code/worker/queue.rs`.
+    // See `src/heap.rs`.
     println!("cargo::rustc-link-arg-cdylib=-Wl,--wrap=__cxa_atexit");
 
     let server = Server::find()?;

@@ -1,6 +1,7 @@
-//! Has an idle backend keep no more of malloc's heap than it would without us.
+//! Has a backend keep no more of malloc's heap, and touch no more pages, than it would without us.
 #![allow(unsafe_code)]
 
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -40,4 +41,15 @@ fn return_free_pages() {
     unsafe {
         libc::malloc_trim(0)
     };
+}
+
+/// The build has this library's calls of `__cxa_atexit` come here, so that the destructors of LLVM's
+/// globals are never registered. Each backend would copy their pages at its exit, only to free them.
+#[unsafe(no_mangle)]
+extern "C" fn __wrap___cxa_atexit(
+    _destructor: *const c_void,
+    _object: *mut c_void,
+    _library: *mut c_void,
+) -> c_int {
+    0
 }

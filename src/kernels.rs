@@ -20,7 +20,7 @@ use crate::pg::function::Call;
 use crate::pg::memory::{self, OwnedContext};
 use crate::pg::text::{self, Collation, LazyCollation};
 use crate::pg::watch::RescanWatch;
-use crate::reserve;
+use crate::{budget, reserve};
 
 /// What the kernels of one executor run share. Together they may take as much as one hash table.
 pub struct Shelves {
@@ -37,9 +37,9 @@ impl Default for Shelves {
     fn default() -> Self {
         let memory = Memory::new(Rc::new(OwnedContext::new()), memory::hash_limit());
         Self {
-            lists: Shelf::new(memory.clone()),
-            arms: Shelf::new(memory.clone()),
-            automata: Shelf::new(memory.clone()),
+            lists: Shelf::new(memory.clone(), budget::buy),
+            arms: Shelf::new(memory.clone(), budget::buy),
+            automata: Shelf::new(memory.clone(), budget::buy),
             memory,
         }
     }

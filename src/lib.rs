@@ -1,5 +1,6 @@
 //! A JIT provider for PostgreSQL. `docs/architecture.md` is the way through.
 
+mod budget;
 mod code;
 mod decode;
 mod exec;
@@ -31,6 +32,7 @@ pub extern "C-unwind" fn _PG_init() {
     heap::note_end();
     if preloading {
         store::share();
+        code::compiler::service::register();
         remedy::warn_if_unused();
     }
 }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pgrx::pg_sys::{Datum, ExprState, JitContext, JitProviderCallbacks};
 
-use crate::code::{linked, worker};
+use crate::code::{compiler, linked};
 use crate::exec::expression;
 use crate::exec::query::{self, Query};
 use crate::pg::expr::Expr;
@@ -67,7 +67,7 @@ extern "C-unwind" fn reset_after_error() {}
 
 extern "C-unwind" fn at_exit(_code: i32, _: Datum) {
     let _ = catch_unwind(|| {
-        worker::release_claims();
+        compiler::disconnect();
         linked::clear();
     });
 }

@@ -47,6 +47,16 @@ pub fn switched_off() -> Option<String> {
     remedies.into_iter().find(|(applies, _)| *applies).map(|(_, remedy)| remedy.into())
 }
 
+/// What leaves queries with stencils alone.
+pub fn without_compiler(lacks_service: bool, process_problem: Option<&str>) -> Option<String> {
+    if let Some(problem) = process_problem {
+        return Some(format!(
+            "Only stencils are used, because {problem}. Raise the system's limits on processes and memory."
+        ));
+    }
+    lacks_service.then(|| "Only stencils are used, because the background worker \"jit_provider compiler\" is not running. Unless the server's log gives another reason, raise max_worker_processes by one and restart the server.".into())
+}
+
 /// What keeps a provider that is active from doing all that it could.
 pub fn advice(bitcode: Option<&Unusable>) -> Option<String> {
     let threshold = server::setting(c"jit_above_cost");

@@ -16,7 +16,7 @@ const RESERVE_BYTES: usize = 4 << 20;
 
 static RESERVE: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
-/// Whether work that takes up to so many bytes may begin. Only the backend's own thread asks.
+/// Whether work that takes up to so many bytes may begin.
 pub fn admit(bytes: usize) -> Result<(), Fallback> {
     let has_reserve = || !RESERVE.load(Relaxed).is_null() || replenish();
     if jit_kernels::has_room(bytes) && has_reserve() { Ok(()) } else { Err(Fallback::OutOfMemory) }
@@ -43,11 +43,7 @@ fn retry(allocate: &dyn Fn() -> *mut u8) -> *mut u8 {
         // SAFETY: the swap has made the mapping ours alone.
         unsafe { libc::munmap(reserve, RESERVE_BYTES) };
     }
-    let memory = allocate();
-    if memory.is_null() {
-        jit_llvm::abandon_for_lack_of_memory();
-    }
-    memory
+    allocate()
 }
 
 struct Insistent;

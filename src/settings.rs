@@ -23,10 +23,6 @@ enum Fault {
     None,
     #[name = c"decoder_panic"]
     DecoderPanic,
-    #[name = c"compiler_panic"]
-    CompilerPanic,
-    #[name = c"compiler_fatal_error"]
-    CompilerFatalError,
 }
 
 static FAULT: GucSetting<Fault> = GucSetting::<Fault>::new(Fault::None);
@@ -66,7 +62,7 @@ pub fn define(preloading: bool) {
     GucRegistry::define_int_guc(
         c"jit_provider.switch_after",
         c"Forces adaptive mode to move each expression to its next tier after so many calls.",
-        c"For testing the hand-over between tiers. -1 lets heat decide.",
+        c"For testing the hand-over between tiers. -1 lets measured time decide.",
         &SWITCH_AFTER,
         -1,
         i32::MAX,
@@ -75,7 +71,7 @@ pub fn define(preloading: bool) {
     );
     GucRegistry::define_enum_guc(
         c"jit_provider.fault",
-        c"Makes each decoding or compilation fail in the given way.",
+        c"Makes each decoding fail in the given way.",
         c"For testing that queries survive it.",
         &FAULT,
         GucContext::Suset,
@@ -101,14 +97,11 @@ pub fn switch_after() -> Option<u32> {
     SWITCH_AFTER.get().try_into().ok()
 }
 
-pub fn wants_decoder_panic() -> bool {
-    FAULT.get() == Fault::DecoderPanic
+/// False in the modes that ask for code whatever it costs.
+pub fn spends_only_earnings() -> bool {
+    mode() == Mode::Adaptive && switch_after().is_none()
 }
 
-pub fn compiler_fault() -> Option<jit_llvm::Fault> {
-    match FAULT.get() {
-        Fault::CompilerPanic => Some(jit_llvm::Fault::Panic),
-        Fault::CompilerFatalError => Some(jit_llvm::Fault::FatalError),
-        Fault::None | Fault::DecoderPanic => None,
-    }
+pub fn wants_decoder_panic() -> bool {
+    FAULT.get() == Fault::DecoderPanic
 }

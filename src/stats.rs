@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use jit_stencil::Refusal;
+use serde::{Deserialize, Serialize};
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 use crate::store;
@@ -33,7 +34,9 @@ pub enum Counter {
 }
 
 /// Why an expression stayed in a lower tier.
-#[derive(Clone, Copy, Debug, EnumCount, EnumIter, Eq, IntoStaticStr, PartialEq)]
+#[derive(
+    Clone, Copy, Debug, Deserialize, EnumCount, EnumIter, Eq, IntoStaticStr, PartialEq, Serialize,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Fallback {
     /// The server's release is not known to have the layouts that we were built for.
@@ -44,13 +47,14 @@ pub enum Fallback {
     UnknownStep,
     /// LLVM or the verifier refused it.
     CompileError,
-    /// A fatal error of LLVM or a panic ended its compilation.
+    /// LLVM's process died while it compiled this.
     CompilerAborted,
-    /// The compiler's thread could not be started.
-    NoThread,
+    /// The compiler could not be started or reached.
+    #[strum(serialize = "no_thread")]
+    NoCompiler,
     /// Its code could not be linked into this backend.
     LinkError,
-    /// We panicked on the query's own thread.
+    /// We panicked in the backend.
     Panic,
     /// There was no memory for it.
     OutOfMemory,

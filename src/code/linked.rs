@@ -8,9 +8,12 @@ use jit_llvm::{Error, Linked, Linker, Mapped};
 use jit_stencil::Pool;
 
 use crate::pg::{embedded, server};
+use crate::reserve;
 
 /// How many objects stay linked while no query uses them. Each takes a few pages.
 const KEPT: usize = 64;
+/// More than ORC takes to start and to link an object. It ends a process that has no memory for it.
+const ORC_BYTES: usize = 32 << 20;
 
 /// Which code.
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -64,17 +67,17 @@ pub fn find(id: Id) -> Option<Pin> {
     })
 }
 
-/// Links an object, unless it already is. Starting ORC takes milliseconds, which is little only
-/// to a query that has `waited` for LLVM. For the others it is the last resort.
-pub fn link(id: Id, object: &[u8], waited: bool) -> Result<Pin, Error> {
+/// Links an object, unless it already is. Starting ORC takes milliseconds, so it is used only where
+/// it has to be.
+pub fn link(id: Id, object: &[u8]) -> Result<Pin, Error> {
     if let Some(pin) = find(id) {
         return Ok(pin);
     }
     let (symbols, listeners) = (embedded::helpers(), server::listeners());
-    let needs_orc = (waited || listeners.any()) && jit_llvm::loss().is_none();
-    keep(id, |objects| match (!needs_orc).then(|| Mapped::new(object, &symbols)).flatten() {
+    keep(id, |objects| match (!listeners.any()).then(|| Mapped::new(object, &symbols)).flatten() {
         Some(mapped) => Ok(Loaded::Mapped(mapped)),
         None => {
+            reserve::admit(ORC_BYTES).map_err(|_| Error::refused("out of memory"))?;
             let linker = objects.linker.get_or_insert_with(|| Linker::new(&symbols, listeners));
             linker.clone()?.load(object).map(Loaded::Linked)
         }
@@ -86,7 +89,7 @@ pub fn install(id: Id, code: &[u8], name: impl FnOnce() -> String) -> Result<Pin
     if let Some(object) =
         server::listeners().any().then(|| jit_stencil::wrap(code, &name())).flatten()
     {
-        return link(id, &object, false);
+        return link(id, &object);
     }
     keep(id, |objects| objects.pool.install(code).map(Loaded::Stitched).map_err(Error::refused))
 }

@@ -1,15 +1,15 @@
 //! How a run comes by LLVM's code for a Program: from the cache, or from a job.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
-use jit_cache::{Code, Key, Store, Verdict};
+use jit_cache::{Code, Key, Price, State, Store, Verdict};
 use jit_llvm::Options;
 
+use super::compiler::{self, Job, Product, Urgency};
 use super::keyed::Keyed;
 use super::linked::{self, Id};
-use super::worker::{self, Job, Urgency};
 use super::{Compiled, Decoded, Programs};
 use crate::pg::{log, server};
 use crate::stats::{Counter, Fallback};
@@ -29,7 +29,7 @@ pub(super) enum Source {
     Unknown,
     /// It was not in the cache.
     Missing,
-    Job(Arc<Job>),
+    Job(Rc<Job>),
     Linked(usize),
     Failed(Fallback),
 }
@@ -65,43 +65,29 @@ impl Programs {
         self.progress(decoded, true)
     }
 
-    /// For an expression that has been interpreted `calls` more times and goes on meanwhile.
-    /// `is_hot` is given the Program's calls in all and in this run.
-    pub fn heat(
-        &mut self,
-        decoded: Decoded,
-        calls: u64,
-        is_hot: impl FnOnce(u64, u64) -> bool,
-    ) -> Progress {
+    /// For an expression or a pipeline that goes on meanwhile, and has `earned` some more.
+    pub fn earn(&mut self, decoded: Decoded, earned: Duration, price: Price) -> Progress {
         let key = self.bindings[decoded.0].0;
-        let unit = self.unit(key);
-        unit.calls += calls;
-        if matches!(unit.code, Source::Unknown | Source::Missing) && !unit.is_too_large_for_llvm {
-            let own = unit.calls;
-            let claim = |heat: u64| {
-                (is_hot(heat, own) && worker::has_room_in_background()).then(std::process::id)
-            };
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-            let (role, _) = server::identity();
-            let ask = |store: &mut Store<'_>| {
-                let verdict = store.heat(key, calls, now, claim);
-                match verdict {
-                    Verdict::Use(code) => (verdict, Some(take(store, key, code, role))),
-                    _ => (verdict, None),
-                }
-            };
-            match store::with(Duration::ZERO, ask) {
-                Some((Verdict::Use(code), Some(found))) => self.hit(key, code, found),
-                Some((Verdict::GiveUp, _)) => {
-                    self.unit(key).code = Source::Failed(Fallback::CompileError)
-                }
-                Some((Verdict::Compile, _)) => {
-                    self.miss(key);
-                    self.compile(&[key], Urgency::Background);
-                }
-                Some(_) => self.miss(key),
-                None => {}
+        compiler::collect();
+        if let over @ (Progress::Ready(_) | Progress::Failed(_)) = self.progress(decoded, false) {
+            return over;
+        }
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let ask = |store: &mut Store<'_>| match store.earn(key, earned, price, now) {
+            Verdict::Use(code) => Ok((code, take(store, key, code))),
+            verdict => Err(verdict),
+        };
+        match store::with(Duration::ZERO, ask) {
+            Some(Ok((code, found))) => self.hit(key, code, found),
+            Some(Err(Verdict::GiveUp)) => {
+                self.unit(key).code = Source::Failed(Fallback::CompileError)
             }
+            Some(Err(Verdict::Compile)) => {
+                self.miss(key);
+                self.compile(&[key], Urgency::Background(price.own));
+            }
+            Some(Err(_)) => self.miss(key),
+            None => {}
         }
         self.progress(decoded, false)
     }
@@ -133,29 +119,28 @@ impl Programs {
         }
     }
 
-    /// Whoever asks for dumps wants to see the compilation.
+    /// True if the cache has the Program's code, or knows that there will be none.
     fn look_up(&mut self, key: Key) -> bool {
-        let (role, _) = server::identity();
-        let find = |store: &mut Store<'_>| {
-            store.code(key).map(|code| (code, take(store, key, code, role)))
+        let find = |store: &mut Store<'_>| match store.state(key) {
+            State::Ready(code) => Ok((code, take(store, key, code))),
+            state => Err(state),
         };
-        let found = (!server::dumps_bitcode())
-            .then(|| store::with(store::PATIENCE, find))
-            .flatten()
-            .flatten();
-        let is_hit = found.is_some();
-        match found {
-            Some((code, found)) => self.hit(key, code, found),
-            None => self.miss(key),
+        // Whoever asks for dumps wants to see the compilation.
+        match (!server::dumps_bitcode()).then(|| store::with(store::PATIENCE, find)).flatten() {
+            Some(Ok((code, found))) => self.hit(key, code, found),
+            Some(Err(State::Failed)) => {
+                self.unit(key).code = Source::Failed(Fallback::CompileError)
+            }
+            _ => self.miss(key),
         }
-        is_hit
+        !matches!(self.programs[&key].code, Source::Missing)
     }
 
     fn hit(&mut self, key: Key, code: Code, found: Found) {
         Counter::Hits.add(1);
         self.link(key, code.id, || match found {
             Found::Linked(pin) => Ok(pin),
-            Found::Stored(object) => linked::link(Id::Object(code.id), &object, false),
+            Found::Stored(object) => linked::link(Id::Object(code.id), &object),
         });
     }
 
@@ -169,14 +154,14 @@ impl Programs {
 
     fn compile(&mut self, keys: &[Key], urgency: Urgency) {
         let programs: Vec<_> = keys.iter().map(|key| &self.programs[key].keyed).collect();
-        let job = Job::start(&programs, urgency, false);
-        keys.iter().for_each(|&key| self.unit(key).code = Source::Job(Arc::clone(&job)));
+        let job = Job::compile(&programs, urgency);
+        keys.iter().for_each(|&key| self.unit(key).code = Source::Job(Rc::clone(&job)));
     }
 
     fn progress(&mut self, decoded: Decoded, waited: bool) -> Progress {
         let key = self.bindings[decoded.0].0;
         if let Source::Job(job) = &self.programs[&key].code {
-            self.collect(key, &Arc::clone(job), waited);
+            self.collect(key, &Rc::clone(job), waited);
         }
         match self.programs[&key].code {
             Source::Linked(address) => {
@@ -191,13 +176,13 @@ impl Programs {
     /// Takes a Program's code from its job, if that is over.
     fn collect(&mut self, key: Key, job: &Job, waited: bool) {
         match job.outcome() {
-            None => {}
-            Some(Ok(object)) => {
+            None | Some(Ok(Product::BitcodeProblem(_))) => {}
+            Some(Ok(Product::Object(object))) => {
                 if waited && linked::find(Id::Object(job.id)).is_none() {
                     self.spent += object.timings;
                 }
                 store::with(Duration::ZERO, |store| store.count_use(key, server::identity().0));
-                self.link(key, job.id, || linked::link(Id::Object(job.id), &object.bytes, waited));
+                self.link(key, job.id, || linked::link(Id::Object(job.id), &object.bytes));
             }
             Some(Err((reason, detail))) => self.fail(key, *reason, detail),
         }
@@ -228,9 +213,9 @@ impl Programs {
 }
 
 /// Must follow the look-up under the same lock, before the ring can move on.
-fn take(store: &mut Store<'_>, key: Key, code: Code, role: u32) -> Found {
+fn take(store: &mut Store<'_>, key: Key, code: Code) -> Found {
     let found = linked::find(Id::Object(code.id))
         .map_or_else(|| Found::Stored(store.object(code)), Found::Linked);
-    store.count_use(key, role);
+    store.count_use(key, server::identity().0);
     found
 }

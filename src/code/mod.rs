@@ -1,9 +1,9 @@
 //! From a Program to code that can run: its key, the cache, the compiler and linking.
 
+pub mod compiler;
 mod keyed;
 pub mod linked;
 mod llvm;
-pub mod worker;
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -62,8 +62,6 @@ struct Unit {
     code: Source,
     /// The address of its stencils, once they have been asked for.
     stitched: Option<Result<usize, Fallback>>,
-    /// The calls that this run alone has interpreted.
-    calls: u64,
     is_too_large_for_llvm: bool,
 }
 
@@ -97,13 +95,7 @@ impl Programs {
         let keyed = Keyed::new(program, options, title).ok_or(Fallback::OutOfMemory)?;
         let key = keyed.key;
         let is_too_large_for_llvm = size > LARGEST_FOR_LLVM;
-        let unit = || Unit {
-            keyed,
-            code: Source::Unknown,
-            stitched: None,
-            calls: 0,
-            is_too_large_for_llvm,
-        };
+        let unit = || Unit { keyed, code: Source::Unknown, stitched: None, is_too_large_for_llvm };
         self.programs.entry(key).or_insert_with(unit);
         self.bindings.push((key, bindings));
         Ok(Decoded(self.bindings.len() - 1))
@@ -116,11 +108,6 @@ impl Programs {
     /// Whether stencils are the best code that the Program can get.
     pub fn is_too_large_for_llvm(&self, decoded: Decoded) -> bool {
         self.programs[&self.bindings[decoded.0].0].is_too_large_for_llvm
-    }
-
-    /// The heat that this run has given the Program.
-    pub fn calls(&self, decoded: Decoded) -> u64 {
-        self.programs[&self.bindings[decoded.0].0].calls
     }
 
     /// Code from stencils, which is made on the spot.
@@ -161,6 +148,8 @@ impl Drop for Programs {
         self.pins.clear();
         linked::trim();
         if !self.programs.is_empty() {
+            self.programs.clear();
+            compiler::forget_dropped_jobs();
             heap::return_free_pages_soon();
         }
     }

@@ -2,32 +2,32 @@
 //! The functions here stand in for its `evalfunc`.
 
 use std::mem::transmute;
+use std::time::Instant;
 
 use jit_llvm::Options;
 use pgrx::pg_sys::{Datum, ExprContext, ExprState};
 
 use super::query::Query;
-use crate::code::{Compiled, Decoded, Programs};
+use crate::code::Compiled;
 use crate::pg::expr::{Evaluate, Expr, Route, private};
 use crate::pg::raw;
 use crate::stats::Fallback;
-use crate::tier::{Meter, Next, Policy, policy};
+use crate::tier::{Grain, Meter, Policy, Subject, policy};
 
 /// Stencils are handed their bindings, which leaves `evalfunc_private` to us.
 type Stitched =
     unsafe extern "C-unwind" fn(*mut ExprState, *mut ExprContext, *mut bool, *const usize) -> Datum;
 
-/// What `evalfunc_private` points to until an expression runs LLVM's code. It owns nothing, and
-/// goes with the memory of its `ExprState`.
+/// What `evalfunc_private` points to until an expression runs LLVM's code for good. It owns nothing,
+/// and goes with the memory of its `ExprState`.
 struct Expression {
-    expr: Expr,
-    /// The interpreter, or [`stitched_call`].
+    /// The calls that are left of the meter's period.
+    left: i32,
+    /// The interpreter, [`stitched_call`] or [`linked_call`], and the code for the last two.
     current: Evaluate,
-    /// The code and the bindings for that.
-    stitched: Option<(Stitched, *const usize)>,
+    code: Option<Compiled>,
+    expr: Expr,
     meter: Meter,
-    /// Whether it has given a pipeline time to take its calls.
-    has_deferred: bool,
 }
 
 /// Starts counting an expression's calls. Can raise an ERROR.
@@ -40,8 +40,9 @@ pub unsafe fn watch(expr: Expr, policy: Policy) {
     unsafe {
         expr.executor().begin_jit();
         let expression = raw::palloc(size_of::<Expression>()).cast::<Expression>();
-        let (current, meter) = (expr.interpreter(), Meter::new(policy));
-        expression.write(Expression { expr, current, stitched: None, meter, has_deferred: false });
+        let meter = Meter::new(policy, Subject { grain: Grain::Call, steps: expr.step_count() });
+        let (left, current) = (meter.period(), expr.interpreter());
+        expression.write(Expression { left, current, code: None, expr, meter });
         // In a batch, an ExprState may be gone by the time that another is first called.
         if policy == Policy::Eager
             && let Err(reason) = (*expression).join_batch(Query::of(expr.executor()))
@@ -75,8 +76,8 @@ unsafe extern "C-unwind" fn counted_call(
     // SAFETY: as in `first_call`.
     unsafe {
         let expression = private::<Expression>(state);
-        let is_due = (*expression).meter.tick();
-        let function = if is_due { checkpoint(expression) } else { (*expression).current };
+        (*expression).left -= 1;
+        let function = if (*expression).left < 0 { last_call } else { (*expression).current };
         function(state, context, null)
     }
 }
@@ -86,81 +87,129 @@ unsafe extern "C-unwind" fn stitched_call(
     context: *mut ExprContext,
     null: *mut bool,
 ) -> Datum {
-    // SAFETY: as in `first_call`. `checkpoint` sets the code before it names this function.
+    // SAFETY: as in `first_call`. `resume` sets the code when it names this function.
     unsafe {
-        let (code, bindings) = (*private::<Expression>(state)).stitched.unwrap_unchecked();
-        code(state, context, null, bindings)
+        let code = (*private::<Expression>(state)).code.unwrap_unchecked();
+        transmute::<usize, Stitched>(code.address)(state, context, null, code.bindings)
     }
 }
 
-/// Gives the function that is to evaluate this call.
+/// Runs LLVM's code while it is still being timed.
+unsafe extern "C-unwind" fn linked_call(
+    state: *mut ExprState,
+    context: *mut ExprContext,
+    null: *mut bool,
+) -> Datum {
+    // SAFETY: as in `stitched_call`. An ERROR leaves the expression with a route that works.
+    unsafe {
+        let Expression { expr, code, .. } = *private::<Expression>(state);
+        let route = route_to(code.unwrap_unchecked());
+        let counted = expr.route(route);
+        let result = route.0(state, context, null);
+        expr.route(counted);
+        result
+    }
+}
+
+/// LLVM's code takes its bindings from `evalfunc_private`.
+fn route_to(code: Compiled) -> Route {
+    // SAFETY: it has been compiled from an expression.
+    (unsafe { transmute::<usize, Evaluate>(code.address) }, code.bindings.cast_mut().cast())
+}
+
+/// The call that ends a period. A lap is just this one, and so is timed around it.
 #[cold]
 #[inline(never)]
-unsafe fn checkpoint(expression: *mut Expression) -> Evaluate {
-    // SAFETY: as in `first_call`. LLVM's code takes its bindings from `evalfunc_private`, and
-    // the query keeps both for as long as the executor lasts.
+unsafe extern "C-unwind" fn last_call(
+    state: *mut ExprState,
+    context: *mut ExprContext,
+    null: *mut bool,
+) -> Datum {
+    // SAFETY: as in `first_call`. No reference to the Expression is held over a call.
     unsafe {
-        let Expression { expr, current, meter, .. } = *expression;
-        let (executor, query) = (expr.executor(), Query::of(expr.executor()));
-        if policy::is_stack_shallow() {
-            query.watch_sites(executor, meter.policy, Some((expr, meter)));
+        let expression = private::<Expression>(state);
+        if !(*expression).meter.is_lap() {
+            end_period(expression, None);
+            return (*expression).current_route().0(state, context, null);
         }
-        // The walk may have made this qual a bridge, so its route must now stay as it is.
-        if query.covers(expr)
-            && !std::mem::replace(&mut (*expression).has_deferred, true)
-            && let Some(calls) = meter.policy.deferral()
-        {
-            (*expression).meter.postpone(calls);
-            return current;
+        let started = Instant::now();
+        let result = ((*expression).current)(state, context, null);
+        end_period(expression, Some(started.elapsed()));
+        result
+    }
+}
+
+/// Can raise an ERROR.
+unsafe fn end_period(expression: *mut Expression, time: Option<std::time::Duration>) {
+    // SAFETY: as in `first_call`. The query keeps code and bindings for as long as the executor lasts.
+    unsafe {
+        let meter = &mut (*expression).meter;
+        if meter.end_period(meter.period() as u64 + 1, time) {
+            (*expression).checkpoint();
         }
-        let next = query.workshop.settle(executor, |programs| (*expression).seek(query, programs));
-        let meter = (*expression).meter;
-        let route: Route = match next {
-            Next::Compiled(code @ Compiled { is_stitched: true, address, bindings }) => {
-                (*expression).stitched = Some((transmute::<usize, Stitched>(address), bindings));
-                (*expression).current = stitched_call;
-                if meter.outlasts(code) {
-                    return stitched_call;
-                }
-                (stitched_call, expression.cast())
-            }
-            Next::Compiled(code) => {
-                (transmute::<usize, Evaluate>(code.address), code.bindings.cast_mut().cast())
-            }
-            Next::Stay if meter.is_interpreted() => (current, current as *mut _),
-            Next::Stay => (current, expression.cast()),
-            Next::Count | Next::Wait => return current,
-        };
-        expr.route(route);
-        route.0
+        (*expression).resume();
     }
 }
 
 impl Expression {
-    fn decode(&mut self, query: &Query, programs: &mut Programs) -> Result<Decoded, Fallback> {
-        if let Some(decoded) = self.meter.decoded {
-            return Ok(decoded);
+    /// # Safety
+    /// The executor is running, and the callers own nothing.
+    unsafe fn checkpoint(&mut self) {
+        let (expr, executor) = (self.expr, self.expr.executor());
+        // SAFETY: as the caller promises.
+        unsafe {
+            let query = Query::of(executor);
+            if policy::is_stack_shallow() {
+                query.watch_sites(executor, self.meter.policy);
+            }
+            // The walk may have made this qual a bridge, so its route must now stay as it is.
+            if query.workshop.covered.borrow_mut().remove(&expr.address()) {
+                return self.meter.postpone(self.meter.policy.deferral());
+            }
+            query.workshop.checkpoint(executor, &mut self.meter, |programs, options| {
+                query.workshop.decode_expression(programs, expr, options).map(Some)
+            });
         }
-        let options = self.meter.options(self.expr.executor());
-        Ok(*self
-            .meter
-            .decoded
-            .insert(query.workshop.decode_expression(programs, self.expr, options)?))
+    }
+
+    /// Begins the next period, or stops counting if nothing will change any more.
+    ///
+    /// # Safety
+    /// The expression is routed to `self`.
+    unsafe fn resume(&mut self) {
+        (self.left, self.code) = (self.meter.period(), self.meter.code());
+        self.current = match self.code {
+            None => self.expr.interpreter(),
+            Some(Compiled { is_stitched: true, .. }) => stitched_call,
+            Some(_) => linked_call,
+        };
+        if self.meter.is_settled() {
+            let route = self.current_route();
+            // SAFETY: as the caller promises.
+            unsafe { self.expr.route(route) };
+        }
+    }
+
+    fn current_route(&mut self) -> Route {
+        match self.code {
+            Some(code @ Compiled { is_stitched: false, .. }) if self.meter.is_settled() => {
+                route_to(code)
+            }
+            None if self.meter.is_settled() => (self.current, self.current as *mut _),
+            _ => (self.current, std::ptr::from_mut(self).cast()),
+        }
     }
 
     fn join_batch(&mut self, query: &Query) -> Result<(), Fallback> {
         let executor = self.expr.executor();
         query.workshop.guarded(executor, |programs| {
-            let decoded = self.decode(query, programs)?;
+            let options = self.meter.options(executor);
+            let decoded = query.workshop.decode_expression(programs, self.expr, options)?;
+            self.meter.decoded = Some(decoded);
             programs.add_to_batch(decoded);
             query.offered.borrow_mut().push((self.expr, Ok(decoded)));
             executor.count_functions(1, Options::default());
             Ok(())
         })
-    }
-
-    fn seek(&mut self, query: &Query, programs: &mut Programs) -> Result<Next, Fallback> {
-        self.decode(query, programs)?;
-        self.meter.seek(programs, self.expr.executor(), 1, self.meter.policy != Policy::Eager)
     }
 }

@@ -16,7 +16,6 @@ use crate::plan::stage::Action;
 use crate::plan::{self, Pipeline, Site};
 use crate::stable::Stable;
 use crate::stats::Path;
-use crate::tier::{Payoff, policy};
 
 type Code = unsafe extern "C-unwind" fn(bindings: *const usize) -> usize;
 
@@ -32,17 +31,9 @@ pub struct Machine {
     /// The nodes whose rows the code takes in, from the source up to below the sink's node.
     nodes: Vec<Node>,
     top: Node,
-    gain: Cell<Gain>,
+    /// False if the code gains only by what its sink keeps from the node above.
+    gains_on_returned_rows: bool,
     totals: Cell<Totals>,
-}
-
-/// What the code gains on a call in which its sink returns every row.
-#[derive(Clone, Copy)]
-enum Gain {
-    Always,
-    /// Only from the rows that it drops.
-    IfSelective(Payoff),
-    Never,
 }
 
 /// The rows of all runs so far, for the statistics.
@@ -73,11 +64,6 @@ pub struct Run {
 impl Machine {
     pub fn new(site: &Site, pipeline: &Pipeline, source: Source, sink: Sink) -> Self {
         let stages = Vec::from_iter(pipeline.stages.iter().map(|stage| (stage.node, stage.action)));
-        let gain = match (pipeline.projects_from_pages(), pipeline.filters()) {
-            (true, _) => Gain::Always,
-            (false, true) => Gain::IfSelective(Payoff::new(policy::FILTERING, true)),
-            (false, false) => Gain::Never,
-        };
         let path = match site.source {
             plan::Source::HeapPages(heap) if heap.is_bitmap() => Path::BitmapPages,
             plan::Source::HeapPages(_) => Path::SequentialPages,
@@ -94,7 +80,7 @@ impl Machine {
             sink,
             nodes: site.nodes.iter().chain(site.appends.iter().rev()).copied().collect(),
             top: site.top(),
-            gain: Cell::new(gain),
+            gains_on_returned_rows: pipeline.projects_from_pages() || pipeline.filters(),
             totals: Cell::new(Totals { source: Some(path), ..Totals::default() }),
         }
     }
@@ -114,12 +100,6 @@ impl Machine {
         // SAFETY: the code is not running.
         std::ptr::with_exposed_provenance_mut(unsafe { (*self.frame.pointer()).returned }.word())
     }
-
-    /// Whether it rests only because too many rows have passed its quals.
-    #[inline]
-    pub fn waits_for_selective_rows(&self) -> bool {
-        matches!(self.gain.get(), Gain::IfSelective(payoff) if !payoff.is_paying())
-    }
 }
 
 /// Any of these can raise an ERROR.
@@ -129,17 +109,12 @@ impl Machine {
 impl Machine {
     /// Whether the code should take this call. It must be asked before each.
     #[inline]
-    pub unsafe fn begin_call(&self, caller: Caller) -> bool {
+    pub unsafe fn begin_call(&self) -> bool {
         // SAFETY: as the caller promises.
-        match (unsafe { self.sink.catch_up() }, self.gain.get()) {
-            (Readiness::Closed, _) | (Readiness::Returns, Gain::Never) => false,
-            // The bridge comes only after a row that has failed.
-            (Readiness::Returns, Gain::IfSelective(mut payoff)) if caller == Caller::Driver => {
-                let pays = payoff.begin_call();
-                self.gain.set(Gain::IfSelective(payoff));
-                pays
-            }
-            _ => true,
+        match unsafe { self.sink.catch_up() } {
+            Readiness::Absorbs => true,
+            Readiness::Returns => self.gains_on_returned_rows,
+            Readiness::Closed => false,
         }
     }
 
@@ -192,10 +167,6 @@ impl Machine {
             self.last_filter.map_or(rows, |last| std::mem::take(&mut frame.passed[last]));
         // SAFETY: as the caller promises.
         unsafe { self.sink.observe(reached_sink, outcome) };
-        if let Gain::IfSelective(mut payoff) = self.gain.get() {
-            payoff.count(rows, outcome.has_row());
-            self.gain.set(Gain::IfSelective(payoff));
-        }
         self.totals.update(|totals| Totals {
             taken: totals.taken + rows,
             reached_sink: totals.reached_sink + reached_sink,

@@ -3,9 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use jit_program::Address;
 use pgrx::pg_sys::{PlanState, TupleTableSlot};
-use rustc_hash::FxHashSet;
 
 use super::driver::Driver;
 use super::workshop::Workshop;
@@ -16,7 +14,7 @@ use crate::pg::node::Node;
 use crate::plan::{self, Site};
 use crate::settings;
 use crate::stats::Fallback;
-use crate::tier::{Meter, Policy, policy};
+use crate::tier::{Policy, policy};
 
 #[derive(Default)]
 pub struct Query {
@@ -33,12 +31,7 @@ struct Pipelines {
     drivers: Vec<Option<Box<Driver>>>,
     /// The numbers of the top nodes that parallel set-up may take from us again.
     parallel_aware: Vec<usize>,
-    /// The expressions that they would take the place of.
-    covered: FxHashSet<Address>,
 }
-
-/// An expression that has come to a checkpoint, with the calls that have brought it there.
-pub type Trigger = (Expr, Meter);
 
 impl Query {
     /// Can raise an ERROR.
@@ -51,16 +44,11 @@ impl Query {
         unsafe { executor.payload() }
     }
 
-    /// Whether a pipeline stands to take this expression's calls.
-    pub fn covers(&self, expr: Expr) -> bool {
-        self.pipelines.get().is_some_and(|pipelines| pipelines.covered.contains(&expr.address()))
-    }
-
     /// Walks the plan, unless that has been done, and has each site watched.
     ///
     /// # Safety
     /// The executor is running, and no expression that has compiled code is being evaluated.
-    pub unsafe fn watch_sites(&self, executor: Executor, policy: Policy, trigger: Option<Trigger>) {
+    pub unsafe fn watch_sites(&self, executor: Executor, policy: Policy) {
         let watch = |driver: &Option<Box<Driver>>| {
             // SAFETY: the query keeps its drivers, where `next_row` finds them.
             driver.iter().for_each(|driver| unsafe { driver.watch(next_row) });
@@ -72,9 +60,10 @@ impl Query {
         let Some(root) = executor.root() else { return };
         let found = self.workshop.guarded(executor, |programs| {
             // SAFETY: the executor has started.
-            let pipelines = self.find(sites(unsafe { Node::new(root) }), policy, trigger);
+            let pipelines = self.find(sites(unsafe { Node::new(root) }), policy);
             for (expr, decoded) in self.offered.take() {
-                if let (Ok(decoded), true) = (decoded, pipelines.covered.contains(&expr.address()))
+                if let (Ok(decoded), true) =
+                    (decoded, self.workshop.covered.borrow().contains(&expr.address()))
                 {
                     programs.remove_from_batch(decoded);
                 }
@@ -85,26 +74,19 @@ impl Query {
         self.pipelines.get_or_init(|| pipelines).drivers.iter().for_each(watch);
     }
 
-    fn find(&self, sites: Vec<Site>, policy: Policy, trigger: Option<Trigger>) -> Pipelines {
+    fn find(&self, sites: Vec<Site>, policy: Policy) -> Pipelines {
         let mut pipelines = Pipelines::default();
         for site in sites {
             site.left.iter().for_each(|(_, refusal)| refusal.count());
             if !site.is_open() {
                 continue;
             }
-            pipelines.covered.extend(site.expressions().map(Expr::address));
-            // The rows that the expression has seen are this pipeline's, unless an Append is between.
-            let has_seen = |&(expr, _): &Trigger| match site.appends.is_empty() {
-                true => site.expressions().any(|each| each == expr),
-                false => site.actions().any(|(_, each)| each == expr),
-            };
-            let meter =
-                trigger.filter(has_seen).map_or_else(|| Meter::new(policy), |(_, meter)| meter);
+            self.workshop.covered.borrow_mut().extend(site.expressions().map(Expr::address));
             let top = site.top();
             if top.is_parallel_aware() && !site.reads_pages() {
                 pipelines.parallel_aware.push(top.number());
             }
-            let driver = Driver::new(site, Rc::clone(&self.workshop), meter);
+            let driver = Driver::new(site, Rc::clone(&self.workshop), policy);
             pipelines.drivers.resize_with(pipelines.drivers.len().max(top.number() + 1), || None);
             pipelines.drivers[top.number()] = Some(Box::new(driver));
         }
@@ -131,7 +113,7 @@ pub unsafe fn before_run(root: *mut PlanState) {
         if policy.walks_at_start(node.estimated_cost()) && policy::is_stack_shallow() {
             let query = Query::of(executor);
             executor.set_root(root);
-            query.watch_sites(executor, policy, None);
+            query.watch_sites(executor, policy);
         } else {
             executor.set_root(root);
         }

@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jit_llvm::Options;
-use rustc_hash::FxHashMap;
+use jit_program::Address;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::machine::Machine;
 use super::sink::Sink;
 use super::source::Source;
-use crate::code::{Decoded, Programs, worker};
+use crate::code::{Decoded, Programs, compiler};
 use crate::decode::{self, Features};
 use crate::kernels::LazyShelves;
 use crate::pg::context::Executor;
@@ -19,7 +20,7 @@ use crate::pg::server;
 use crate::plan::{self, Pipeline, Refusal, Site};
 use crate::reserve;
 use crate::stats::Fallback;
-use crate::tier::{Next, policy};
+use crate::tier::{Checkpoint, Meter, policy};
 
 /// Decoding is not even begun for an expression that is sure to be too large.
 const MOST_STEPS: usize = 40_000;
@@ -32,6 +33,8 @@ pub struct Workshop {
     shelves: LazyShelves,
     /// By the node above. The members of an Append share their sink.
     sinks: RefCell<FxHashMap<Node, Sink>>,
+    /// The expressions that are to give a pipeline time to take their calls.
+    pub covered: RefCell<FxHashSet<Address>>,
 }
 
 impl Workshop {
@@ -51,26 +54,29 @@ impl Workshop {
         catch_unwind(AssertUnwindSafe(timed)).unwrap_or(Err(Fallback::Panic))
     }
 
-    /// Repeats a checkpoint for as long as it says to wait, and counts a fallback.
+    /// Makes a meter's checkpoint, for as long as that says to wait.
     ///
     /// # Safety
     /// A cancel ends the wait with an ERROR, so the callers own nothing.
-    pub unsafe fn settle(
+    pub unsafe fn checkpoint(
         &self,
         executor: Executor,
-        mut checkpoint: impl FnMut(&mut Programs) -> Result<Next, Fallback>,
-    ) -> Next {
+        meter: &mut Meter,
+        decode: impl Fn(&mut Programs, Options) -> Result<Option<Decoded>, Fallback>,
+    ) {
         loop {
-            let next = match policy::is_stack_shallow() {
-                true => self.guarded(executor, &mut checkpoint),
+            let checkpoint = match policy::is_stack_shallow() {
+                true => {
+                    self.guarded(executor, |programs| meter.checkpoint(programs, executor, &decode))
+                }
                 false => Err(Fallback::DeepStack),
             };
-            match next {
-                Ok(Next::Wait) => worker::wait(),
-                Ok(next) => return next,
+            match checkpoint {
+                Ok(Checkpoint::Over) => return,
+                Ok(Checkpoint::Waiting) => compiler::wait(),
                 Err(reason) => {
                     reason.count();
-                    return Next::Stay;
+                    return meter.stop_seeking();
                 }
             }
             // SAFETY: as the caller promises.
@@ -107,6 +113,10 @@ impl Workshop {
         options: Options,
     ) -> Result<Option<(Machine, Decoded)>, Fallback> {
         let sink = self.sink(site, pipeline);
+        let fused = FxHashSet::from_iter(pipeline.fused_expressions().map(Expr::address));
+        for called in site.expressions().map(Expr::address).filter(|it| !fused.contains(it)) {
+            self.covered.borrow_mut().remove(&called);
+        }
         if !pipeline.has_work() {
             return Ok(None);
         }

@@ -31,3 +31,4 @@ pub mod text;
 mod tree;
 pub mod tupdesc;
 pub mod watch;
+pub mod worker;

@@ -35,6 +35,8 @@ unsafe extern "C-unwind" {
     pub fn GetUserId() -> Oid;
     pub fn ProcessInterrupts();
     pub fn on_proc_exit(callback: unsafe extern "C-unwind" fn(c_int, Datum), argument: usize);
+    pub fn PGSharedMemoryDetach();
+    pub fn init_ps_display(title: *const c_char);
     pub fn GetCurrentTimestamp() -> i64;
     pub fn GetCurrentStatementStartTimestamp() -> i64;
     pub fn palloc(size: usize) -> *mut c_void;

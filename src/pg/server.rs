@@ -68,11 +68,6 @@ pub fn listeners() -> Listeners {
     }
 }
 
-pub fn is_parallel_worker() -> bool {
-    // SAFETY: see above.
-    unsafe { pg_sys::ParallelWorkerNumber >= 0 }
-}
-
 /// The current role and database.
 pub fn identity() -> (u32, u32) {
     // SAFETY: see above. The function only reads a variable.
@@ -100,22 +95,44 @@ pub fn at_exit(callback: unsafe extern "C-unwind" fn(i32, pg_sys::Datum)) {
     unsafe { raw::on_proc_exit(callback, 0) }
 }
 
+/// For a process that has been forked from one of the server's. It gives up the shared memory, which
+/// it could damage and would keep in use, and gets a title of its own.
+pub fn become_outsider(title: &CStr) {
+    // SAFETY: neither tells any other process, and this one calls no more of the server's functions.
+    unsafe {
+        raw::PGSharedMemoryDetach();
+        raw::init_ps_display(title.as_ptr());
+    }
+}
+
+/// When the client's current statement arrived.
+pub fn statement_start() -> i64 {
+    // SAFETY: it only reads a variable.
+    unsafe { raw::GetCurrentStatementStartTimestamp() }
+}
+
 /// How long ago the client's current statement arrived.
 pub fn statement_age() -> Duration {
-    // SAFETY: both only read a clock or a variable.
-    let age = unsafe { raw::GetCurrentTimestamp() - raw::GetCurrentStatementStartTimestamp() };
+    // SAFETY: it only reads the clock.
+    let age = unsafe { raw::GetCurrentTimestamp() } - statement_start();
     Duration::from_micros(age.max(0) as u64)
 }
 
 /// The share of `max_stack_depth` that is in use.
 pub fn stack_usage() -> f64 {
     // SAFETY: the server tells the base only when it is set, so we put it back at once.
-    unsafe {
+    let base = unsafe {
         let base = raw::set_stack_base();
         raw::restore_stack_base(base);
-        base.abs_diff(&raw const base as usize) as f64
-            / (f64::from(pg_sys::max_stack_depth) * 1024.0)
+        base
+    };
+    // In single-user mode, some releases set none.
+    if base == 0 {
+        return 0.0;
     }
+    // SAFETY: see above.
+    base.abs_diff(&raw const base as usize) as f64
+        / (f64::from(unsafe { pg_sys::max_stack_depth }) * 1024.0)
 }
 
 /// Whether code at this address is the server's own, and not a library's.

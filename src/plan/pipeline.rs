@@ -5,6 +5,7 @@ use super::sink::Sink;
 use super::source::Source;
 use super::stage::{self, Action, Stage};
 use super::walk::Site;
+use crate::pg::expr::Expr;
 use crate::pg::node::scan::Scan;
 use crate::pg::step::Kind;
 
@@ -57,6 +58,15 @@ impl Pipeline {
 
     fn fused(&self) -> impl Iterator<Item = &Stage> {
         self.stages.iter().filter(|stage| stage.body.steps.is_ok())
+    }
+
+    /// The expressions whose steps are in the loop, if there is to be one.
+    pub fn fused_expressions(&self) -> impl Iterator<Item = Expr> {
+        let transitions = match &self.sink {
+            Sink::Aggregate(aggregate) => Some(aggregate.transitions.expr),
+            _ => None,
+        };
+        self.fused().map(|stage| stage.body.expr).chain(transitions).filter(|_| self.has_work())
     }
 
     /// How many of the source's columns it takes to cover those that the loop reads.

@@ -120,6 +120,14 @@ impl Site {
         self.nodes[self.nodes.len() - 1]
     }
 
+    /// How many rows its source has, if that is known and they are read only once.
+    pub fn known_rows(&self) -> Option<u64> {
+        match self.source {
+            Source::HeapPages(heap) if !self.top().may_be_rescanned() => heap.known_rows(),
+            _ => None,
+        }
+    }
+
     pub fn reads_pages(&self) -> bool {
         matches!(self.source, Source::HeapPages(_))
     }

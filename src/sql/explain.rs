@@ -5,7 +5,8 @@ use std::ffi::{CStr, CString};
 
 use pgrx::prelude::*;
 
-use crate::code::worker::{self, Job, Urgency};
+use super::await_outcome;
+use crate::code::compiler::{Job, Product};
 use crate::code::{Keyed, Programs};
 use crate::exec::query::{self, Query};
 use crate::exec::workshop::{self, Workshop};
@@ -116,9 +117,10 @@ fn explain(
     let parts = start(&CString::new(query).expect("text has no zero byte"));
     let rows = parts.into_iter().map(|Part { node_id, node, program, note }| match program {
         Some(Ok(ref keyed @ Keyed { ref program, .. })) => {
-            let job = Job::start(&[keyed], Urgency::Awaited, true);
+            let job = Job::list(keyed);
             let (listing, note) = match await_outcome(&job) {
-                Ok(object) => (object.listing.clone(), note),
+                Ok(Product::Object(object)) => (object.listing.clone(), note),
+                Ok(Product::BitcodeProblem(_)) => (None, note),
                 Err((_, detail)) => (None, Some(detail.clone())),
             };
             let (ir, assembly) = listing.map(|listing| (listing.ir, listing.assembly)).unzip();
@@ -141,14 +143,4 @@ fn start(query: &CStr) -> Vec<Part> {
     let started = |root| all.extend(unsafe { parts(Node::new(root)) });
     server::with_setting(c"jit", c"on", || planning::start_and_end(query, started));
     all
-}
-
-fn await_outcome(job: &Job) -> &Result<jit_llvm::Object, (Fallback, String)> {
-    loop {
-        if let Some(outcome) = job.outcome() {
-            return outcome;
-        }
-        worker::wait();
-        pgrx::check_for_interrupts!();
-    }
 }

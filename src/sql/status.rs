@@ -3,8 +3,10 @@
 use jit_llvm::Unusable;
 use pgrx::prelude::*;
 
-use crate::code::worker;
+use super::await_outcome;
+use crate::code::compiler::{Job, Product, service};
 use crate::pg::server;
+use crate::stats::Fallback;
 use crate::{release, remedy, store};
 
 #[pg_extern(sql = false)]
@@ -24,19 +26,27 @@ fn status() -> TableIterator<
     ),
 > {
     let obstacle = remedy::obstacle().or_else(remedy::switched_off);
-    let mut bitcode_problem = worker::COMPILER.check_bitcode().err();
+    let lacks_service = store::is_shared() && service::connect().is_err();
+    let (mut bitcode_problem, mut process_problem) = (None, None);
+    match await_outcome(&Job::check_bitcode()) {
+        Ok(Product::BitcodeProblem(problem)) => bitcode_problem.clone_from(problem),
+        Ok(Product::Object(_)) => {}
+        Err((Fallback::NoCompiler, detail)) => process_problem = Some(detail.clone()),
+        Err(_) => bitcode_problem = Some(Unusable::Damaged("one of its files".into())),
+    }
     if !server::reads_all_settings() {
         bitcode_problem = bitcode_problem.map(Unusable::without_path);
     }
     TableIterator::once((
         obstacle.is_none(),
-        obstacle.or_else(|| remedy::advice(bitcode_problem.as_ref())),
+        (obstacle.or_else(|| remedy::without_compiler(lacks_service, process_problem.as_deref())))
+            .or_else(|| remedy::advice(bitcode_problem.as_ref())),
         store::is_shared(),
         env!("CARGO_PKG_VERSION"),
         release::name(server::BUILT_FOR),
         release::name(server::release()),
         jit_llvm::version(),
-        bitcode_problem.is_none(),
+        bitcode_problem.is_none() && process_problem.is_none(),
         bitcode_problem.map(|problem| problem.to_string()),
     ))
 }

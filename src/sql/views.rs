@@ -8,13 +8,14 @@ use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 use strum::IntoEnumIterator;
 
-use crate::code::{self, linked};
+use crate::code::{self, compiler, linked};
 use crate::pg::server;
 use crate::plan::Refusal;
 use crate::stats::{self, Counter, Fallback, Path};
 use crate::store;
 
 fn with_store<T>(work: impl FnOnce(&mut Store<'_>) -> T) -> T {
+    compiler::collect();
     store::with(Duration::from_secs(1), work).unwrap_or_else(|| {
         ereport!(
             ERROR,
@@ -46,6 +47,7 @@ fn stats_row() -> TableIterator<
         name!(fallbacks, JsonB),
     ),
 > {
+    let evictions = with_store(|store| store.evictions());
     let count = |counter: Counter| counter.get() as i64;
     let fallbacks = Fallback::iter().map(|reason| (<&str>::from(reason).to_owned(), reason.get()));
     let fallbacks = fallbacks.chain(Refusal::iter().map(|refusal| (refusal.key(), refusal.get())));
@@ -57,7 +59,7 @@ fn stats_row() -> TableIterator<
         count(Counter::PlainCalls),
         count(Counter::Hits),
         count(Counter::Misses),
-        with_store(|store| store.evictions()) as i64,
+        evictions as i64,
         count(Counter::TierChanges),
         count(Counter::CompiledScans),
         count(Counter::Sieves),

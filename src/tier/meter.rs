@@ -1,124 +1,124 @@
-//! Counts interpreted work, and looks for compiled code at intervals.
+//! Counts and times the work of one expression or pipeline, and comes by code when that has earned it.
 
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use std::time::Duration;
 
+use jit_budget::{Race, Side, earnings};
 use jit_llvm::Options;
 
-use super::policy::{self, Policy};
+use super::policy::{self, Grain, Policy};
+use crate::budget;
 use crate::code::{Compiled, Decoded, Programs, Progress};
 use crate::pg::context::Executor;
 use crate::pg::server;
 use crate::stats::{Counter, Fallback};
 
-/// What a checkpoint has decided.
-#[derive(Clone, Copy)]
-pub enum Next {
-    /// Stay in this tier, and go on counting.
-    Count,
-    /// Ask again once the compiler has moved on.
-    Wait,
-    Compiled(Compiled),
-    /// Stay in this tier for good.
-    Stay,
-}
-
-/// Counts down the calls of all meters together. Only this thread uses it.
-static UNTIL_SAMPLE: AtomicI32 = AtomicI32::new(policy::WARM_UP);
-static IS_WARM: AtomicBool = AtomicBool::new(false);
-
+/// What a checkpoint has come to.
 #[derive(Clone, Copy, Eq, PartialEq)]
-enum Stencils {
-    Untried,
-    Running,
-    Refused,
+pub enum Checkpoint {
+    Over,
+    /// It is to be repeated once the compiler has moved on.
+    Waiting,
 }
 
-/// The work of one expression or pipeline.
+/// What a meter is told of the thing that it measures.
+#[derive(Clone, Copy)]
+pub struct Subject {
+    pub grain: Grain,
+    /// Those of all its expressions.
+    pub steps: usize,
+}
+
+/// Its owner counts the rows down, and asks for [`Meter::period`] each time that they have run out.
 #[derive(Clone, Copy)]
 pub struct Meter {
-    /// The calls left before the next checkpoint.
-    left: i32,
-    /// What that started from.
-    period: i32,
-    /// Whether it has reported any heat.
-    has_reported: bool,
-    stencils: Stencils,
     pub policy: Policy,
+    subject: Subject,
+    period: i32,
+    /// Whether the current period is a lap of the race.
+    is_lap: bool,
+    race: Race,
+    rows: u64,
+    /// How many there will be in all, if that is known.
+    pub expected_rows: Option<u64>,
+    /// The rows of each [`Side`] that have not earned anything yet.
+    unpaid_rows: [u64; 2],
     pub decoded: Option<Decoded>,
+    code: Option<Compiled>,
+    has_tried_stencils: bool,
+    /// Whether there will be no better code.
+    is_final: bool,
 }
 
 impl Meter {
-    pub fn new(policy: Policy) -> Self {
-        let period = policy.first_checkpoint();
+    pub fn new(policy: Policy, subject: Subject) -> Self {
         Self {
-            left: period,
-            period,
-            has_reported: false,
-            stencils: Stencils::Untried,
             policy,
+            subject,
+            period: policy.first_period(subject.grain),
+            is_lap: false,
+            race: Race::default(),
+            rows: 0,
+            expected_rows: None,
+            unpaid_rows: [0; 2],
             decoded: None,
+            code: None,
+            has_tried_stencils: false,
+            is_final: false,
         }
     }
 
-    /// Counts a call, and says whether this one is a checkpoint.
-    #[inline]
-    pub fn tick(&mut self) -> bool {
-        let until_sample = UNTIL_SAMPLE.load(Relaxed) - 1;
-        UNTIL_SAMPLE.store(until_sample, Relaxed);
-        self.left -= 1;
-        (self.left | until_sample) < 0 && self.is_due()
+    /// How many rows may pass before the one at which [`Self::end_period`] is called.
+    pub fn period(&self) -> i32 {
+        self.period
     }
 
-    /// Whether its next call will be a checkpoint, whatever other meters do.
-    #[inline]
-    pub fn is_spent(&self) -> bool {
-        self.left <= 0 && (self.policy != Policy::Adaptive || self.left < 0)
+    /// The code that is to take the next rows, unless it is PostgreSQL's turn.
+    pub fn code(&self) -> Option<Compiled> {
+        self.code.filter(|_| self.race.side() == Side::Compiled)
     }
 
-    /// Counts the rows of a compiled loop, and says whether it is time for a checkpoint.
-    #[inline]
-    pub fn tick_rows(&mut self, rows: usize) -> bool {
-        self.left -= rows as i32;
-        self.left < 0
+    /// Whether any code has been found, be it running or not.
+    pub fn has_code(&self) -> bool {
+        self.code.is_some()
     }
 
-    /// Whether it goes on counting once this code runs.
-    pub fn outlasts(&self, code: Compiled) -> bool {
-        code.is_stitched && self.policy.stencil_period().is_some()
+    /// True if [`Self::code`] is as good as it will get.
+    pub fn is_settled(&self) -> bool {
+        let is_decided =
+            self.policy != Policy::Adaptive || self.code.is_none() || self.race.is_won();
+        self.race.is_lost() || (self.is_final && is_decided)
     }
 
-    #[cold]
-    fn is_due(&mut self) -> bool {
-        let is_adaptive = self.policy == Policy::Adaptive;
-        if UNTIL_SAMPLE.load(Relaxed) < 0 {
-            UNTIL_SAMPLE.store(policy::SAMPLE_PERIOD, Relaxed);
-            let was_warm = IS_WARM.swap(true, Relaxed);
-            // A sample stands for all the calls of short-lived expressions since the last.
-            if is_adaptive && !self.has_reported {
-                self.period =
-                    self.left + if was_warm { policy::SAMPLE_PERIOD } else { policy::WARM_UP };
-            }
+    /// Whether the time that is given to [`Self::end_period`] will be used.
+    pub fn is_lap(&self) -> bool {
+        self.is_lap
+    }
+
+    /// Takes in the rows of a period, and their time unless it is not typical. True if a
+    /// checkpoint is due.
+    pub fn end_period(&mut self, rows: u64, time: Option<Duration>) -> bool {
+        if self.policy != Policy::Adaptive {
+            self.period = i32::MAX;
+            return !self.is_final;
         }
-        if is_adaptive && !IS_WARM.load(Relaxed) {
-            self.period += policy::CHECKPOINT_PERIOD - self.left;
-            self.left = policy::CHECKPOINT_PERIOD;
+        self.rows += rows;
+        self.unpaid_rows[self.race.side() as usize] += rows;
+        if !std::mem::replace(&mut self.is_lap, true) {
+            self.race.begin_laps();
+            self.period = self.subject.grain.lap(self.code.is_some());
             return false;
         }
-        is_adaptive || self.left < 0
+        time.is_some_and(|time| self.race.lap(time, rows))
     }
 
-    /// Counts on to the next checkpoint.
-    fn restart(&mut self) -> Next {
-        let in_stencils =
-            self.policy.stencil_period().filter(|_| self.stencils == Stencils::Running);
-        let calls = in_stencils.unwrap_or(policy::CHECKPOINT_PERIOD);
-        (self.left, self.period, self.has_reported) = (calls, calls, true);
-        Next::Count
+    /// Moves the checkpoint that is due to so many rows later.
+    pub fn postpone(&mut self, rows: i32) {
+        (self.period, self.is_lap) = (rows, false);
     }
 
-    /// Moves the checkpoint that is due to so many calls later.
-    pub fn postpone(&mut self, calls: i32) {
-        (self.left, self.period) = (calls, self.period - self.left + calls);
+    /// Has it stay with the code that it has, if any.
+    pub fn stop_seeking(&mut self) {
+        self.is_final = true;
     }
 
     pub fn options(&self, executor: Executor) -> Options {
@@ -129,65 +129,106 @@ impl Meter {
         }
     }
 
-    /// A checkpoint for what has been decoded. Each call since the last has this `weight`, and
-    /// `is_new` says that EXPLAIN has not counted the function yet.
-    pub fn seek(
+    /// Looks for better code. `decode` gives `None` if there is nothing to compile.
+    pub fn checkpoint(
         &mut self,
         programs: &mut Programs,
         executor: Executor,
-        weight: u64,
-        is_new: bool,
-    ) -> Result<Next, Fallback> {
-        let decoded = self.decoded.expect("it has been decoded");
-        let is_first = self.is_interpreted();
-        let calls = (self.period - self.left) as u64 * weight;
-        if programs.is_too_large_for_llvm(decoded) && self.policy != Policy::Adaptive {
-            self.policy = Policy::Baseline;
-        }
-        let progress = match self.policy {
-            Policy::Baseline => Progress::Ready(programs.stitch(decoded)?),
-            Policy::Eager | Policy::Forced(0) => programs.demand(decoded),
-            Policy::Forced(_) => {
-                self.try_stencils(programs, decoded).unwrap_or_else(|| programs.demand(decoded))
+        decode: impl FnOnce(&mut Programs, Options) -> Result<Option<Decoded>, Fallback>,
+    ) -> Result<Checkpoint, Fallback> {
+        let earned = self.end_round();
+        let seek = |meter: &mut Self| {
+            if meter.decoded.is_none() {
+                meter.decoded = decode(programs, meter.options(executor))?;
+                meter.is_final = meter.decoded.is_none();
             }
-            Policy::Adaptive => match programs.heat(decoded, calls, policy::is_hot) {
-                Progress::Pending if programs.calls(decoded) >= policy::WARM => {
-                    self.try_stencils(programs, decoded).unwrap_or(Progress::Pending)
-                }
-                progress => progress,
+            meter
+                .decoded
+                .map_or(Ok(Checkpoint::Over), |it| meter.seek(programs, it, earned, executor))
+        };
+        match self.policy {
+            _ if self.is_final => Ok(Checkpoint::Over),
+            Policy::Adaptive if self.decoded.is_none() => match self.has_earned_decoding() {
+                true => budget::pay_for(|| seek(self)),
+                false => Ok(Checkpoint::Over),
+            },
+            _ => seek(self),
+        }
+    }
+
+    /// Judges the race, and sets the next period. Gives what the rows since the last have earned.
+    fn end_round(&mut self) -> Duration {
+        if let Some(period) = self.policy.fixed_period() {
+            self.period = period;
+            return Duration::ZERO;
+        }
+        let [theirs, ours] = std::mem::take(&mut self.unpaid_rows);
+        let saved = self.race.saving(ours);
+        budget::note_saving(saved);
+        let stretch = policy::stretch(self.race.postgres_time(policy::LONGEST_STRETCH), self.rows);
+        let multiple = self.race.judge();
+        self.postpone(stretch * multiple as i32);
+        earnings(self.race.postgres_time(theirs + ours), saved)
+    }
+
+    /// Where the number of rows is not known, as many are expected as there have been.
+    fn has_earned_decoding(&mut self) -> bool {
+        let price = policy::price_of_stencils(self.subject.steps);
+        let known = self.expected_rows.and_then(|rows| rows.checked_sub(self.rows));
+        let ahead = self.race.postgres_time(known.unwrap_or(self.rows));
+        if !policy::could_repay(price, ahead) {
+            self.is_final = known.is_some() && !policy::could_repay(price, ahead * 2);
+            return false;
+        }
+        budget::covers(price, ahead)
+    }
+
+    fn seek(
+        &mut self,
+        programs: &mut Programs,
+        decoded: Decoded,
+        earned: Duration,
+        executor: Executor,
+    ) -> Result<Checkpoint, Fallback> {
+        let price = policy::price_of_llvm(programs.keyed(decoded).program.size());
+        let progress = match self.policy {
+            _ if programs.is_too_large_for_llvm(decoded) => None,
+            Policy::Baseline => None,
+            Policy::Adaptive => Some(programs.earn(decoded, earned, price)),
+            Policy::Forced(1..) if !self.has_tried_stencils => Some(Progress::Pending),
+            Policy::Eager | Policy::Forced(_) => match programs.demand(decoded) {
+                Progress::Pending => return Ok(Checkpoint::Waiting),
+                progress => Some(progress),
             },
         };
-        match progress {
-            Progress::Pending if self.policy == Policy::Adaptive => Ok(self.restart()),
-            Progress::Pending => Ok(Next::Wait),
-            Progress::Failed(reason) => Err(reason),
-            Progress::Ready(code) => {
-                let options = if code.is_stitched {
-                    Options::default()
-                } else {
-                    programs.keyed(decoded).options
-                };
-                executor.count_functions((is_new && is_first).into(), options);
-                Counter::TierChanges.add(1);
-                Counter::BaselineChanges.add(code.is_stitched.into());
-                self.restart();
-                Ok(Next::Compiled(code))
-            }
+        self.is_final = !matches!(progress, Some(Progress::Pending));
+        if let Some(Progress::Failed(reason)) = progress {
+            reason.count();
         }
+        let code = match progress {
+            Some(Progress::Ready(code)) => Some(code),
+            _ if std::mem::replace(&mut self.has_tried_stencils, true) => None,
+            _ => programs.stitch(decoded).map_err(Fallback::count).ok(),
+        };
+        if let Some(code) = code {
+            self.take_up(code, programs.keyed(decoded).options, executor);
+        }
+        Ok(Checkpoint::Over)
     }
 
-    /// Where they are refused, the interpreter goes on until LLVM has done its work.
-    fn try_stencils(&mut self, programs: &mut Programs, decoded: Decoded) -> Option<Progress> {
-        if self.stencils != Stencils::Untried {
-            return None;
+    fn take_up(&mut self, code: Compiled, options: Options, executor: Executor) {
+        // In eager mode, EXPLAIN has counted an expression when it was offered.
+        let is_counted = self.policy == Policy::Eager && self.subject.grain == Grain::Call;
+        let functions = usize::from(self.code.replace(code).is_none() && !is_counted);
+        executor.count_functions(
+            functions,
+            if code.is_stitched { Options::default() } else { options },
+        );
+        Counter::TierChanges.add(1);
+        Counter::BaselineChanges.add(code.is_stitched.into());
+        self.race.enter_code();
+        if self.policy == Policy::Adaptive {
+            self.postpone(self.subject.grain.lap(true));
         }
-        let code = programs.stitch(decoded).map_err(Fallback::count).ok();
-        self.stencils = if code.is_some() { Stencils::Running } else { Stencils::Refused };
-        code.map(Progress::Ready)
-    }
-
-    /// Whether it has not reached any compiled code yet.
-    pub fn is_interpreted(&self) -> bool {
-        self.stencils != Stencils::Running
     }
 }

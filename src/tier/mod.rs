@@ -1,10 +1,10 @@
-//! Decides whether spending on code has been earned, and whether a loop still pays. Every threshold
-//! is in [`policy`]. Nothing here knows a plan node.
+//! Decides whether spending on code has been earned, and whether that code pays. Every threshold
+//! and price is in [`policy`]. Nothing here knows a plan node.
 
 mod meter;
 mod payoff;
 pub mod policy;
 
-pub use self::meter::{Meter, Next};
+pub use self::meter::{Checkpoint, Meter, Subject};
 pub use self::payoff::Payoff;
-pub use self::policy::Policy;
+pub use self::policy::{Grain, Policy};

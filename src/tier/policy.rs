@@ -1,37 +1,73 @@
-//! When an expression or a pipeline is looked at, when it is hot, and when a loop has ceased to pay.
+//! When an expression or a pipeline is timed, and what its code is expected to cost.
 //!
-//! Heat is counted in calls. Decoding and compiling an expression both cost in proportion to its
-//! steps, and so does what each compiled call saves, so its size cancels out.
+//! Counts only say when to look at the clock. What is bought follows from `jit_budget::earnings`.
 
+use std::time::Duration;
+
+use jit_cache::Price;
+
+use crate::code::compiler;
 use crate::pg::expr::Expr;
 use crate::pg::server;
 use crate::settings::{self, Mode};
 use crate::stats::Fallback;
 
-/// A backend's first decoding takes a millisecond, in page faults. It has no checkpoint before it
-/// has interpreted so many calls.
-pub const WARM_UP: i32 = 30_000;
-/// An expression is decoded, and looked for in the cache, after so many calls of its own.
-const FIRST_CHECKPOINT: i32 = 1024;
-/// From then on it reports its heat, and looks for code, this often.
-pub const CHECKPOINT_PERIOD: i32 = 2048;
-/// One in so many interpreted calls has its expression decoded however young that is, so that
-/// executions too short to reach a checkpoint still add up. A prime keeps it out of step with loops.
-pub const SAMPLE_PERIOD: i32 = 16_381;
-/// Stencils for a typical expression take about 50 µs, and are assumed to save 25 ns a call.
-pub const WARM: u64 = 2048;
-/// In baseline mode, the expressions that a pipeline stands in for wait for so many calls. The
-/// transitions among them still see each group's first row.
+/// Between two measurements, rows just run for as long as PostgreSQL would take for this.
+const STRETCH_TIME: Duration = Duration::from_millis(1);
+const SHORTEST_STRETCH: u64 = 256;
+pub(super) const LONGEST_STRETCH: u64 = 16_384;
+/// In the modes that compile at once, the expressions that a pipeline stands in for wait for so many
+/// calls. The transitions among them still see each group's first row.
 const FEW_GROUPS: i32 = 32;
-/// A row through a pipeline saves more than a call of a compiled expression does.
-pub const ROW_WEIGHT: u64 = 2;
-/// A plan that is expected to cost this much takes milliseconds, and is walked as it starts to run.
-/// A cheaper one is walked at its first checkpoint.
-const COST_OF_WALK: f64 = 1000.0;
-/// By now a Program's queries have run about as long as compiling it takes.
-const HOT: u64 = 100_000;
-/// A parallel worker's compilation ends with its query, so it leaves short ones to the leader.
-const HOT_IN_WORKER: u64 = 5 * HOT;
+/// A plan that is expected to cost this much takes a hundred times as long as walking it, which is
+/// then done as it starts to run. A cheaper one is walked at its first checkpoint.
+const COST_OF_WALK: f64 = 300.0;
+
+/// What decoding and stitching take.
+pub(super) fn price_of_stencils(steps: usize) -> Duration {
+    Duration::from_micros(20 + 2 * steps as u64)
+}
+
+/// What LLVM takes for a Program of this size.
+pub(super) fn price_of_llvm(size: usize) -> Price {
+    let size = size as u64;
+    Price {
+        own: Duration::from_micros(3000 + 25 * size + size * size / 80),
+        start: Duration::from_millis(30),
+        idle_seconds: compiler::IDLE_TIME.as_secs(),
+    }
+}
+
+/// Whether code could save its price on work that takes PostgreSQL so long.
+pub(super) fn could_repay(price: Duration, work: Duration) -> bool {
+    work >= price * 2
+}
+
+/// The rows up to the next measurement, given the time of the longest stretch and the rows so far.
+pub(super) fn stretch(longest_time: Duration, rows: u64) -> i32 {
+    let in_time = STRETCH_TIME.div_duration_f32(longest_time) * LONGEST_STRETCH as f32;
+    (in_time as u64).min(rows).clamp(SHORTEST_STRETCH, LONGEST_STRETCH) as i32
+}
+
+/// What a meter can time.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Grain {
+    /// Single calls of an expression.
+    Call,
+    /// The interval between two rows of a pipeline, with all that other nodes do meanwhile.
+    Rows,
+}
+
+impl Grain {
+    /// The period of one lap. One that compares two sides must see its share of turned pages.
+    pub(super) fn lap(self, is_contested: bool) -> i32 {
+        match self {
+            Self::Call => 0,
+            Self::Rows if is_contested => 127,
+            Self::Rows => 15,
+        }
+    }
+}
 
 /// Compiled code has larger frames than the interpreter. It is taken up only within this share of
 /// `max_stack_depth`, so that a recursion gets about as far as it does without us.
@@ -65,12 +101,12 @@ impl Policy {
         passes
     }
 
-    /// The calls between two checkpoints in stencils, unless that is the last.
-    pub(super) fn stencil_period(self) -> Option<i32> {
+    /// The period between two checkpoints, in a mode that times nothing.
+    pub(super) fn fixed_period(self) -> Option<i32> {
         match self {
-            Self::Adaptive => Some(4 * CHECKPOINT_PERIOD),
-            Self::Forced(calls) => Some(calls as i32 - 1),
-            Self::Eager | Self::Baseline => None,
+            Self::Adaptive => None,
+            Self::Forced(calls) => Some((calls as i32 - 1).max(0)),
+            Self::Eager | Self::Baseline => Some(0),
         }
     }
 
@@ -79,26 +115,22 @@ impl Policy {
     }
 
     /// For how many calls an expression puts its first checkpoint off if a pipeline may take its place.
-    pub fn deferral(self) -> Option<i32> {
+    pub fn deferral(self) -> i32 {
         match self {
-            Self::Adaptive => Some(CHECKPOINT_PERIOD),
-            Self::Baseline => Some(FEW_GROUPS),
-            Self::Eager | Self::Forced(_) => None,
+            Self::Adaptive | Self::Forced(_) => 1024,
+            Self::Eager | Self::Baseline => FEW_GROUPS,
         }
     }
 
-    pub(super) fn first_checkpoint(self) -> i32 {
+    /// Before this many rows, timing them would take a share that shows.
+    pub(super) fn first_period(self, grain: Grain) -> i32 {
         match self {
-            Self::Adaptive => FIRST_CHECKPOINT,
+            Self::Adaptive if grain == Grain::Call => 1024,
+            Self::Adaptive => 128,
             Self::Eager | Self::Baseline => 0,
             Self::Forced(calls) => calls as i32,
         }
     }
-}
-
-/// Given a Program's calls in all, and those of this executor run.
-pub(super) fn is_hot(all: u64, own: u64) -> bool {
-    all >= HOT && (own >= HOT_IN_WORKER || !server::is_parallel_worker())
 }
 
 pub fn is_stack_shallow() -> bool {
@@ -115,8 +147,6 @@ pub struct Trial {
 /// After its first failure, a loop sits out as many calls as so many of its windows have rows.
 pub(super) const WINDOWS_OF_REST: usize = 8;
 
-/// A row that passes a loop that only filters is deformed a second time by whoever reads its slot.
-pub const FILTERING: Trial = Trial { window: 1024, most_returned: 0.8 };
 /// A row that passes a sieve is hashed twice.
 pub const SIEVING: Trial = Trial { window: 4096, most_returned: 0.6 };
 

@@ -1,16 +1,15 @@
-//! Only what is hot is compiled, once, and then reused.
+//! Only what has earned it is compiled, once, and then reused.
 
 use anyhow::Result;
 use postgres::Client;
-use testbed as xtask;
 use testbed::Cluster;
 use testbed::sql;
 
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, compiled, connect, eventually};
-use crate::support::{pid, same_as_interpreter, stat, threads};
+use crate::support::{counting, rows_by_path, same_as_interpreter, stat};
 
 /// With each query's qual as its only Program, the counts are exact.
-fn start(builder: xtask::cluster::Builder) -> Result<(Cluster, Client)> {
+fn start(builder: testbed::cluster::Builder) -> Result<(Cluster, Client)> {
     let cluster = builder
         .set("max_parallel_workers_per_gather", "0")
         .set("jit_provider.compile_scans", "off")
@@ -25,8 +24,12 @@ fn start(builder: xtask::cluster::Builder) -> Result<(Cluster, Client)> {
     Ok((cluster, client))
 }
 
-fn has_compiled(client: &mut Client) -> Result<()> {
-    eventually("something is compiled", || Ok(stat(client, "compilations")? > 0))
+/// Runs a query until it has earned LLVM's code, and that is there.
+fn until_compiled(client: &mut Client, query: &str) -> Result<()> {
+    eventually("something is compiled", || {
+        client.batch_execute(query)?;
+        Ok(stat(client, "compilations")? > 0)
+    })
 }
 
 #[test]
@@ -49,15 +52,31 @@ fn a_running_query_switches_to_its_code() -> Result<()> {
 }
 
 #[test]
-fn short_executions_add_up_across_connections() -> Result<()> {
+fn steps_that_no_row_reaches_earn_nothing() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
-    for _ in 0..10 {
-        let repeat = "DO $$ BEGIN FOR i IN 1..200 LOOP PERFORM FROM small WHERE a + b < -i; END LOOP; END $$";
-        let mut short_lived = cluster.connect()?;
-        short_lived.batch_execute(repeat)?;
-        eventually("the compiler is idle", || Ok(threads(&pid(&mut short_lived)?) == 1))?;
+    client.batch_execute("RESET ALL; SET jit_provider.compile_scans = on; CREATE TABLE some_rows AS TABLE big LIMIT 3000; ANALYZE some_rows")?;
+    client.batch_execute("SELECT jit_provider.reset()")?;
+    let arms = (0..1000).map(|n| format!("(a = {n} AND b = {n})")).collect::<Vec<_>>().join(" OR ");
+    for _ in 0..20 {
+        client
+            .batch_execute(&format!("SELECT count(*) FROM some_rows WHERE b < 0 AND ({arms})"))?;
     }
-    assert_eq!(stat(&mut client, "compilations")?, 1);
+    assert_eq!(stat(&mut client, "misses")?, 0);
+    cluster.stop()
+}
+
+/// Nothing is timed here but by the library. Only the row counts show its verdicts.
+#[test]
+fn code_that_wins_keeps_nearly_all_rows() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
+    client.batch_execute("SET jit_provider.compile_scans = on")?;
+    eventually("one run is undisturbed", || {
+        let before = rows_by_path(&mut client, "sequential_pages")?;
+        let (scans, _) = counting(&mut client, "compiled_scans", |client| {
+            sql::value(client, "SELECT sum(a) FROM big WHERE b < 3")
+        })?;
+        Ok(scans == 1 && rows_by_path(&mut client, "sequential_pages")? - before > 290_000)
+    })?;
     cluster.stop()
 }
 
@@ -67,16 +86,17 @@ fn partitions_add_up_and_share_one_function() -> Result<()> {
     client.batch_execute(
         "SET jit = off;
          CREATE TABLE parted (LIKE big) PARTITION BY HASH (a);
-         DO $$ BEGIN FOR p IN 0..99 LOOP
-           EXECUTE format('CREATE TABLE p%s PARTITION OF parted FOR VALUES WITH (MODULUS 100, REMAINDER %1$s)', p);
+         DO $$ BEGIN FOR p IN 0..19 LOOP
+           EXECUTE format('CREATE TABLE p%s PARTITION OF parted FOR VALUES WITH (MODULUS 20, REMAINDER %1$s)', p);
          END LOOP; END $$;
          INSERT INTO parted TABLE big; RESET jit",
     )?;
-    client.batch_execute("SELECT * FROM parted WHERE a + b = 5")?;
-    has_compiled(&mut client)?;
-    let before = stat(&mut client, "tier_changes")?;
-    same_as_interpreter(&mut client, "SELECT * FROM parted WHERE a + b = 77")?.unwrap();
-    assert!(stat(&mut client, "tier_changes")? - before >= 100);
+    client.batch_execute("SET jit_provider.compile_scans = on")?;
+    until_compiled(&mut client, "SELECT * FROM parted WHERE a + b = 5")?;
+    let query = "SELECT * FROM parted WHERE a + b = 77";
+    let (changes, _) =
+        counting(&mut client, "tier_changes", |client| same_as_interpreter(client, query))?;
+    assert!(changes > 1);
     assert_eq!(stat(&mut client, "compilations")?, 1);
     cluster.stop()
 }
@@ -84,10 +104,7 @@ fn partitions_add_up_and_share_one_function() -> Result<()> {
 #[test]
 fn code_that_outlives_its_query_serves_other_backends_with_other_literals() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
-    let mut idle = cluster.connect()?;
-    idle.batch_execute("SELECT * FROM big WHERE a * 2 = 240000 LIMIT 1")?;
-    idle.batch_execute("SELECT * FROM big WHERE a * 2 = 4000 LIMIT 1")?;
-    has_compiled(&mut client)?;
+    until_compiled(&mut cluster.connect()?, "SELECT * FROM big WHERE a * 2 = 240000 LIMIT 1")?;
     let query = "SELECT * FROM big WHERE a * 3 = 300";
     assert_eq!(same_as_interpreter(&mut client, query)?.unwrap().len(), 1);
     assert!(stat(&mut client, "hits")? > 0);
@@ -139,14 +156,4 @@ fn code_in_use_survives_eviction_and_reset() -> Result<()> {
         cluster.stop()?;
     }
     Ok(())
-}
-
-#[test]
-fn the_postmaster_never_has_threads_and_an_idle_backend_has_none_left() -> Result<()> {
-    let (mut cluster, mut client) = start(Mode::Eager.cluster())?;
-    same_as_interpreter(&mut client, "SELECT sum(a) FROM small")?.unwrap();
-    eventually("the compiler's thread ends", || Ok(threads(&pid(&mut client)?) == 1))?;
-    let postmaster = "SELECT count(*) FROM pg_ls_dir(format('/proc/%s/task', split_part(pg_read_file('postmaster.pid'), E'\\n', 1)))";
-    assert_eq!(sql::value(&mut client, postmaster)?, "1");
-    cluster.stop()
 }

@@ -70,7 +70,7 @@ fn its_memory_is_pooled_bounded_never_writable_and_kept_while_in_use() -> Result
 fn what_it_cannot_improve_is_interpreted_and_counted() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Baseline)?;
     client.batch_execute("SELECT jit_provider.reset(); SELECT current_user")?;
-    assert_eq!(sql::fallbacks(&mut client)?, ["no_gain"]);
+    assert_eq!(support::fallbacks(&mut client)?, ["no_gain"]);
     assert_eq!(stat(&mut client, "tier_changes")?, 0);
     cluster.stop()
 }

@@ -10,12 +10,11 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use postgres::Client;
 use postgres::error::SqlState;
-use testbed as xtask;
 use testbed::sql::{self, Outcome};
 use testbed::{Cluster, Stage};
 
+use crate::compiler::laborious;
 use crate::inlining::install_probe;
-use crate::interruptions::{is_compiling, laborious};
 use crate::support::{Mode, check_no_fallbacks, connect, eventually, installation, memory_kb, pid};
 use crate::support::{same_as_interpreter, stat};
 
@@ -34,7 +33,7 @@ fn distinct(number: usize) -> String {
     )
 }
 
-fn start(builder: xtask::cluster::Builder) -> Result<(Cluster, Client)> {
+fn start(builder: testbed::cluster::Builder) -> Result<(Cluster, Client)> {
     let cluster = builder.set("statement_timeout", "60s").start()?;
     let mut observer = connect(&cluster)?;
     observer.batch_execute(&format!("SET jit = off; {TABLE}"))?;
@@ -124,64 +123,19 @@ fn many_backends_on_a_full_cache_survive_cancels_terminations_and_lost_clients()
 }
 
 #[test]
-fn a_busy_compiler_holds_up_neither_a_fast_nor_an_immediate_shutdown() -> Result<()> {
-    let (mut cluster, _) = start(Mode::EagerOptimized.cluster())?;
-    for round in 0..6 {
+fn a_panic_costs_only_the_code() -> Result<()> {
+    let (mut cluster, mut observer) = start(Mode::Adaptive.cluster())?;
+    for settings in MODES.map(Mode::statements) {
+        observer.batch_execute("SELECT jit_provider.reset()")?;
         let mut client = cluster.connect()?;
-        let pid = pid(&mut client)?;
-        let running = thread::spawn(move || client.batch_execute(&laborious(round, 1_000_000_000)));
-        eventually("it compiles", || Ok(is_compiling(&pid)))?;
-        thread::sleep(Duration::from_millis(15 * round as u64));
-        if round % 2 == 0 { cluster.restart() } else { cluster.restart_abruptly() }?;
-        assert!(running.join().unwrap().is_err());
-        same_as_interpreter(&mut cluster.connect()?, &distinct(round))?.unwrap();
-    }
-    cluster.stop()
-}
-
-#[test]
-fn what_a_dead_backend_was_compiling_is_taken_over() -> Result<()> {
-    let (mut cluster, mut observer) = start(Mode::Adaptive.cluster())?;
-    let mut doomed = cluster.connect()?;
-    let pid = pid(&mut doomed)?;
-    let running = thread::spawn(move || doomed.batch_execute(&laborious(0, 3_000_000)));
-    eventually("it compiles", || Ok(is_compiling(&pid)))?;
-    observer.batch_execute(&format!("SELECT pg_terminate_backend({pid}, 60000)"))?;
-    assert!(running.join().unwrap().is_err());
-    assert_eq!(stat(&mut observer, "compilations")?, 0);
-
-    // Too few rows to make it hot by themselves, and a claim would last for a minute.
-    let mut heir = cluster.connect()?;
-    same_as_interpreter(&mut heir, &laborious(0, 40_000))?.unwrap();
-    eventually("it is compiled after all", || Ok(stat(&mut observer, "compilations")? == 1))?;
-    cluster.stop()
-}
-
-#[test]
-fn a_panic_or_a_fatal_error_costs_only_the_code() -> Result<()> {
-    let (mut cluster, mut observer) = start(Mode::Adaptive.cluster())?;
-    for (fault, reason) in [
-        ("decoder_panic", "panic"),
-        ("compiler_panic", "compiler_aborted"),
-        ("compiler_fatal_error", "compiler_aborted"),
-    ] {
-        for settings in MODES[1..].iter().map(|mode| mode.statements()) {
-            observer.batch_execute("SELECT jit_provider.reset()")?;
-            let mut client = cluster.connect()?;
-            client.batch_execute(&format!("{settings}; SET jit_provider.fault = {fault}"))?;
-            assert_eq!(
-                sql::outcome(&mut client, &distinct(0))?,
-                sql::outcome(&mut observer, &distinct(0))?
-            );
-            assert!(sql::fallbacks(&mut observer)?.contains(&reason.into()), "{fault}, {settings}");
-            client.batch_execute(&format!(
-                "RESET jit_provider.fault; {}",
-                Mode::SwitchAfter(500).statements()
-            ))?;
-            same_as_interpreter(&mut client, &distinct(1))?.unwrap();
-            // LLVM's globals do not survive a fatal error, so that backend is left with stencils.
-            assert_eq!(stat(&mut observer, "compilations")? == 0, fault == "compiler_fatal_error");
-        }
+        client.batch_execute(&format!("{settings}; SET jit_provider.fault = decoder_panic"))?;
+        assert_eq!(
+            sql::outcome(&mut client, &distinct(0))?,
+            sql::outcome(&mut observer, &distinct(0))?
+        );
+        assert!(sql::fallbacks(&mut observer)?.contains(&"panic".into()), "{settings}");
+        client.batch_execute("RESET jit_provider.fault")?;
+        same_as_interpreter(&mut client, &distinct(1))?.unwrap();
     }
     cluster.stop()
 }
@@ -210,17 +164,15 @@ fn without_code_memory_the_interpreter_goes_on() -> Result<()> {
     cluster.stop()
 }
 
-/// The limits step through what the reserve, the compiler's stack and then LLVM take.
+/// The limits step through what the reserve, decoding and linking take.
 #[test]
 fn at_any_limit_on_memory_a_query_succeeds_or_is_out_of_memory() -> Result<()> {
     let (mut cluster, mut observer) = start(Mode::Adaptive.cluster())?;
     let query = format!("{}; {}", distinct(0), laborious(0, 600));
     let expected = sql::outcome(&mut observer, &query)?;
     let mut reasons = Vec::new();
-    for (spare_kb, settings) in (0..14_000)
-        .step_by(700)
-        .chain((36_000..57_000).step_by(1100))
-        .zip(MODES.map(Mode::statements).iter().cycle())
+    for (spare_kb, settings) in
+        (0..14_000).step_by(450).zip(MODES.map(Mode::statements).iter().cycle())
     {
         observer.batch_execute("SELECT jit_provider.reset()")?;
         let mut client = cluster.connect()?;
@@ -243,9 +195,6 @@ fn at_any_limit_on_memory_a_query_succeeds_or_is_out_of_memory() -> Result<()> {
         );
         reasons.extend(sql::fallbacks(&mut observer)?);
     }
-    assert!(
-        ["out_of_memory", "no_thread"].iter().all(|reason| reasons.contains(&reason.to_string())),
-        "{reasons:?}"
-    );
+    assert!(reasons.contains(&"out_of_memory".into()), "{reasons:?}");
     cluster.stop()
 }

@@ -4,49 +4,31 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use itertools::Itertools;
 use postgres::error::SqlState;
 use testbed::sql;
 
-use crate::support::{Mode, check_no_fallbacks, connect, pid, same_as_interpreter};
-use crate::support::{test_in_modes, threads};
-
-/// A query of a shape of its own that keeps the compiler busy for a while.
-pub fn laborious(variant: usize, rows: usize) -> String {
-    let sums = (0..150 + variant)
-        .map(|n| format!("sum(CASE WHEN g % 20 = {n} THEN g * {n} END)"))
-        .join(", ");
-    format!("SELECT {sums} FROM generate_series(1, {rows}) g")
-}
-
-pub fn is_compiling(pid: &str) -> bool {
-    threads(pid) > 1
-}
-
-/// Enough for an expression to get hot, in the modes that ask for that.
-fn rows(mode: Mode) -> usize {
-    if matches!(mode, Mode::Adaptive) { 105_000 } else { 10 }
-}
+use crate::compiler::{busy_compiler, laborious};
+use crate::support::{Mode, check_no_fallbacks, connect, pid, same_as_interpreter, test_in_modes};
 
 test_in_modes!(exit_cancel_terminate_and_fork_are_survived {
     eager: Mode::EagerOptimized,
-    adaptive: Mode::Adaptive,
+    switching: Mode::SwitchAfter(1),
 });
 
 fn exit_cancel_terminate_and_fork_are_survived(mode: Mode) -> Result<()> {
     let mut cluster = mode.cluster().start()?;
     let mut observer = connect(&cluster)?;
     let mut caught_compiling = 0;
-    for round in 0..24 {
+    for round in 0..12 {
         let mut client = cluster.connect()?;
         let pid = pid(&mut client)?;
-        let query = laborious(round, rows(mode));
+        let query = laborious(round, 10);
         let running = thread::spawn(move || (client.batch_execute(&query), client));
-        while !is_compiling(&pid) && !running.is_finished() {
+        while busy_compiler(&cluster).is_none() && !running.is_finished() {
             thread::sleep(Duration::from_millis(1));
         }
-        thread::sleep(Duration::from_millis(3 * round as u64));
-        caught_compiling += usize::from(is_compiling(&pid));
+        thread::sleep(Duration::from_millis(6 * round as u64));
+        caught_compiling += usize::from(busy_compiler(&cluster).is_some());
         if round % 3 == 0 {
             observer.batch_execute(&format!("SELECT pg_terminate_backend({pid})"))?;
             running.join().unwrap().1.close().ok();
@@ -63,7 +45,7 @@ fn exit_cancel_terminate_and_fork_are_survived(mode: Mode) -> Result<()> {
             client.batch_execute("COPY (SELECT 1) TO PROGRAM 'cat > /dev/null'")?;
         }
     }
-    assert!(caught_compiling >= 12, "only {caught_compiling} rounds met a busy compiler");
+    assert!(caught_compiling >= 6, "only {caught_compiling} rounds met a busy compiler");
     check_no_fallbacks(&mut observer)?;
     cluster.stop()
 }
@@ -75,7 +57,6 @@ fn a_timeout_ends_the_wait_and_not_the_compiler() -> Result<()> {
     let query = laborious(0, 10);
     let outcome = sql::outcome(&mut client, &format!("SET LOCAL statement_timeout = 30; {query}"))?;
     assert_eq!(outcome.unwrap_err().code, SqlState::QUERY_CANCELED);
-    assert!(threads(&pid(&mut client)?) <= 2);
     same_as_interpreter(&mut client, &query)?.unwrap();
     cluster.stop()
 }

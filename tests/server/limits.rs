@@ -60,7 +60,7 @@ fn large_queries_match_the_interpreter() -> Result<()> {
                 let is_compiled = stat(&mut observer, "tier_changes")? > 0;
                 ensure!(is_compiled || mode == Mode::Adaptive, "no compiled code ran");
                 // Or that code may be another expression's than the large one's.
-                let mut fallbacks = sql::fallbacks(&mut observer)?;
+                let mut fallbacks = support::fallbacks(&mut observer)?;
                 fallbacks.retain(|reason| reason != "no_gain");
                 ensure!(fallbacks.is_empty(), "it fell back: {fallbacks:?}");
                 check_memory(&mut client, &mut oracle)
@@ -122,7 +122,7 @@ fn a_recursion_gets_about_as_deep_as_without_jit() -> Result<()> {
         let reached = compiled(&mut observer, |_| depth(&mode.statements()))?;
         assert!(reached > 0.93 * expected, "{reached} levels of {expected} in {mode:?}");
     }
-    assert!(sql::fallbacks(&mut observer)?.contains(&"deep_stack".into()));
+    assert!(support::fallbacks(&mut observer)?.contains(&"deep_stack".into()));
     cluster.stop()
 }
 
@@ -135,6 +135,6 @@ fn an_expression_past_the_size_limit_is_interpreted_and_counted() -> Result<()> 
     );
     let mut client = session(&cluster, &Mode::EagerOptimized.statements())?;
     same_as_interpreter(&mut client, &query)?.unwrap();
-    assert_eq!(sql::fallbacks(&mut observer)?, ["too_large"]);
+    assert_eq!(support::fallbacks(&mut observer)?, ["too_large"]);
     cluster.stop()
 }

@@ -8,6 +8,7 @@ mod builtins;
 mod cache_key;
 mod calendar;
 mod cases;
+mod compiler;
 mod extensions;
 mod faults;
 mod fuzz;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use postgres::Client;
-use testbed::sql::{self, literal};
+use testbed::sql::literal;
 
 use crate::support::{
     self, Mode, PARALLEL, check_no_fallbacks, connect, has_icu, same_as_interpreter, test_in_modes,
@@ -193,6 +193,6 @@ fn lists_and_numerics_match_the_interpreter(mode: Mode) -> Result<()> {
         )?
         .unwrap();
     }
-    assert!(sql::fallbacks(&mut client)?.iter().all(|reason| reason == "no_gain"));
+    assert!(support::fallbacks(&mut client)?.iter().all(|reason| reason == "no_gain"));
     cluster.stop()
 }

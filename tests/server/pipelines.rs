@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use postgres::Client;
-use xtask::sql;
+use testbed::sql;
 
 use crate::scans::{EXPLAINED, same, same_with_counts, start};
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, taking_rows, test_in_modes};

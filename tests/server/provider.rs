@@ -5,7 +5,6 @@ use std::fs;
 use anyhow::Result;
 use postgres::Client;
 use serde_json::Value;
-use testbed as xtask;
 use testbed::settings::EAGER;
 use testbed::{Cluster, files, sql};
 
@@ -17,7 +16,7 @@ fn explain(client: &mut Client, options: &str) -> Result<Value> {
     Ok(serde_json::from_str::<Value>(&plan)?[0].take())
 }
 
-pub fn not_preloaded() -> xtask::cluster::Builder {
+pub fn not_preloaded() -> testbed::cluster::Builder {
     Cluster::builder(installation())
         .set("jit_provider", "jit_provider")
         .set("jit_above_cost", "0")

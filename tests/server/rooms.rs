@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
-use xtask::files;
+use testbed::files;
 
 /// Each may use only those before it. `docs/architecture.md` says what they are for.
 const ROOMS: [&str; 8] = ["pg", "plan", "decode", "code", "tier", "exec", "sql", "provider"];

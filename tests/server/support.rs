@@ -1,8 +1,8 @@
 //! What the tests share: the server under test, the ways to run it, and the oracle.
 
+use std::env;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use testbed::sql::{self, Outcome};
 use testbed::{Cluster, Installation, TESTED_PG_CONFIG, files};
 
 /// The installation under test, with the extension in it. All tests share it: to tamper with it,
-/// take a copy with [`xtask::Stage::new`].
+/// take a copy with [`testbed::Stage::new`].
 pub fn installation() -> &'static Installation {
     static TESTED: LazyLock<Installation> = LazyLock::new(|| {
         let pg_config = env::var_os(TESTED_PG_CONFIG).expect("run these tests with `make test`");
@@ -188,11 +188,6 @@ pub fn has_icu() -> bool {
 /// The backend's process.
 pub fn pid(client: &mut Client) -> Result<String> {
     sql::with_jit(client, false, |client| sql::value(client, "SELECT pg_backend_pid()"))
-}
-
-/// How many threads a process has, or 0 once it is gone.
-pub fn threads(pid: &str) -> usize {
-    fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count)
 }
 
 /// One of the sizes that the kernel reports of the backend.

@@ -1,7 +1,6 @@
-//! A bounded store of object code, and of how hot the Programs without any are.
+//! A bounded store of object code, and of what the Programs without any have earned.
 //!
-//! It lives in one block of memory, shared or private, and uses nothing of PostgreSQL's. So a
-//! compiler thread can fill it while its backend is idle.
+//! It lives in one block of memory, shared or private, and uses nothing of PostgreSQL's.
 
 mod key;
 mod region;
@@ -9,4 +8,4 @@ mod store;
 
 pub use key::Key;
 pub use region::{COUNTERS, Region};
-pub use store::{Code, Entry, Origin, State, Store, Verdict};
+pub use store::{Code, Entry, Origin, Price, State, Store, Verdict};

@@ -39,7 +39,7 @@ unsafe impl Send for Region {}
 unsafe impl Sync for Region {}
 
 impl Region {
-    /// The least size. It has room for a few Programs' heat, and none for code.
+    /// The least size. It has room for a few Programs' earnings, and none for code.
     pub const SMALLEST: usize = size_of::<Header>() + 8 * WAYS * size_of::<Entry>();
 
     /// A region of this process's own. `None` if there is no memory for it.
@@ -77,7 +77,7 @@ impl Region {
                 attributes.as_mut_ptr(),
                 libc::PTHREAD_PROCESS_SHARED,
             );
-            // A backend may exit while its compiler thread holds the lock.
+            // A process may be killed while it holds the lock.
             libc::pthread_mutexattr_setrobust(attributes.as_mut_ptr(), libc::PTHREAD_MUTEX_ROBUST);
             libc::pthread_mutex_init(region.lock(), attributes.as_ptr());
         }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Key;
 
 /// Entries per set.
@@ -9,8 +11,19 @@ pub(crate) const WAYS: usize = 8;
 /// After this many seconds, a claim is taken to have been lost.
 const CLAIM_SECONDS: u64 = 60;
 
+/// What a compilation is expected to take.
+#[derive(Clone, Copy, Debug)]
+pub struct Price {
+    /// For the Program itself.
+    pub own: Duration,
+    /// More for starting the compiler, unless it has been given work in the last `idle_seconds`.
+    pub start: Duration,
+    /// How long the compiler waits for more work.
+    pub idle_seconds: u64,
+}
+
 /// Who compiled an object, and how.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
 pub struct Origin {
     /// The role's OID.
     pub role: u32,
@@ -45,15 +58,10 @@ pub enum State {
     /// The entry is free.
     #[default]
     Vacant,
-    /// It has been interpreted this many times.
-    Warm(u64),
-    /// Somebody is compiling it.
-    Claimed {
-        /// The process.
-        by: u32,
-        /// Seconds on any clock that all processes share.
-        at: u64,
-    },
+    /// It has not earned its compilation yet.
+    Warm,
+    /// It has been ordered at this second, of any clock that all processes share.
+    Claimed(u64),
     /// It cannot be compiled.
     Failed,
     /// It has code.
@@ -71,6 +79,8 @@ pub struct Entry {
     pub uses: u64,
     /// How many of those belonged to the role that had it compiled.
     pub own_uses: u64,
+    /// What its runs have earned towards its compilation.
+    earned: Duration,
     touched: u64,
 }
 
@@ -79,7 +89,7 @@ pub struct Entry {
 pub enum Verdict {
     /// Ask again later.
     Wait,
-    /// It is hot, and the caller has the claim on it.
+    /// It has earned its price, and the caller has the claim on it.
     Compile,
     /// There is code.
     Use(Code),
@@ -94,6 +104,7 @@ pub(crate) struct Ledger {
     /// Counts accesses, to order them.
     clock: u64,
     evictions: u64,
+    last_claim: u64,
 }
 
 /// The store, while its lock is held.
@@ -107,42 +118,41 @@ pub struct Store<'a> {
 impl Store<'_> {
     /// The code of a Program, if it has any.
     pub fn code(&mut self, key: Key) -> Option<Code> {
-        match self.find(key)?.state {
+        match self.state(key) {
             State::Ready(code) => Some(code),
             _ => None,
         }
     }
 
-    /// Adds `calls` to a Program's heat. `claim` is asked whether the sum is enough, and if so
-    /// names the process whose claim keeps others from compiling it too.
-    pub fn heat(
-        &mut self,
-        key: Key,
-        calls: u64,
-        now: u64,
-        claim: impl FnOnce(u64) -> Option<u32>,
-    ) -> Verdict {
-        let entry = self.entry(key);
-        let heat = match entry.state {
-            State::Ready(code) => return Verdict::Use(code),
-            State::Failed => return Verdict::GiveUp,
-            State::Claimed { at, .. } if now.abs_diff(at) < CLAIM_SECONDS => return Verdict::Wait,
-            State::Claimed { .. } => u64::MAX,
-            State::Warm(heat) => heat.saturating_add(calls),
-            State::Vacant => calls,
-        };
-        let claimant = claim(heat);
-        entry.state = claimant.map_or(State::Warm(heat), |by| State::Claimed { by, at: now });
-        claimant.map_or(Verdict::Wait, |_| Verdict::Compile)
+    /// How far a Program has come.
+    pub fn state(&mut self, key: Key) -> State {
+        self.find(key).map_or(State::Vacant, |entry| entry.state)
     }
 
-    /// Hands what a process was compiling to whoever asks next.
-    pub fn release_claims(&mut self, process: u32) {
-        for entry in self.entries.iter_mut() {
-            if matches!(entry.state, State::Claimed { by, .. } if by == process) {
-                entry.state = State::Warm(u64::MAX);
-            }
+    /// Adds to a Program's earnings. Whoever brings them up to its `price` gets a claim, which keeps
+    /// others from ordering it too.
+    pub fn earn(&mut self, key: Key, earned: Duration, price: Price, now: u64) -> Verdict {
+        let is_cold = now.abs_diff(self.ledger.last_claim) >= price.idle_seconds;
+        let price = if is_cold { price.own + price.start } else { price.own };
+        let entry = self.entry(key);
+        entry.earned = entry.earned.saturating_add(earned);
+        let verdict;
+        (entry.state, verdict) = match entry.state {
+            State::Ready(code) => return Verdict::Use(code),
+            State::Failed => return Verdict::GiveUp,
+            State::Claimed(at) if now.abs_diff(at) < CLAIM_SECONDS => return Verdict::Wait,
+            _ if entry.earned < price => (State::Warm, Verdict::Wait),
+            _ => (State::Claimed(now), Verdict::Compile),
+        };
+        if verdict == Verdict::Compile {
+            self.ledger.last_claim = now;
         }
+        verdict
+    }
+
+    /// What a Program has earned so far.
+    pub fn earnings(&self, key: Key) -> Duration {
+        self.position(key).map_or(Duration::ZERO, |index| self.entries[index].earned)
     }
 
     /// Records that a Program cannot be compiled.
@@ -245,7 +255,7 @@ impl Store<'_> {
         let index = self.position(key).unwrap_or_else(|| {
             let worth = |&index: &usize| match self.entries[index].state {
                 State::Vacant => (0, 0),
-                State::Warm(_) => (1, self.entries[index].touched),
+                State::Warm => (1, self.entries[index].touched),
                 _ => (2, self.entries[index].touched),
             };
             let victim = self.set(key).min_by_key(worth).expect("a set has ways");
@@ -265,7 +275,9 @@ impl Store<'_> {
     }
 
     fn append(&mut self, object: &[u8]) -> Option<usize> {
-        (object.len() <= self.ring.len()).then_some(())?;
+        if object.len() > self.ring.len() {
+            return None;
+        }
         let position = self.reserve(object.len());
         self.write(position, object);
         Some(position)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jit_cache::{Key, Origin, Region, Store, Verdict};
+use jit_cache::{Key, Origin, Price, Region, Store, Verdict};
 
 fn with_store(size: usize, test: impl FnOnce(&mut Store<'_>, &dyn Fn(u64) -> Key)) {
     let region = Region::private(size).unwrap();
@@ -18,24 +18,15 @@ fn publish(store: &mut Store<'_>, key: Key, n: u64) {
 }
 
 #[test]
-fn heat_adds_up_until_one_process_gets_the_claim() {
+fn earnings_add_up_until_one_caller_gets_a_claim_that_lasts_a_while() {
     with_store(1 << 16, |store, key| {
-        let mut ask =
-            |process, now| store.heat(key(1), 40, now, |heat| (heat >= 100).then_some(process));
-        let verdicts = [ask(7, 0), ask(8, 0), ask(7, 0), ask(8, 0), ask(8, 1000)];
+        let [earned, own, start] = [40, 30, 70].map(Duration::from_micros);
+        let price = Price { own, start, idle_seconds: 10 };
+        let verdicts = [50, 50, 50, 50, 1000].map(|now| store.earn(key(1), earned, price, now));
         use Verdict::*;
         assert_eq!(verdicts, [Wait, Wait, Compile, Wait, Compile]);
-    });
-}
-
-#[test]
-fn the_claims_of_a_process_that_exits_go_to_the_next() {
-    with_store(1 << 16, |store, key| {
-        assert_eq!(store.heat(key(1), 1, 0, |_| Some(7)), Verdict::Compile);
-        assert_eq!(store.heat(key(2), 1, 0, |_| Some(8)), Verdict::Compile);
-        store.release_claims(7);
-        assert_eq!(store.heat(key(1), 1, 0, |heat| (heat > 1000).then_some(9)), Verdict::Compile);
-        assert_eq!(store.heat(key(2), 1, 0, |_| Some(9)), Verdict::Wait);
+        assert_eq!(store.earnings(key(1)), earned * 5);
+        assert_eq!(store.earn(key(2), earned, price, 1001), Compile, "the compiler is running");
     });
 }
 

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::hash::{BuildHasher, Hash};
 use std::ops::Deref;
 use std::rc::{Rc, Weak};
+use std::time::Duration;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -13,6 +14,8 @@ use crate::{Buffer, Memory};
 /// Things of type `T`, each built from an operand's bytes in the way that a `Recipe` says.
 pub struct Shelf<Recipe, T> {
     memory: Memory,
+    /// Pays a price, if that can be afforded now.
+    pub(crate) buy: fn(Duration) -> bool,
     /// By the hash of the recipe and the operand. A thing lasts only as long as it has a user.
     entries: RefCell<FxHashMap<u64, Weak<Shelved<Recipe, T>>>>,
 }
@@ -33,9 +36,9 @@ impl<Recipe, T> Deref for Shelved<Recipe, T> {
 }
 
 impl<Recipe: Copy + Eq + Hash, T> Shelf<Recipe, T> {
-    /// An empty shelf, whose things are built in `memory`.
-    pub fn new(memory: Memory) -> Rc<Self> {
-        Rc::new(Self { memory, entries: RefCell::default() })
+    /// An empty shelf, whose things are built in `memory`, and only once `buy` has paid for them.
+    pub fn new(memory: Memory, buy: fn(Duration) -> bool) -> Rc<Self> {
+        Rc::new(Self { memory, buy, entries: RefCell::default() })
     }
 
     /// What another user has built.
@@ -72,7 +75,7 @@ mod tests {
 
     #[test]
     fn equal_operands_are_built_once_and_freed_with_their_last_user() {
-        let shelf = Shelf::new(Memory::on_heap(10));
+        let shelf = Shelf::new(Memory::on_heap(10), |_| true);
         let first = shelf.share('a', b"operand", |_| Some(1)).unwrap();
         assert_eq!(**shelf.share('a', b"operand", |_| Some(2)).unwrap(), 1);
         assert!(shelf.share('b', b"operand", |_| Some(3)).is_none(), "the budget is used up");

@@ -9,10 +9,11 @@ use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{FileType, TargetMachine};
 use jit_program::{Abi, Op, Program};
+use serde::{Deserialize, Serialize};
 
-use crate::contain::{contain, quiet_context};
+use crate::context::quiet_context;
 use crate::inline::{self, Inlined, Installed};
-use crate::{Error, Fault, Unusable, emit, target};
+use crate::{Error, Unusable, emit, target};
 
 /// The emitter hands over SSA with little to clean up, and code generation dominates the time.
 /// `default<O3>` takes twice as long as this and gives the same code.
@@ -22,7 +23,7 @@ pub(crate) const OPTIMIZE: &str = "always-inline,function(sroa,early-cse<memssa>
 const INLINE_ONLY: &str = "always-inline,globaldce";
 
 /// How much effort to spend. Code compiled with other options is other code.
-#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Options {
     /// Run the optimiser and the optimising code generator.
     pub optimize: bool,
@@ -31,7 +32,7 @@ pub struct Options {
 }
 
 /// A Program, and the symbol that its code gets.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Function {
     /// Unique among everything that one [`crate::Linker`] holds.
     pub name: String,
@@ -40,7 +41,7 @@ pub struct Function {
 }
 
 /// What goes into one object.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Request {
     /// The entry points.
     pub functions: Vec<Function>,
@@ -50,12 +51,10 @@ pub struct Request {
     pub dump: Option<String>,
     /// Also give the code as text.
     pub listing: bool,
-    /// Fail in this way instead.
-    pub fault: Option<Fault>,
 }
 
 /// How the calls of SQL functions were compiled.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Calls {
     /// By a lowering of ours.
     pub native: u64,
@@ -66,7 +65,7 @@ pub struct Calls {
 }
 
 /// The time spent in each of the phases that EXPLAIN names.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Timings {
     /// Making IR.
     pub generation: Duration,
@@ -95,7 +94,7 @@ impl AddAssign for Timings {
 }
 
 /// Code as text.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Listing {
     /// The IR that was given to the code generator.
     pub ir: String,
@@ -104,7 +103,7 @@ pub struct Listing {
 }
 
 /// The outcome of a compilation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Object {
     /// A relocatable object file, which any process of the same server can link.
     pub bytes: Vec<u8>,
@@ -133,13 +132,12 @@ impl Compiler {
 
     /// Whether the server's own functions can be inlined.
     pub fn check_bitcode(&self) -> Result<(), Unusable> {
-        contain(|| Ok(self.installed.check(&quiet_context())))
-            .unwrap_or_else(|error| Err(Unusable::Damaged(error.to_string())))
+        self.installed.check(&quiet_context())
     }
 
     /// Makes one object of the request's Programs.
     pub fn compile(&self, request: &Request) -> Result<Object, Error> {
-        let attempt = |inline: bool| contain(|| self.run(request, inline));
+        let attempt = |inline: bool| self.run(request, inline);
         // Damaged bitcode can fail in any phase, and must only cost its inlining.
         match attempt(request.options.inline) {
             Err(_) if request.options.inline => attempt(false),
@@ -154,7 +152,6 @@ impl Compiler {
         let mut clock = Instant::now();
         let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed();
 
-        request.fault.map_or(Ok(()), Fault::strike)?;
         programs().try_for_each(Program::verify).map_err(Error::refused)?;
         let machine = target::machine(optimize)?;
         let context = quiet_context();

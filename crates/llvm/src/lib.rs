@@ -1,10 +1,11 @@
 //! Turns Programs into object code, and object code into callable functions.
 //!
-//! A [`Compiler`] knows PostgreSQL only as data, so it can run on any thread. Each compilation
-//! gets an LLVM context of its own, which is what keeps types and constants from piling up.
+//! A [`Compiler`] knows PostgreSQL only as data, so it can run in a process of its own, where
+//! a fatal error of LLVM does no harm. Each compilation gets an LLVM context of its own, which is
+//! what keeps types and constants from piling up.
 
 mod compiler;
-mod contain;
+mod context;
 mod emit;
 mod inline;
 mod mapped;
@@ -13,30 +14,20 @@ mod stencils;
 mod target;
 
 pub use compiler::{Calls, Compiler, Function, Listing, Object, Options, Request, Timings};
-pub use contain::{Fault, abandon_for_lack_of_memory, loss, set_last_words};
 pub use inline::Unusable;
 pub use mapped::Mapped;
 pub use orc::{Linked, Linker, Listeners};
 pub use stencils::stencils;
 pub use target::version;
 
-/// Why a compilation or a link gave nothing.
+/// Why LLVM or the verifier has refused a compilation or a link.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Error {
-    /// LLVM or the verifier refused in an orderly way.
-    #[error("{0}")]
-    Refused(String),
-    /// A panic or a fatal error cut LLVM short.
-    #[error("{0}")]
-    Aborted(String),
-    /// Likewise, because an allocation failed.
-    #[error("out of memory")]
-    OutOfMemory,
-}
+#[error("{0}")]
+pub struct Error(String);
 
 impl Error {
-    /// An orderly refusal.
+    /// A refusal for this reason.
     pub fn refused(reason: impl ToString) -> Self {
-        Self::Refused(reason.to_string())
+        Self(reason.to_string())
     }
 }

@@ -106,7 +106,7 @@ impl Mapped {
     pub fn address(&self, name: &str) -> Result<usize, Error> {
         let function = self.functions.iter().find(|(other, _)| other == name);
         let (_, offset) =
-            function.ok_or_else(|| Error::Refused(format!("the object has no {name}")))?;
+            function.ok_or_else(|| Error::refused(format!("the object has no {name}")))?;
         Ok(self.memory.as_ptr() as usize + offset)
     }
 }

@@ -8,7 +8,7 @@ use jit_program::Abi;
 use jit_program::stencil::{NEXT, Stencil, TAKEN};
 
 use crate::compiler::{OPTIMIZE, generate};
-use crate::contain::quiet_context;
+use crate::context::quiet_context;
 use crate::{Error, emit, inline, target};
 
 /// An object with a function per stencil, which runs on any processor of this architecture.

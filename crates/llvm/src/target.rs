@@ -19,7 +19,7 @@ pub fn version() -> String {
 pub(crate) fn initialize() -> Result<(), Error> {
     static OUTCOME: OnceLock<Result<(), String>> = OnceLock::new();
     let parts = InitializationConfig { disassembler: false, ..InitializationConfig::default() };
-    OUTCOME.get_or_init(|| Target::initialize_native(&parts)).clone().map_err(Error::Refused)
+    OUTCOME.get_or_init(|| Target::initialize_native(&parts)).clone().map_err(Error::refused)
 }
 
 /// The extensions that our code gains from. LLVM takes a millisecond over the host's whole list.

@@ -3,11 +3,12 @@
 use std::ffi::c_char;
 
 use enum_map::{Enum, EnumMap};
+use serde::{Deserialize, Serialize};
 
 use crate::Type;
 
 /// A struct member or an array element, named without reference to any server version.
-#[derive(Clone, Copy, Debug, Enum, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Enum, Eq, Hash, PartialEq, Serialize)]
 #[expect(missing_docs, reason = "each names a member of the struct in the comment above it")]
 pub enum Field {
     // Plain arrays.

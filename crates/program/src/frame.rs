@@ -2,6 +2,7 @@
 
 use std::mem::offset_of;
 
+use serde::{Deserialize, Serialize};
 use strum::{Display, FromRepr};
 
 use crate::{Address, Column, Field, Position};
@@ -104,7 +105,7 @@ impl Field {
 }
 
 /// Why a pipeline's code has returned.
-#[derive(Clone, Copy, Debug, Display, Eq, FromRepr, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, FromRepr, Hash, PartialEq, Serialize)]
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     /// It has taken the rows up to [`Frame::end`].

@@ -1,5 +1,6 @@
 //! The functions of our own that Programs call: those under `bitcode/`, and the kernels.
 
+use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoStaticStr};
 
 use crate::Type::{self, Decimal, Word};
@@ -23,7 +24,7 @@ macro_rules! helpers {
     ($($(#[$doc:meta])+ $name:ident($($param:ident),*) -> $result:ident: $traits:expr;)*) => {
         /// A function whose C name is `jit_` and its name in snake case. A decimal is passed as
         /// three words, and returned through a pointer that follows the other arguments.
-        #[derive(Clone, Copy, Debug, EnumIter, Eq, Hash, IntoStaticStr, PartialEq)]
+        #[derive(Clone, Copy, Debug, Deserialize, EnumIter, Eq, Hash, IntoStaticStr, PartialEq, Serialize)]
         #[strum(serialize_all = "snake_case", prefix = "jit_")]
         pub enum Helper {
             $($(#[$doc])+ $name,)*

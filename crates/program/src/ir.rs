@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
 use crate::builtins::Builtin;
 use crate::{Column, Field, Helper, Nullable, Outcome, Register, SlotKind, Value};
 
 /// What one expression or pipeline computes, apart from any execution of it.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Program {
     /// The first block is the entry.
     pub blocks: Vec<Block>,
@@ -21,7 +22,7 @@ pub struct Program {
 }
 
 /// The two signatures that code can have.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub enum Entry {
     /// An `ExprStateEvalFunc`.
     Expression,
@@ -30,11 +31,11 @@ pub enum Entry {
 }
 
 /// An index into [`Program::blocks`].
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct BlockId(pub usize);
 
 /// Instructions that run in a row.
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Block {
     /// What each [`Exit::Jump`] to this block passes.
     pub params: Vec<Register>,
@@ -45,7 +46,7 @@ pub struct Block {
 }
 
 /// An operation and the name of its result.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Inst {
     /// Absent where the operation gives nothing.
     pub result: Option<Register>,
@@ -54,7 +55,7 @@ pub struct Inst {
 }
 
 /// A member of the struct at `base`, or of element `index` of the array there.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Place {
     /// A pointer.
     pub base: Value,
@@ -77,7 +78,7 @@ impl Place {
 }
 
 /// An ordering or equality test.
-#[derive(Clone, Copy, Debug, Display, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, Hash, PartialEq, Serialize)]
 #[strum(serialize_all = "lowercase")]
 #[expect(missing_docs, reason = "the names are PostgreSQL's own suffixes")]
 pub enum Comparison {
@@ -90,7 +91,7 @@ pub enum Comparison {
 }
 
 /// An operation on two words, which wraps around. The first three also take Booleans.
-#[derive(Clone, Copy, Debug, Display, EnumIter, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, EnumIter, Eq, Hash, PartialEq, Serialize)]
 #[strum(serialize_all = "snake_case")]
 pub enum Operator {
     /// Bitwise conjunction.
@@ -116,7 +117,7 @@ pub enum Operator {
 }
 
 /// A C function whose bitcode may be installed.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Symbol {
     /// Absent for the server's own functions.
     pub library: Option<Library>,
@@ -125,7 +126,7 @@ pub struct Symbol {
 }
 
 /// One build of an extension's shared library.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Library {
     /// Its path below `$libdir`, without the suffix.
     pub name: PathBuf,
@@ -134,7 +135,7 @@ pub struct Library {
 }
 
 /// Makes the first columns of a slot valid, and leaves alone those that already are.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Fetch {
     /// The `TupleTableSlot`.
     pub slot: Value,
@@ -157,7 +158,7 @@ impl Fetch {
 }
 
 /// Starts on a physical tuple, and gives a [`crate::Type::Tuple`].
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Open {
     /// Its `HeapTupleHeader`.
     pub header: Value,
@@ -170,7 +171,7 @@ pub struct Open {
 }
 
 /// Passes one column of a tuple, and gives a [`crate::Type::Attribute`].
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Attribute {
     /// The address after the column before.
     pub position: Value,
@@ -183,7 +184,7 @@ pub struct Attribute {
 }
 
 /// An operation.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub enum Op {
     /// Reads memory.
     Load(Place),
@@ -231,7 +232,7 @@ pub enum Op {
 }
 
 /// How a block ends.
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub enum Exit {
     /// Goes on in a block, with values for its parameters. Only this exit can lead back.
     Jump(BlockId, Vec<Value>),

@@ -1,9 +1,10 @@
 //! How tuples are stored.
 
+use serde::{Deserialize, Serialize};
 use strum::Display;
 
 /// The kinds of slot that hold a physical tuple.
-#[derive(Clone, Copy, Debug, Display, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, Hash, PartialEq, Serialize)]
 #[strum(serialize_all = "lowercase")]
 pub enum SlotKind {
     /// A heap tuple, in a buffer or not.
@@ -13,7 +14,7 @@ pub enum SlotKind {
 }
 
 /// How a column's bytes become a Datum.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub enum Storage {
     /// So many bytes, which are the Datum.
     ByValue(u8),
@@ -26,7 +27,7 @@ pub enum Storage {
 }
 
 /// One column of a tuple descriptor. A dropped column still has its storage.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Column {
     /// Its size and form.
     pub storage: Storage,

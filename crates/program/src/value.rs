@@ -1,9 +1,10 @@
 //! Operands and their types.
 
+use serde::{Deserialize, Serialize};
 use strum::Display;
 
 /// The machine type of a value.
-#[derive(Clone, Copy, Debug, Display, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, Hash, PartialEq, Serialize)]
 #[strum(serialize_all = "lowercase")]
 pub enum Type {
     /// One bit.
@@ -40,7 +41,7 @@ impl Type {
 }
 
 /// The result of one instruction, or a parameter of a block. It is assigned once.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Register {
     /// Unique within the Program, and below [`crate::Program::registers`].
     pub id: u32,
@@ -49,7 +50,7 @@ pub struct Register {
 }
 
 /// An argument of PostgreSQL's `ExprStateEvalFunc`.
-#[derive(Clone, Copy, Debug, Display, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Display, Eq, Hash, PartialEq, Serialize)]
 #[strum(serialize_all = "lowercase")]
 pub enum Input {
     /// The `ExprState`.
@@ -59,7 +60,7 @@ pub enum Input {
 }
 
 /// An operand.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub enum Value {
     /// Computed by the Program.
     Register(Register),
@@ -102,7 +103,7 @@ impl Value {
 }
 
 /// An SQL value. Where `null` holds, `value` is arbitrary and must not be dereferenced.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Nullable {
     /// A Datum, or the same value in its native type.
     pub value: Value,

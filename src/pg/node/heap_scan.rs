@@ -57,6 +57,16 @@ impl HeapScan {
         self.is_bitmap
     }
 
+    /// The rows of a Seq Scan that has begun, if its pages are as full as ANALYZE has found them.
+    pub fn known_rows(self) -> Option<u64> {
+        // SAFETY: a scan keeps its relation open, and its descriptor once it has one.
+        let (class, scan) = unsafe {
+            (&*(*(*self.scan.state()).ss_currentRelation).rd_rel, self.descriptor().as_ref()?)
+        };
+        let is_known = class.reltuples > 0.0 && class.relpages > 0 && !self.is_bitmap;
+        is_known.then(|| (class.reltuples / class.relpages as f32 * scan.rs_nblocks as f32) as u64)
+    }
+
     #[inline]
     fn descriptor(self) -> *mut HeapScanDescData {
         // SAFETY: a heap's scans have this descriptor, once they have begun.

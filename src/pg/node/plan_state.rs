@@ -81,6 +81,11 @@ impl Node {
         self.plan().total_cost
     }
 
+    /// Whether its rows depend on a parameter that an outer node or an InitPlan sets.
+    pub fn may_be_rescanned(self) -> bool {
+        !self.plan().extParam.is_null() && !self.is_parallel_aware()
+    }
+
     pub fn is_parallel_aware(self) -> bool {
         self.plan().parallel_aware
     }

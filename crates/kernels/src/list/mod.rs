@@ -3,10 +3,12 @@
 mod array;
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use self::array::Array;
 use crate::{Element, Key, Lookup, Memory, Shelf, Shelved};
 
+const COMPARISON_TIME: Duration = Duration::from_nanos(1);
 /// Putting an element into a table takes about as long as comparing with this many, and with
 /// one more for every two of its bytes.
 const COMPARISONS_PER_INSERTION: usize = 16;
@@ -87,12 +89,20 @@ impl ListSearch {
     /// SQL's `key = ANY (array)`, given the array's data. `None` leaves it to PostgreSQL.
     pub fn contains(&mut self, key: Option<Key<'_>>, data: &[u8]) -> Option<Truth> {
         let array = Array::new(data, self.element)?;
-        if self.comparisons > COMPARISONS_PER_INSERTION * array.length + data.len() / 2
+        let cost = COMPARISONS_PER_INSERTION * array.length + data.len() / 2;
+        if self.comparisons > cost
             && array.length <= LONGEST_TABULATED
             && data.len() <= MOST_TABULATED_BYTES
-            && !std::mem::replace(&mut self.has_tried_table, true)
+            && !self.has_tried_table
         {
-            self.table = self.shelf.share(self.element, data, |memory| List::new(array, memory));
+            self.comparisons = 0;
+            self.table = self.shelf.find(self.element, data);
+            self.has_tried_table =
+                self.table.is_none() && (self.shelf.buy)(COMPARISON_TIME * cost as u32);
+            if self.has_tried_table {
+                self.table =
+                    self.shelf.share(self.element, data, |memory| List::new(array, memory));
+            }
         }
         if let Some(table) = &self.table {
             return Some(table.contains(key));
@@ -138,7 +148,8 @@ mod tests {
     #[test]
     fn the_search_and_the_table_follow_sqls_logic_as_the_array_changes() {
         let mut rng = Rng::with_seed(1);
-        let mut search = ListSearch::new(&Shelf::new(Memory::on_heap(9000)), Element::Int4, false);
+        let mut search =
+            ListSearch::new(&Shelf::new(Memory::on_heap(9000), |_| true), Element::Int4, false);
         for _ in 0..300 {
             let spread = [1, 100_000][rng.usize(..2)];
             let value = |rng: &mut Rng| (rng.u8(..20) > 0).then(|| rng.i32(-20..20) * spread);

@@ -4,6 +4,7 @@ mod automaton;
 mod translation;
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use jit_program::builtins::Case;
 
@@ -12,6 +13,8 @@ use crate::{Encoding, Shelf, Shelved};
 
 /// PostgreSQL recurses on a pattern, and raises an error if that goes too deep.
 const LONGEST_PATTERN: usize = 1000;
+/// What PostgreSQL takes for an empty subject.
+const MATCH_TIME: Duration = Duration::from_nanos(200);
 /// A subject of this many bytes takes PostgreSQL twice as long as an empty one.
 const BYTES_PER_MATCH: usize = 64;
 /// After so many of PostgreSQL's matches, we look whether another expression has the automaton.
@@ -79,6 +82,10 @@ impl RegexSearch {
             None if self.matches >= MATCHES_BEFORE_SHARING => shelf.find(*case, pattern),
             None => return,
             Some(failures) => match MATCHES_BEFORE_BUILDING.get(failures) {
+                Some(&due) if is_paid(due) && !(shelf.buy)(MATCH_TIME * (due + set_up) as u32) => {
+                    self.matches -= due;
+                    return;
+                }
                 Some(&due) if is_paid(due) => shelf.share(*case, pattern, |memory| {
                     Automaton::new(pattern, *case, *encoding, due * TRANSITIONS_PER_MATCH, memory)
                 }),
@@ -101,7 +108,7 @@ mod tests {
 
     #[test]
     fn a_larger_automaton_takes_longer_to_earn_and_then_serves_others_too() {
-        let shelf = Shelf::new(Memory::on_heap(1 << 20));
+        let shelf = Shelf::new(Memory::on_heap(1 << 20), |_| true);
         let [mut first, mut second] =
             [(); 2].map(|()| RegexSearch::new(&shelf, Case::Sensitive, Encoding::SingleByte));
         assert_eq!(calls_left_out(&mut first, "a.{40}b"), 20_000);

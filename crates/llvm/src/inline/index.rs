@@ -7,8 +7,6 @@ use llvm_bitcode::bitcode::{Payload, Record};
 use llvm_bitcode::{BitStreamVisitor, Bitcode};
 use md5::{Digest, Md5};
 
-use crate::contain::distrust;
-
 // From llvm/Bitcode/LLVMBitCodes.h.
 pub(super) const MODULE_BLOCK: u32 = 8;
 const IDENTIFICATION_BLOCK: u32 = 13;
@@ -108,11 +106,12 @@ impl BitStreamVisitor for Producer {
 }
 
 pub(super) fn visit<V: BitStreamVisitor + Default>(bytes: &[u8]) -> Option<V> {
-    // The reader indexes and allocates by what the file says.
-    distrust(|| {
+    // The reader panics on some damaged files.
+    let read = std::panic::catch_unwind(|| {
         let mut visitor = V::default();
         Bitcode::read(bytes, &mut visitor).ok().map(|()| visitor)
-    })
+    });
+    read.ok()?
 }
 
 /// The characters that follow a record's first `skip` fields.

@@ -12,7 +12,9 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::values::BasicValue;
 use jit_program::Symbol;
+use serde::{Deserialize, Serialize};
 
+use super::exports::Exports;
 use super::index::{self, Index};
 use super::source::{Source, is_call};
 use super::{Inlined, adopt, digest, import};
@@ -27,7 +29,7 @@ const SERVER: &str = "postgres";
 const PACKAGING_TIME: Duration = Duration::from_secs(600);
 
 /// Why the server's functions cannot be inlined.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, Deserialize, Serialize, thiserror::Error)]
 pub enum Unusable {
     /// There is no index.
     #[error("{0} does not exist")]
@@ -88,8 +90,13 @@ impl Installed {
         module: &Module<'ctx>,
         symbols: impl Iterator<Item = &'a Symbol>,
     ) -> Result<Inlined<'ctx>, Error> {
-        let mut importer =
-            Importer { installed: self, module, files: HashMap::new(), copies: HashMap::new() };
+        let mut importer = Importer {
+            installed: self,
+            module,
+            files: HashMap::new(),
+            exports: HashMap::new(),
+            copies: HashMap::new(),
+        };
         let mut copies = Vec::new();
         for symbol in symbols {
             let library =
@@ -132,13 +139,14 @@ impl Installed {
     fn is_outdated(&self, library: &Path, index: &fs::Metadata) -> bool {
         let (code, grace) = match library == Path::new(SERVER) {
             true => (std::env::current_exe().unwrap_or_default(), PACKAGING_TIME),
-            false => {
-                let libraries = self.directory.parent().unwrap_or(&self.directory);
-                (libraries.join(library).with_added_extension("so"), Duration::ZERO)
-            }
+            false => (self.library_file(library), Duration::ZERO),
         };
         let times = fs::metadata(code).and_then(|code| Ok((code.modified()?, index.modified()?)));
         times.is_ok_and(|(code, index)| code > index + grace)
+    }
+
+    fn library_file(&self, library: &Path) -> PathBuf {
+        self.directory.parent().unwrap_or(&self.directory).join(library).with_added_extension("so")
     }
 
     fn module(&self, path: &Path) -> Result<Vec<u8>, Unusable> {
@@ -159,6 +167,7 @@ struct Importer<'a, 'ctx> {
     module: &'a Module<'ctx>,
     /// The files that have been read and checked, unless they are unusable.
     files: HashMap<PathBuf, Option<Rc<[u8]>>>,
+    exports: HashMap<PathBuf, Exports>,
     /// The name of each copy, by library, function and budget.
     copies: HashMap<(PathBuf, String, usize), Option<String>>,
 }
@@ -173,7 +182,9 @@ impl Importer<'_, '_> {
         let copy = format!("{name}.copy{}", self.copies.len());
         self.copies.insert(key.clone(), None);
         let Some(bitcode) = self.bitcode(library, name, budget) else { return Ok(None) };
-        let Some(callees) = import(self.module, &bitcode, name, &copy, budget)? else {
+        let read = || Exports::with_library(&self.installed.library_file(library));
+        let exports = self.exports.entry(library.to_owned()).or_insert_with(read);
+        let Some(callees) = import(self.module, &bitcode, exports, name, &copy, budget)? else {
             return Ok(None);
         };
         self.copies.insert(key, Some(copy.clone()));
@@ -199,7 +210,9 @@ impl Importer<'_, '_> {
         let [caller, original, copy] =
             [caller, original, copy].map(|name| self.module.get_function(name));
         let (caller, original, copy) = (caller?, original?, copy?);
-        (original.get_type() == copy.get_type()).then_some(())?;
+        if original.get_type() != copy.get_type() {
+            return None;
+        }
         let original = original.as_global_value().as_basic_value_enum();
         for call in caller.get_basic_block_iter().flat_map(|block| block.get_instructions()) {
             let last = call.get_num_operands().saturating_sub(1);

@@ -1,6 +1,7 @@
 //! Brings function bodies into a module, from installed bitcode and from our own.
 
 mod digest;
+mod exports;
 mod index;
 mod installed;
 mod reach;
@@ -14,6 +15,7 @@ use inkwell::values::FunctionValue;
 use jit_program::{Helper, Symbol};
 use strum::IntoEnumIterator;
 
+use self::exports::Exports;
 pub(crate) use self::installed::Installed;
 pub use self::installed::Unusable;
 use self::reach::Reach;
@@ -45,13 +47,14 @@ pub(crate) fn import_helpers(module: &Module<'_>, bitcode: &[u8]) -> Result<(), 
 fn import(
     module: &Module<'_>,
     bitcode: &[u8],
+    exports: &Exports,
     name: &str,
     copy: &str,
     budget: usize,
 ) -> Result<Option<Vec<String>>, Error> {
     let Some(source) = Source::open(module.get_context(), bitcode) else { return Ok(None) };
     let root = source.function(name).filter(|root| root.is_defined());
-    let Some(reach) = root.and_then(|root| Reach::of(&source, root, budget)) else {
+    let Some(reach) = root.and_then(|root| Reach::of(&source, exports, root, budget)) else {
         return Ok(None);
     };
     let Reach { shared, callees, .. } = { reach };
@@ -60,7 +63,7 @@ fn import(
         Ok(Some(callees))
     } else {
         // The module may now be half linked.
-        Err(Error::Refused(format!("the bitcode of {name} cannot be linked")))
+        Err(Error::refused(format!("the bitcode of {name} cannot be linked")))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::exports::Exports;
 use super::source::{Kind, Node, Source};
 
 /// The most operands that the constants copied with one function may have.
@@ -9,10 +10,10 @@ const CONSTANT_BUDGET: usize = 1000;
 
 /// What a function refers to, directly or through the private functions and constants that have
 /// to be copied with it.
-#[derive(Default)]
 pub(super) struct Reach<'a> {
     /// Globals that the copy must share with the process.
     pub shared: Vec<Node<'a>>,
+    exports: &'a Exports,
     /// The names of the shared functions that it calls.
     pub callees: Vec<String>,
     seen: HashSet<Node<'a>>,
@@ -22,8 +23,20 @@ pub(super) struct Reach<'a> {
 
 impl<'a> Reach<'a> {
     /// `None` if the copy would differ, or have more than `budget` instructions.
-    pub fn of(source: &'a Source, root: Node<'a>, budget: usize) -> Option<Self> {
-        let mut reach = Self { bodies: vec![root], ..Self::default() };
+    pub fn of(
+        source: &'a Source,
+        exports: &'a Exports,
+        root: Node<'a>,
+        budget: usize,
+    ) -> Option<Self> {
+        let mut reach = Self {
+            exports,
+            bodies: vec![root],
+            shared: Vec::new(),
+            callees: Vec::new(),
+            seen: HashSet::new(),
+            constant_operands: 0,
+        };
         let mut size = 0;
         while let Some(function) = reach.bodies.pop() {
             let instructions = source.instructions(function);
@@ -59,7 +72,7 @@ impl<'a> Reach<'a> {
         if name.starts_with("llvm.") || !self.seen.insert(callee) {
             return Some(());
         }
-        if callee.is_exported() {
+        if callee.is_exported(self.exports) {
             self.shared.push(callee);
             if !callee.has_attribute("cold") && !callee.has_attribute("noreturn") {
                 self.callees.push(name);
@@ -78,8 +91,8 @@ impl<'a> Reach<'a> {
             Kind::Exotic => return None,
             Kind::Constant => false,
             // The address of a copied function could be compared, or kept after the code is gone.
-            Kind::Function => (node != root && node.is_exported()).then_some(true)?,
-            Kind::Variable => (!node.is_thread_local()).then(|| node.is_exported())?,
+            Kind::Function => (node != root && node.is_exported(self.exports)).then_some(true)?,
+            Kind::Variable => (!node.is_thread_local()).then(|| node.is_exported(self.exports))?,
         };
         if !self.seen.insert(node) {
             return Some(());

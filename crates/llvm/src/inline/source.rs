@@ -15,6 +15,8 @@ use llvm_sys::linker::LLVMLinkModules2;
 use llvm_sys::prelude::{LLVMModuleRef, LLVMValueRef};
 use llvm_sys::{LLVMOpcode, LLVMUnnamedAddr, LLVMVisibility};
 
+use super::exports::Exports;
+
 /// Any value of a [`Source`]. inkwell's wrappers do not reach operands of constants.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(super) struct Node<'source>(LLVMValueRef, std::marker::PhantomData<&'source Source>);
@@ -179,14 +181,13 @@ impl Node<'_> {
         unsafe { LLVMIsDeclaration(self.0) == 0 }
     }
 
-    /// For a global: whether the process has it under its name, for linked code to share.
-    pub fn is_exported(self) -> bool {
-        let name = CString::new(self.name()).unwrap_or_default();
-        unsafe {
+    /// For a global: whether a backend has it under its name, for linked code to share.
+    pub fn is_exported(self, exports: &Exports) -> bool {
+        let is_public = unsafe {
             LLVMGetLinkage(self.0) == LLVMExternalLinkage
                 && LLVMGetVisibility(self.0) == LLVMVisibility::LLVMDefaultVisibility
-                && !libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()).is_null()
-        }
+        };
+        is_public && exports.has(&self.name())
     }
 
     /// For a variable.

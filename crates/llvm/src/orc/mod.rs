@@ -17,7 +17,6 @@ use llvm_sys::orc2::ee::LLVMOrcRTDyldObjectLinkingLayerRegisterJITEventListener;
 use llvm_sys::orc2::lljit::*;
 use llvm_sys::orc2::*;
 
-use crate::contain::contain;
 use crate::{Error, target};
 
 /// Who is told about linked code.
@@ -50,38 +49,36 @@ pub struct Linked {
 impl Linker {
     /// Objects may refer to the process's exported symbols, and to `symbols`.
     pub fn new(symbols: &[(&str, usize)], listeners: Listeners) -> Result<Self, Error> {
-        contain(|| {
-            target::initialize()?;
-            let mut jit = ptr::null_mut();
-            // SAFETY: creating the JIT consumes the builder, and is the only time at which the
-            // layer's creator runs and reads `listeners`.
-            unsafe {
-                let builder = LLVMOrcCreateLLJITBuilder();
-                let data = (&raw const listeners).cast_mut().cast();
-                LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, linking_layer, data);
-                check(LLVMOrcCreateLLJIT(&mut jit, builder))?;
-            }
-            let linker = Self(NonNull::new(jit).ok_or_else(|| Error::refused("no LLJIT"))?);
-            // SAFETY: the session lives as long as the JIT.
-            unsafe {
-                LLVMOrcExecutionSessionSetErrorReporter(linker.session(), discard, ptr::null_mut());
-            }
-            linker.define(symbols)?;
-            Ok(linker)
-        })
+        target::initialize()?;
+        let mut jit = ptr::null_mut();
+        // SAFETY: creating the JIT consumes the builder, and is the only time at which the
+        // layer's creator runs and reads `listeners`.
+        unsafe {
+            let builder = LLVMOrcCreateLLJITBuilder();
+            let data = (&raw const listeners).cast_mut().cast();
+            LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, linking_layer, data);
+            check(LLVMOrcCreateLLJIT(&mut jit, builder))?;
+        }
+        let linker = Self(NonNull::new(jit).ok_or_else(|| Error::refused("no LLJIT"))?);
+        // SAFETY: the session lives as long as the JIT.
+        unsafe {
+            LLVMOrcExecutionSessionSetErrorReporter(linker.session(), discard, ptr::null_mut());
+        }
+        linker.define(symbols)?;
+        Ok(linker)
     }
 
     /// Adds an object. It is relocated when one of its functions is first looked up.
     pub fn load(self, object: &[u8]) -> Result<Linked, Error> {
         // SAFETY: the JIT is live, and takes over the buffer, which holds its own copy.
-        contain(|| unsafe {
+        unsafe {
             let tracker = LLVMOrcJITDylibCreateResourceTracker(self.library());
             let linked = Linked { linker: self, tracker };
             let (start, name) = (object.as_ptr().cast(), c"jit_provider".as_ptr());
             let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(start, object.len(), name);
             check(LLVMOrcLLJITAddObjectFileWithRT(self.0.as_ptr(), tracker, buffer))?;
             Ok(linked)
-        })
+        }
     }
 
     fn define(self, symbols: &[(&str, usize)]) -> Result<(), Error> {
@@ -123,9 +120,7 @@ impl Linked {
         let name = CString::new(name).map_err(Error::refused)?;
         let mut address = 0;
         // SAFETY: the JIT is live, and only reads the name.
-        contain(|| unsafe {
-            check(LLVMOrcLLJITLookup(self.linker.0.as_ptr(), &mut address, name.as_ptr()))
-        })?;
+        unsafe { check(LLVMOrcLLJITLookup(self.linker.0.as_ptr(), &mut address, name.as_ptr())) }?;
         Ok(address as usize)
     }
 }
@@ -133,16 +128,14 @@ impl Linked {
 impl Drop for Linked {
     fn drop(&mut self) {
         // SAFETY: we hold the only reference to the tracker, and give it up here.
-        let removed = contain(|| unsafe {
-            let removed = check(LLVMOrcResourceTrackerRemove(self.tracker));
+        unsafe {
+            // Code that cannot be removed is merely lost.
+            drop(check(LLVMOrcResourceTrackerRemove(self.tracker)));
             LLVMOrcReleaseResourceTracker(self.tracker);
             // The names of the object's symbols would otherwise stay interned for ever.
             let names = LLVMOrcExecutionSessionGetSymbolStringPool(self.linker.session());
             LLVMOrcSymbolStringPoolClearDeadEntries(names);
-            removed
-        });
-        // Code that cannot be removed is merely lost.
-        drop(removed);
+        }
     }
 }
 

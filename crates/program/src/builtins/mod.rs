@@ -11,6 +11,8 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
 pub use self::manual::manual;
 use crate::{Comparison, Helper, Type};
 
@@ -37,6 +39,20 @@ impl Builtin {
     /// All that its code depends on.
     pub fn shape(&self) -> Shape {
         Shape { lowering: self.lowering, args: self.args, result: self.result }
+    }
+}
+
+/// A row goes to another process by its name.
+impl Serialize for Builtin {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.name.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static Builtin {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        find(Deserialize::deserialize(deserializer)?)
+            .ok_or_else(|| de::Error::custom("an unknown built-in"))
     }
 }
 

@@ -38,8 +38,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "bridge_repeats_stages",
         file: "src/exec/driver.rs",
-        right: "for (expr, own) in &self.above {",
-        wrong: "for (expr, own) in &self.above[..0] {",
+        right: "for (expr, own) in above {",
+        wrong: "for (expr, own) in &above[..0] {",
     },
     Mutant {
         name: "lossy_page_unchecked",

@@ -1,0 +1,193 @@
+//! Times compiled code against PostgreSQL on the same stream of rows, and says whose turn it is.
+//!
+//! A round is a stretch in which one side just runs, and then [`LAPS`] laps in which one is timed.
+
+use std::time::Duration;
+
+/// How many laps make one measurement.
+pub const LAPS: usize = 16;
+/// The slowest laps are left out. They have waited for the disk, the client or another process.
+const COUNTED_LAPS: usize = 12;
+/// Compiled code loses if it takes this much longer.
+const TOLERANCE: f32 = 1.04;
+/// PostgreSQL is timed again after so many wins, and then after ever more, as the rows may change.
+const WINS_BEFORE_REVIEW: u32 = 32;
+/// After so many losses in a row, the code is given up.
+const MOST_LOSSES: u32 = 4;
+
+/// Who takes the rows.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Side {
+    /// The executor and its interpreter.
+    Postgres,
+    /// Our code.
+    Compiled,
+}
+
+/// What is known of both sides' speed.
+#[derive(Clone, Copy, Debug)]
+pub struct Race {
+    side: Side,
+    has_code: bool,
+    /// Nanoseconds per row, as are the paces.
+    laps: [f32; LAPS],
+    lap_count: usize,
+    postgres_pace: f32,
+    /// `None` if it is the code that is to be timed next.
+    compiled_pace: Option<f32>,
+    wins: u32,
+    losses: u32,
+}
+
+impl Default for Race {
+    fn default() -> Self {
+        Self {
+            side: Side::Postgres,
+            has_code: false,
+            laps: [0.0; LAPS],
+            lap_count: 0,
+            postgres_pace: 0.0,
+            compiled_pace: None,
+            wins: 0,
+            losses: 0,
+        }
+    }
+}
+
+impl Race {
+    /// Whose turn it is.
+    #[inline]
+    pub fn side(&self) -> Side {
+        self.side
+    }
+
+    /// Gives the turn to new code, with a clean record.
+    pub fn enter_code(&mut self) {
+        let postgres_pace = self.postgres_pace;
+        *self = Self { side: Side::Compiled, has_code: true, postgres_pace, ..Self::default() };
+    }
+
+    /// Ends a stretch. Code that has sat it out gets its turn back.
+    pub fn begin_laps(&mut self) {
+        if self.has_code && self.compiled_pace.is_none() {
+            self.side = Side::Compiled;
+        }
+    }
+
+    /// Takes in a lap of the current side. True after the last, when [`Self::judge`] is due.
+    pub fn lap(&mut self, time: Duration, rows: u64) -> bool {
+        self.laps[self.lap_count] = time.as_nanos() as f32 / rows.max(1) as f32;
+        self.lap_count = (self.lap_count + 1) % LAPS;
+        if self.lap_count != 0 {
+            return false;
+        }
+        self.laps.sort_unstable_by(f32::total_cmp);
+        let pace = self.laps[..COUNTED_LAPS].iter().sum::<f32>() / COUNTED_LAPS as f32;
+        match self.side {
+            Side::Postgres => self.postgres_pace = pace,
+            Side::Compiled => self.compiled_pace = Some(pace),
+        }
+        true
+    }
+
+    /// Chooses the side for the next stretch, and gives its length as a multiple of the usual.
+    pub fn judge(&mut self) -> u32 {
+        let Some(compiled_pace) = self.compiled_pace else { return 1 };
+        let is_ahead = compiled_pace <= self.postgres_pace * TOLERANCE;
+        self.wins += u32::from(is_ahead);
+        let is_reviewed = self.wins >= WINS_BEFORE_REVIEW && self.wins.is_power_of_two();
+        let stretch;
+        (self.side, stretch) = match (self.side, is_ahead) {
+            // PostgreSQL's pace may be that of other rows, so it has to win on these.
+            (Side::Compiled, _) if !is_ahead || is_reviewed => (Side::Postgres, 0),
+            (_, true) => {
+                self.losses = 0;
+                (Side::Compiled, 1)
+            }
+            (_, false) => {
+                (self.losses, self.compiled_pace) = (self.losses + 1, None);
+                (Side::Postgres, 1 << (2 * self.losses))
+            }
+        };
+        stretch
+    }
+
+    /// True if the code has kept its turn after being timed.
+    pub fn is_won(&self) -> bool {
+        self.side == Side::Compiled && self.compiled_pace.is_some()
+    }
+
+    /// True if the code is not to be tried again.
+    pub fn is_lost(&self) -> bool {
+        self.losses >= MOST_LOSSES
+    }
+
+    /// How long PostgreSQL takes for so many rows.
+    pub fn postgres_time(&self, rows: u64) -> Duration {
+        Duration::from_nanos((self.postgres_pace * rows as f32) as u64)
+    }
+
+    /// How much less the code takes for them.
+    pub fn saving(&self, rows: u64) -> Duration {
+        let saving = self.compiled_pace.map_or(0.0, |pace| self.postgres_pace - pace);
+        Duration::from_nanos((saving * rows as f32) as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    const ROWS: u64 = 2_000_000;
+
+    /// The time for all rows, as a share of PostgreSQL's. `paces` gives both sides' at a row. Laps
+    /// are noisy, and one in twenty is interrupted.
+    fn relative_time(seed: u64, paces: impl Fn(u64) -> [f64; 2]) -> f64 {
+        let (mut rng, mut race) = (Rng::with_seed(seed), Race::default());
+        let (mut row, mut times, mut has_code) = (0, [0.0; 2], false);
+        let mut run = |race: &Race, rows: u64| {
+            let rows = rows.min(ROWS - row);
+            let [ours, theirs] =
+                [race.side() as usize, 0].map(|side| paces(row)[side] * rows as f64);
+            (row, times) = (row + rows, [times[0] + theirs, times[1] + ours]);
+            (rows > 0).then_some(ours)
+        };
+        race.begin_laps();
+        while let Some(time) = run(&race, 128) {
+            let noise = if rng.u8(..20) == 0 { 50.0 } else { 0.9 + rng.f64() / 5.0 };
+            if race.is_lost() || !race.lap(Duration::from_nanos((time * noise) as u64), 128) {
+                continue;
+            }
+            let stretch = race.judge();
+            if !std::mem::replace(&mut has_code, true) {
+                race.enter_code();
+            }
+            run(&race, 8192 * u64::from(stretch));
+            if !race.is_lost() {
+                race.begin_laps();
+            }
+        }
+        times[1] / times[0]
+    }
+
+    #[test]
+    fn faster_code_keeps_nearly_all_rows_and_slower_code_gets_hardly_any() {
+        for seed in 0..20 {
+            assert!(relative_time(seed, |_| [90.0, 30.0]) < 0.35);
+            assert!(relative_time(seed, |_| [90.0, 180.0]) < 1.02);
+        }
+    }
+
+    #[test]
+    fn the_turn_follows_the_rows_as_they_change() {
+        let at = |change: u64, before: [f64; 2], after: [f64; 2]| {
+            relative_time(1, |row| if row < change { before } else { after })
+        };
+        assert!(at(1000, [20.0, 10.0], [900.0, 300.0]) < 0.35, "all rows get dearer");
+        assert!(at(20_000, [90.0, 180.0], [90.0, 30.0]) < 0.45, "the code starts to win");
+        assert!(at(20_000, [90.0, 30.0], [90.0, 180.0]) < 1.02, "the code starts to lose");
+        assert!(at(2048, [900.0, 300.0], [90.0, 180.0]) < 1.2, "PostgreSQL was timed on dear rows");
+    }
+}
