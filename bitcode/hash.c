@@ -1,5 +1,5 @@
 /* Hashes. Tiers and workers share hash tables, so each must be PostgreSQL's to the bit. */
-#include "bytes.h"
+#include "decimal.h"
 
 #include "common/hashfn.h"
 #include "utils/uuid.h"
@@ -50,4 +50,32 @@ int64
 jit_hash_uuid(Datum uuid)
 {
     return hash_of((Bytes) {DatumGetPointer(uuid), UUID_LEN});
+}
+
+/* Numerics that are equal hash alike, so neither the scale nor outer zeros count. Nor does the sign. */
+int64
+jit_hash_numeric(Datum numeric)
+{
+    Bytes stored;
+
+    if (!in_place(numeric, &stored))
+        return UNCOVERED;
+
+    uint16 header = half_word(stored.start);
+    bool is_short = (header & FORM_MASK) == FORM_SHORT;
+
+    if ((header & FORM_MASK) == FORM_SPECIAL)
+        return 0;
+
+    int64 weight = is_short ? short_weight(header) : (int16) half_word(stored.start + 2);
+    const char *first = stored.start + (is_short ? 2 : 4);
+    const char *end = stored.start + stored.size;
+
+    for (; first < end && half_word(first) == 0; first += 2)
+        weight--;
+    if (first == end)
+        return -1;
+    while (half_word(end - 2) == 0)
+        end -= 2;
+    return (int32) (hash_of((Bytes) {first, end - first}) ^ weight);
 }

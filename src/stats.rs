@@ -29,7 +29,7 @@ pub enum Counter {
     /// Programs compiled from stencils.
     BaselineCompilations,
     BaselineNanoseconds,
-    /// Hash tables of joins that scans have made a sieve of.
+    /// Joins whose table drops rows below earlier joins.
     Sieves,
 }
 
@@ -73,14 +73,22 @@ pub enum Path {
     SequentialPages,
     BitmapPages,
     Pull,
+    Batch,
+    /// A hash join has returned it.
+    Probe,
+    NestedLoop,
     /// It failed a qual or a recheck.
     Filter,
     /// It went to the node above.
     Return,
     /// It advanced aggregate states.
     Aggregate,
-    /// The join above has no partner for it.
+    /// It went into a join's table.
+    HashBuild,
+    /// A later join has no partner for it.
     Sieve,
+    /// Our table of a hashed subplan's rows has been asked for it.
+    Subplan,
 }
 
 impl From<Refusal> for Fallback {

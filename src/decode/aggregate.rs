@@ -5,6 +5,7 @@ use jit_program::{Address, Builder, Comparison, Field, Nullable, Op, Place, Type
 
 use super::Decoder;
 use super::calls::Callee;
+use super::pipeline::{Fused, Purpose};
 use crate::pg::aggregate;
 use crate::pg::cell::Cell;
 use crate::pg::function::Call;
@@ -95,8 +96,8 @@ impl Decoder<'_> {
     }
 
     fn states(&mut self, groups: usize) -> Value {
-        if let Some(stage) = &self.stage {
-            return stage.states;
+        if let Some(Fused { purpose: Purpose::Transitions(states), .. }) = self.stage {
+            return states;
         }
         let all = self.b.load(Place::of(self.node, Field::AggGroups));
         self.b.load(Place::at(all, Field::Word, groups))

@@ -8,9 +8,10 @@ use jit_program::{
 
 use super::calls::lazy_collation;
 use super::{Decoder, cells};
-use crate::kernels::{ArmKernel, ListKernel, Steadiness};
+use crate::kernels::{ArmKernel, ListKernel, Steadiness, SubplanKernel};
 use crate::pg::function::Call;
-use crate::pg::step::{Condition, Kind, Membership, Step, Target};
+use crate::pg::step::{Condition, Kind, Membership, Slot, Step, Target};
+use crate::pg::subplan::HashedSubplan;
 
 /// For fewer, comparing in turn is as fast.
 const FEWEST_ARMS: usize = 6;
@@ -76,6 +77,40 @@ impl Decoder<'_> {
             value: b.compare(Comparison::Eq, found, Value::word((!list.negated).into())),
             null: b.compare(Comparison::Eq, found, Value::word(2)),
         })
+    }
+
+    /// `column IN (subquery)`. What the kernel leaves goes to the interpreter's `function`.
+    pub(super) fn subplan_membership(
+        &mut self,
+        step: &Step,
+        function: Address,
+        subplan: HashedSubplan,
+        value: Nullable,
+    ) -> Nullable {
+        let lowered = subplan.equality().and_then(|builtin| Some((builtin, equality(builtin)?)));
+        let mut paths = Vec::new();
+        if let Some((builtin, (element, Comparison::Eq))) =
+            lowered.filter(|_| value.null != Value::TRUE)
+        {
+            let kernel = self.keep(SubplanKernel::new(self.shelves, subplan, element));
+            let b = &mut self.b;
+            let null = b.split(value.null);
+            let key = b.extended(value.value, builtin.args[0]);
+            let found = b.helper(Helper::FindInSubplan, &[kernel, key]);
+            let is_uncovered = b.compare(Comparison::Eq, found, Value::word(UNCOVERED));
+            let uncovered = b.split(is_uncovered);
+            let [value, unknown] =
+                [1, 2].map(|code| b.compare(Comparison::Eq, found, Value::word(code)));
+            paths.extend(b.suspend().map(|path| (path, vec![Nullable { value, null: unknown }])));
+            b.meet(null.into_iter().chain(uncovered));
+        }
+        self.slot_for_helper(Slot::Scan);
+        let (function, args) =
+            (self.b.bind(function), vec![self.state, self.b.bind(step.address), self.context]);
+        self.b.perform(Op::Invoke(function, args));
+        let result = cells::load(&mut self.b, step.result);
+        paths.extend(self.b.suspend().map(|path| (path, vec![result])));
+        self.b.join(paths)[0]
     }
 
     fn steadiness(&self, array: Value) -> Steadiness {

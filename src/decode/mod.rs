@@ -24,7 +24,7 @@ use rustc_hash::FxHashMap;
 
 use self::cells::Cells;
 use self::live::Live;
-use self::pipeline::Fused;
+use self::pipeline::{Fused, Purpose};
 use self::rows::{Output, Row, RowId, SlotRow};
 use crate::kernels::LazyShelves;
 use crate::pg::embedded;
@@ -133,6 +133,12 @@ impl<'a> Decoder<'a> {
     fn step(&mut self, index: usize, step: &Step) {
         let cell = step.result;
         let result = match step.kind {
+            Kind::Return
+                if self.stage.as_ref().is_some_and(|stage| stage.purpose == Purpose::Value) =>
+            {
+                let result = self.read(self.current().result);
+                return self.stage.iter_mut().for_each(|stage| stage.result = result);
+            }
             // In a pipeline, the next stage follows, and columns are prepared clause by clause.
             Kind::Return | Kind::Finish | Kind::Fetch { .. } if self.stage.is_some() => return,
             Kind::Qual { .. } if self.stage.is_some() => {
@@ -157,12 +163,12 @@ impl<'a> Decoder<'a> {
                 return;
             }
             Kind::AssignColumn { slot, index, output } => {
-                return self.assign(output, Output::Column(index), slot);
+                return self.assign(output, Output::Column(self.scope[slot], index));
             }
             Kind::AssignResult { output, read_only } => {
                 let value = self.take(self.current().result);
                 let value = if read_only { self.read_only(value) } else { value };
-                return self.assign(output, Output::Computed(value), Slot::Scan);
+                return self.assign(output, Output::Computed(value));
             }
 
             Kind::Literal(datum) => self.literal(datum),
@@ -219,6 +225,10 @@ impl<'a> Decoder<'a> {
                 self.slot_for_helper(Slot::Scan);
                 self.helper(step, function, &[], None);
                 return;
+            }
+            Kind::HashedSubplan { function, subplan, slot, index } => {
+                let value = self.column(self.scope[slot], index);
+                self.subplan_membership(step, function, subplan, value)
             }
             Kind::Helper(function) => {
                 self.helper(step, function, &[], None);

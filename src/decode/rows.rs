@@ -10,17 +10,16 @@ use crate::pg::tupdesc::Layout;
 use crate::plan::MOST_COMPILED_COLUMNS;
 
 /// An index into the decoder's rows.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Eq, Ord, PartialEq, PartialOrd)]
 pub struct RowId(usize);
 
 #[derive(Clone)]
 pub enum Row<'a> {
     InSlot(SlotRow),
-    OnPage(PageRow<'a>),
+    Stored(StoredRow<'a>),
     /// What a projection has given, which stays in registers.
     Projected {
         outputs: Vec<Output>,
-        input: RowId,
         projection: Projection,
     },
 }
@@ -52,22 +51,22 @@ impl SlotRow {
     }
 }
 
-/// A tuple of a heap page, which is put in the scan's slot only if something needs it there.
+/// A tuple on a heap page or in a join's table, which is put in its slot only if something needs that.
 #[derive(Clone)]
-pub struct PageRow<'a> {
+pub struct StoredRow<'a> {
     pub tuple: Tuple,
     pub layout: &'a Layout,
     pub slot: Value,
-    /// The arguments of `Helper::FillSlot`.
-    pub filling: [Value; 2],
+    /// The call that puts it there.
+    pub filling: (Helper, [Value; 2]),
 }
 
 /// One column of a projection.
 #[derive(Clone, Copy)]
 pub enum Output {
     Computed(Nullable),
-    /// A column of its input, which is not read before it is needed.
-    Column(usize),
+    /// A column of an input, which is not read before it is needed.
+    Column(RowId, usize),
 }
 
 /// The steps that deal with slots.
@@ -117,12 +116,12 @@ impl Decoder<'_> {
     }
 
     /// Gives the projection's next column.
-    pub(super) fn assign(&mut self, index: usize, output: Output, input: Slot) {
+    pub(super) fn assign(&mut self, index: usize, output: Output) {
         if let Some(stage) = &mut self.stage {
             assert_eq!(index, stage.outputs.len(), "a projection fills its columns in order");
             return stage.outputs.push(output);
         }
-        let contents = self.output(output, self.scope[input]);
+        let contents = self.output(output);
         let slot = self.b.load(Place::of(self.state, Field::ResultSlot));
         let arrays = self.arrays(slot);
         self.store_column(arrays, index, contents);
@@ -131,16 +130,23 @@ impl Decoder<'_> {
     /// The slot in which a step of the interpreter's finds a row.
     pub(super) fn slot_for_helper(&mut self, slot: Slot) -> Value {
         match &self.stage {
-            Some(stage) => self.supply(self.scope[slot], stage.input),
+            Some(stage) => {
+                let inner = stage.has_inner.then(|| self.scope[Slot::Inner]);
+                self.supply_all(self.scope[stage.input], inner, stage.input)
+            }
             None => self.slot_row(self.scope[slot]).slot,
         }
     }
 
-    /// Puts a row in a slot, and that in the current `ExprContext`.
-    pub(super) fn supply(&mut self, row: RowId, as_slot: Slot) -> Value {
-        let slot = self.put_in_slot(row);
-        self.b.store(Place::of(self.context, as_slot.field()), slot);
-        slot
+    /// Puts an expression's rows in slots, and those in the current `ExprContext`. Gives the first's.
+    pub(super) fn supply_all(&mut self, row: RowId, inner: Option<RowId>, input: Slot) -> Value {
+        let mut supply = |row: RowId, as_slot: Slot| {
+            let slot = self.put_in_slot(row);
+            self.b.store(Place::of(self.context, as_slot.field()), slot);
+            slot
+        };
+        inner.map(|inner| supply(inner, Slot::Inner));
+        supply(row, input)
     }
 }
 
@@ -166,7 +172,7 @@ impl<'a> Decoder<'a> {
     pub(super) fn prepare(&mut self, row: RowId, columns: &[usize]) {
         let Some(width) = columns.iter().max().map(|last| last + 1) else { return };
         match &mut self.rows[row.0] {
-            Row::OnPage(row) => row.tuple.pass(&mut self.b, width),
+            Row::Stored(row) => row.tuple.pass(&mut self.b, width),
             Row::InSlot(SlotRow { slot, pending: Some((ty, widths)), valid, .. })
                 if width > *valid =>
             {
@@ -182,14 +188,22 @@ impl<'a> Decoder<'a> {
                 }
             }
             Row::InSlot(_) => {}
-            Row::Projected { outputs, input, .. } => {
+            Row::Projected { outputs, .. } => {
                 let passed_on = columns.iter().filter_map(|&index| match outputs[index] {
-                    Output::Column(index) => Some(index),
+                    Output::Column(input, index) => Some((input, index)),
                     Output::Computed(_) => None,
                 });
-                let (input, passed_on) = (*input, Vec::from_iter(passed_on));
-                self.prepare(input, &passed_on);
+                let passed_on = passed_on.collect();
+                self.prepare_all(passed_on);
             }
+        }
+    }
+
+    /// Likewise for columns of several rows.
+    pub(super) fn prepare_all(&mut self, mut columns: Vec<(RowId, usize)>) {
+        columns.sort_unstable();
+        for of_row in columns.chunk_by(|a, b| a.0 == b.0) {
+            self.prepare(of_row[0].0, &Vec::from_iter(of_row.iter().map(|&(_, index)| index)));
         }
     }
 
@@ -212,20 +226,20 @@ impl<'a> Decoder<'a> {
                 }
                 Nullable { value, null: self.b.load(Place::at(nulls, Field::Flag, index)) }
             }
-            Row::OnPage(PageRow { tuple, layout, .. }) => {
+            Row::Stored(StoredRow { tuple, layout, .. }) => {
                 let stored = tuple.column(&mut self.b, index);
                 let Some(default) = layout.defaults[index] else { return stored };
                 let is_missing = tuple.lacks(&mut self.b, index);
                 self.b.choose(is_missing, |b| Nullable::some(b.bind(default)), |_| stored)
             }
-            &Row::Projected { ref outputs, input, .. } => self.output(outputs[index], input),
+            Row::Projected { outputs, .. } => self.output(outputs[index]),
         }
     }
 
-    fn output(&mut self, output: Output, input: RowId) -> Nullable {
+    fn output(&mut self, output: Output) -> Nullable {
         match output {
             Output::Computed(value) => value,
-            Output::Column(index) => self.column(input, index),
+            Output::Column(input, index) => self.column(input, index),
         }
     }
 
@@ -233,8 +247,8 @@ impl<'a> Decoder<'a> {
     pub(super) fn put_in_slot(&mut self, row: RowId) -> Value {
         match self.rows[row.0] {
             Row::InSlot(SlotRow { slot, .. }) => slot,
-            Row::OnPage(PageRow { slot, filling, .. }) => {
-                self.b.helper(Helper::FillSlot, &filling);
+            Row::Stored(StoredRow { slot, filling: (helper, args), .. }) => {
+                self.b.helper(helper, &args);
                 slot
             }
             Row::Projected { ref outputs, projection, .. } => {
@@ -255,8 +269,10 @@ impl<'a> Decoder<'a> {
     }
 
     fn store_column(&mut self, (values, nulls): (Value, Value), index: usize, contents: Nullable) {
-        self.b.store(Place::at(values, Field::Word, index), contents.value);
-        self.b.store(Place::at(nulls, Field::Flag, index), contents.null);
+        self.b.store_nullable(
+            [Place::at(values, Field::Word, index), Place::at(nulls, Field::Flag, index)],
+            contents,
+        );
     }
 
     fn arrays(&mut self, slot: Value) -> (Value, Value) {

@@ -1,319 +1,363 @@
 //! Takes the nodes of one site over while they run, and hands them back.
 //!
+//! Between two calls, all that says where the nodes are is in PostgreSQL's own structs. So either
+//! side can make the next call, and nothing is converted.
+//!
+//! The driver gets the calls of its *ports*: the top node, and the outer child of each join. A port
+//! *leads* its call if nothing above could go into one loop with it: it is the top, or the join
+//! above has no table yet. It then looks down for the [`Leg`] that fits the joins as they stand.
+//!
 //! ```text
-//!              code has been earned, or gets another turn
-//!   Watching ─────────────────────────────────────────────▶ Running ──┐ better code
-//!      │  ▲                                                   │  ▲    │ is ready
-//!      │  └──── PostgreSQL is to be timed, or has won ────────┘  └────┘
-//!      │ there will be no code, or it has lost too often
-//!      ▼
-//!   HandedBack
+//!                     a leg is Running, and each of its joins needs an outer row
+//!   a port leads ───────────────────────────────────────────────────────────────▶ the code runs
+//!     ▲    │ otherwise                                                               │    │
+//!     │    ▼                               the source has ended, or declines a row   │    │ a row
+//!     │  the node's own function runs ◀──────────────────────────────────────────────┘    ▼
+//!     │    │                       └──────────────────── a row ──────────────────────▶ return
+//!     └────┘ it comes down to a leg that could run, and we escape from its call
 //! ```
 //!
-//! Only the top node is routed to the driver. Between two calls, all that says where the nodes are
-//! is in PostgreSQL's own structs. So either side can make the next call, and nothing is converted.
-//! While it is Running, the top node's own function still makes each call that the code cannot.
-//!
-//! A selective scan may stay in one call to its end. So while a site is watched, its first qual is
-//! routed to the [`bridge`], which counts the source's rows. From within that call it can also run
-//! the code on the rest of each heap page.
+//! PostgreSQL's functions do all that is rare: they build tables, finish a bucket after a returned
+//! row, change batches, and return unmatched inner rows. But a selective scan or join may then stay
+//! in one call to its end. So the lower ports and the first qual count its rows, and abandon the
+//! call when code is ready. At those points no frame above has anything to lose.
 
 use std::cell::{Cell, OnceCell};
 use std::ptr;
 use std::rc::Rc;
-use std::time::Instant;
 
-use jit_llvm::Options;
-use jit_program::Outcome;
 use pgrx::pg_sys::{Datum, ExprContext, ExprState, TupleTableSlot};
 
-use super::machine::{Caller, Machine};
+use super::leg::{Call, Leg, State};
 use super::workshop::Workshop;
-use crate::code::{Compiled, Decoded, Programs};
-use crate::pg::context::Executor;
+use crate::pg::escape::Escape;
 use crate::pg::expr::{Expr, Route, private};
+use crate::pg::node::Node;
+use crate::pg::node::join::{Join, Phase};
 use crate::pg::raw::Produce;
-use crate::pg::server;
-use crate::plan::stage::Action;
-use crate::plan::{Pipeline, Site};
-use crate::stats::{Counter, Fallback};
-use crate::tier::{Grain, Meter, Policy, Subject};
+use crate::plan::Site;
+use crate::tier::Policy;
 
+/// A node of the site. Its position counts from the source up.
+struct Level {
+    node: Node,
+    /// Present if it is a join that the code can stand in for.
+    join: Option<Join>,
+    /// The position of the nearest such join at or below it, or else zero.
+    base: usize,
+    /// If it is a port: its own function.
+    own: Cell<Option<Produce>>,
+    /// The legs that end here, by the position at which they start.
+    legs: Box<[OnceCell<Box<Leg>>]>,
+}
+
+/// What PostgreSQL's functions must do before the code may run again.
 #[derive(Clone, Copy)]
-enum State {
-    /// PostgreSQL runs the nodes, and we count their rows.
-    Watching,
-    /// The code takes the calls.
-    Running(Compiled),
-    /// The top node has its own function again, for good.
-    HandedBack,
+struct Duty {
+    /// Come down to the port above this position.
+    base: usize,
+    /// And be told there that there are no more rows. An exhausted heap scan would start again.
+    ends: bool,
 }
 
 /// It must not move once it is watching.
 pub struct Driver {
-    state: Cell<State>,
-    /// The source's rows that are left of the meter's period.
-    left: Cell<i32>,
-    /// When the period began, if it is a lap and its rows are typical.
-    lap_start: Cell<Option<Instant>>,
-    meter: Cell<Meter>,
+    levels: Box<[Level]>,
+    /// The port whose own function is running under [`Self::escape`], and the innermost such.
+    leader: Cell<Option<usize>>,
+    escape: Escape,
+    duty: Cell<Option<Duty>>,
+    /// Whether any leg has ever been Running.
+    has_code: Cell<bool>,
+    is_handed_back: Cell<bool>,
+    /// The first qual below all joins with its position, and its own route while it is the [`counted_qual`].
+    qual: Option<(Expr, usize)>,
+    qual_route: Cell<Option<Route>>,
+    entry: Produce,
     site: Site,
+    policy: Policy,
     workshop: Rc<Workshop>,
-    machine: OnceCell<Machine>,
-    /// The top node's own function.
-    own: Cell<Produce>,
-    /// The first qual, and its own route while it is the bridge.
-    qual: Option<Expr>,
-    bridged: Cell<Option<Route>>,
-    /// If that is a heap scan's: the expressions above it, each with its own route while it is made
-    /// to [`skip`].
-    above: Option<Vec<(Expr, Cell<Option<Route>>)>>,
 }
 
 /// # Safety
 /// The unsafe ones are called only while the site's executor runs, and can raise an ERROR.
 impl Driver {
-    pub fn new(site: Site, workshop: Rc<Workshop>, policy: Policy) -> Self {
-        let mut actions =
-            site.actions().skip_while(|(action, _)| !matches!(action, Action::Filter));
-        let qual = actions.next().map(|(_, qual)| qual);
-        let is_on_pages = site.reads_pages() && site.nodes[0].qual().is_some();
-        let above = is_on_pages.then(|| actions.map(|(_, expr)| (expr, Cell::new(None))).collect());
-        let steps = site.expressions().map(|expr| expr.step_count()).sum();
-        let meter = Meter::new(policy, Subject { grain: Grain::Rows, steps });
+    /// `entry` must call [`Self::next_row`].
+    pub fn new(site: Site, workshop: Rc<Workshop>, policy: Policy, entry: Produce) -> Self {
+        let mut base = 0;
+        let levels = Box::from_iter(site.nodes.iter().enumerate().map(|(position, &node)| {
+            let join = Join::new(node).filter(|_| position > 0);
+            base = if join.is_some() { position } else { base };
+            let legs = (0..=base).map(|_| OnceCell::new()).collect();
+            Level { node, join, base, own: Cell::new(None), legs }
+        }));
+        let streaming = levels.iter().enumerate().skip(site.source.scan().is_none().into());
+        let qual = streaming
+            .take_while(|(_, level)| level.base == 0)
+            .find_map(|(at, level)| Some((level.node.qual()?, at)));
+        let (leader, duty, has_code, is_handed_back, qual_route) = Default::default();
+        let escape = Escape::new();
         Self {
-            state: Cell::new(State::Watching),
-            left: Cell::new(meter.period()),
-            lap_start: Cell::new(None),
-            meter: Cell::new(meter),
-            workshop,
-            machine: OnceCell::new(),
-            own: Cell::new(site.top().function()),
+            levels,
+            leader,
+            escape,
+            duty,
+            has_code,
+            is_handed_back,
             qual,
-            bridged: Cell::new(None),
-            above,
+            qual_route,
+            entry,
             site,
+            policy,
+            workshop,
         }
     }
 
-    /// Routes the top node to `entry`, which must call [`Self::next_row`]. The server gives a
-    /// parallel-aware node another function as its workers start, and this can then be repeated.
-    pub unsafe fn watch(&self, entry: Produce) {
-        let top = self.site.top();
-        if top.is_stock() && !matches!(self.state.get(), State::HandedBack) {
-            self.own.set(top.function());
+    pub fn ports(&self) -> impl Iterator<Item = (usize, Node)> {
+        let is_port = |&position: &usize| {
+            self.levels.get(position + 1).is_none_or(|above| above.join.is_some())
+        };
+        (0..self.levels.len())
+            .filter(is_port)
+            .map(|position| (position, self.levels[position].node))
+    }
+
+    /// Routes the ports to us. The server gives a parallel-aware join another function as its
+    /// workers start, and this is then repeated.
+    #[cold]
+    pub unsafe fn watch(&self) {
+        for (position, node) in
+            self.ports().filter(|(_, node)| node.is_stock() && !self.is_handed_back.get())
+        {
+            self.levels[position].own.set(Some(node.function()));
             // SAFETY: as the caller promises.
-            unsafe {
-                top.route(entry);
-                self.set_bridge(true);
+            unsafe { node.route(self.entry) };
+        }
+    }
+
+    #[cold]
+    unsafe fn hand_back(&self) {
+        self.is_handed_back.set(true);
+        // SAFETY: each gets back what it had, unless the server has replaced us since.
+        unsafe {
+            self.count_qual(false);
+            for Level { node, own, .. } in self
+                .levels
+                .iter()
+                .filter(|level| ptr::fn_addr_eq(level.node.function(), self.entry))
+            {
+                own.get().inspect(|&own| node.route(own));
             }
         }
     }
 
-    /// The top node's `ExecProcNode`.
+    /// The `ExecProcNode` of the port at this position.
     #[inline]
-    pub unsafe fn next_row(&self) -> *mut TupleTableSlot {
-        // SAFETY: the top node is being asked for a row.
+    pub unsafe fn next_row(&self, port: usize) -> *mut TupleTableSlot {
+        // SAFETY: the join above, if there is one, is asking for an outer row.
         unsafe {
-            // If the bridge counts the rows, a call only ends a period that has none left.
-            if matches!(self.state.get(), State::Watching)
-                && (self.qual.is_none() || self.left.get() == 0)
-            {
-                self.count(1);
+            let above = self.levels.get(port + 1).and_then(|above| above.join);
+            match (above.is_some_and(|join| join.phase() != Phase::Building), self.leader.get()) {
+                (true, Some(leader)) if leader > port => self.follow(port, leader),
+                (true, _) => {
+                    self.watch();
+                    self.lead(port)
+                }
+                (false, _) => self.lead(port),
             }
-            if let (State::Running(_), Some(machine)) = (self.state.get(), self.machine.get()) {
-                self.set_bridge(false);
-                if machine.begin_call()
-                    && let Some(slot) = self.stand_in(machine)
-                {
+        }
+    }
+
+    #[inline]
+    unsafe fn lead(&self, port: usize) -> *mut TupleTableSlot {
+        let level = &self.levels[port];
+        // SAFETY: the port is being asked for a row, and has been routed by `watch`.
+        unsafe {
+            let own = level.own.get().unwrap_unchecked();
+            self.count_call(port, port);
+            loop {
+                if let Some((first, leg)) = self.leg_to_run(port) {
+                    self.count_qual(false);
+                    let source = &self.levels[0];
+                    let call = leg.stand_in(
+                        source.own.get().unwrap_or(source.node.function()),
+                        &self.workshop,
+                    );
+                    if !leg.is_running() {
+                        self.note_change(leg, first, port);
+                    }
+                    match call {
+                        Call::Returned(slot) => return slot,
+                        Call::Ended if level.base == 0 => return ptr::null_mut(),
+                        Call::Ended => self.duty.set(Some(Duty { base: first, ends: first == 0 })),
+                        Call::Declined => self.duty.set(Some(Duty { base: first, ends: false })),
+                    }
+                }
+                if level.base == 0 && self.qual.is_none() {
+                    self.duty.set(None);
+                    return own(level.node.pointer());
+                }
+                self.duty.update(|duty| duty.filter(|duty| duty.base != level.base));
+                self.count_qual(!self.is_handed_back.get());
+                let outer_leader = self.leader.replace(Some(port));
+                let returned = self.escape.call(own, level.node.pointer());
+                self.leader.set(outer_leader);
+                if let Some(slot) = returned {
                     return slot;
                 }
-                self.lap_start.set(None);
             }
-            self.own.get()(self.site.top().pointer())
         }
     }
 
-    /// Runs the code until there is a row to return, or null at the end. `None` leaves the rest of
-    /// the call to the top node's own function.
+    /// A call that the own function of a port above has come down to.
     #[inline]
-    unsafe fn stand_in(&self, machine: &Machine) -> Option<*mut TupleTableSlot> {
-        let below = &self.site.nodes[..self.site.nodes.len() - 1];
-        // SAFETY: these are the calls that the top node would make of those below it.
+    unsafe fn follow(&self, port: usize, leader: usize) -> *mut TupleTableSlot {
+        let level = &self.levels[port];
+        // SAFETY: every node up to the leader is asking for a row, and the port has been routed.
         unsafe {
-            below.iter().rev().for_each(|node| node.begin_call());
-            let function = below.first().map_or(self.own.get(), |source| source.function());
-            let mut outcome =
-                if machine.is_usable() { Outcome::Exhausted } else { Outcome::Declined };
-            while outcome == Outcome::Exhausted {
-                server::check_for_interrupts();
-                outcome = self.run(machine, Some(function), Caller::Driver);
+            match self.duty.get() {
+                Some(Duty { base, ends }) if base == level.base => {
+                    self.duty.set(None);
+                    if ends {
+                        return ptr::null_mut();
+                    }
+                }
+                Some(_) => {}
+                None if self.count_call(port, leader) => self.escape_to(leader, port, || {}),
+                None => {}
             }
-            below.iter().for_each(|node| node.end_call());
-            match outcome {
-                Outcome::Declined => None,
-                _ if outcome.has_row() => Some(machine.returned()),
-                _ => Some(ptr::null_mut()),
-            }
+            level.own.get().unwrap_unchecked()(level.node.pointer())
         }
     }
 
-    /// One run of the code, if it is still its turn.
+    /// Counts the call as a row, if a leg starts right below the port. True if that leg is Running.
     #[inline]
-    unsafe fn run(&self, machine: &Machine, function: Option<Produce>, caller: Caller) -> Outcome {
-        let State::Running(code) = self.state.get() else { return Outcome::Declined };
+    unsafe fn count_call(&self, port: usize, leader: usize) -> bool {
+        let first = self.levels[port].base;
+        // SAFETY: that join's own function is not running.
+        unsafe {
+            if self.levels[first].join.is_some_and(|join| join.phase() != Phase::InBatch) {
+                return false;
+            }
+            let leg = self.leg(first, leader);
+            // Where the qual counts the rows, a call only ends a period that has none left.
+            if (first > 0 || self.qual.is_none() || leg.is_due())
+                && leg.count_watched(&self.workshop)
+            {
+                self.note_change(leg, first, leader);
+            }
+            leg.is_running()
+        }
+    }
+
+    #[inline]
+    fn leg(&self, first: usize, last: usize) -> &Leg {
+        self.levels[last].legs[first].get_or_init(|| {
+            let is_stopgap = last + 1 < self.levels.len();
+            Box::new(Leg::new(self.site.part(first, last), self.policy, is_stopgap))
+        })
+    }
+
+    #[cold]
+    unsafe fn note_change(&self, leg: &Leg, first: usize, last: usize) {
         // SAFETY: as the caller promises.
         unsafe {
-            let Some(run) = machine.run(code, function, caller) else { return Outcome::Ended };
-            // The cache of groups gains only once it has learnt them.
-            if run.outcome == Outcome::NewGroup {
-                self.lap_start.set(None);
+            match leg.state.get() {
+                State::Running(_) => self.has_code.set(true),
+                State::Over if (first, last) == (0, self.levels.len() - 1) => {
+                    return self.hand_back();
+                }
+                State::Over | State::Watching => {}
             }
-            self.count(run.rows);
-            run.outcome
+            self.watch();
         }
     }
 
+    /// The leg that is to take a call of this port, with the position at which it starts.
     #[inline]
-    unsafe fn count(&self, rows: usize) {
-        self.left.update(|left| left - rows as i32);
-        if self.left.get() < 0 {
-            // SAFETY: as the caller promises.
-            unsafe { self.end_period() }
+    unsafe fn leg_to_run(&self, last: usize) -> Option<(usize, &Leg)> {
+        if !self.has_code.get() || self.is_handed_back.get() {
+            return None;
         }
-    }
-
-    /// Moves on to the next state, if the meter says so.
-    #[cold]
-    #[inline(never)]
-    unsafe fn end_period(&self) {
-        let mut meter = self.meter.get();
-        let rows = i64::from(meter.period()) - i64::from(self.left.get());
-        let had_code = meter.has_code();
-        // SAFETY: the executor is running, and our callers own nothing.
+        let mut first = 0;
+        // SAFETY: each of these joins is between two calls, or asking for an outer row.
         unsafe {
-            if meter.end_period(rows as u64, self.lap_start.get().map(|start| start.elapsed())) {
-                meter.expected_rows = self.site.known_rows();
-                let executor = Executor::new(self.site.top().executor());
-                self.workshop.checkpoint(executor, &mut meter, |programs, options| {
-                    self.decode(programs, options)
-                });
-                Counter::CompiledScans.add((meter.has_code() && !had_code).into());
+            for (position, level) in self.levels[..=last].iter().enumerate().rev() {
+                if level.node.is_due_for_rescan() && position < last {
+                    return None;
+                }
+                match level.join.map(|join| join.phase()) {
+                    Some(Phase::Building | Phase::Busy) => return None,
+                    Some(Phase::InBatch) => {
+                        first = position;
+                        break;
+                    }
+                    Some(Phase::Streaming) | None => {}
+                }
             }
-            self.meter.set(meter);
-            self.left.set(meter.period());
-            match meter.code() {
-                Some(code) => self.state.set(State::Running(code)),
-                None if meter.is_settled() => {
-                    self.state.set(State::HandedBack);
-                    self.site.top().route(self.own.get());
-                    self.set_bridge(false);
-                }
-                None => {
-                    self.state.set(State::Watching);
-                    self.set_bridge(true);
-                }
+            let leg = self.levels[last].legs[first].get()?;
+            leg.begin_call().then_some((first, leg))
+        }
+    }
+
+    /// Abandons the calls from this position up to the leader, if code is to take their place.
+    #[inline(never)]
+    unsafe fn escape_to(&self, leader: usize, from: usize, before: impl FnOnce()) {
+        // SAFETY: those are PostgreSQL's own functions, each waiting for its next row, and ours,
+        // which own nothing.
+        unsafe {
+            if self.leg_to_run(leader).is_some() {
+                before();
+                self.levels[from..leader].iter().for_each(|level| level.node.end_call());
+                self.escape.leave();
             }
         }
-        self.lap_start.set(meter.is_lap().then(Instant::now));
     }
 
-    fn decode(
-        &self,
-        programs: &mut Programs,
-        options: Options,
-    ) -> Result<Option<Decoded>, Fallback> {
-        let mut pipeline = Pipeline::at(&self.site);
-        let built = self.workshop.decode_pipeline(programs, &self.site, &mut pipeline, options);
-        pipeline.left.iter().for_each(|(_, refusal)| refusal.count());
-        Ok(built?.map(|(machine, decoded)| {
-            self.machine.get_or_init(|| machine);
-            decoded
-        }))
-    }
-
-    /// Routes the qual to the [`bridge`], or back. The qual is not being evaluated.
+    /// Routes the qual to [`counted_qual`], or back. The qual is not being evaluated.
     #[inline]
-    unsafe fn set_bridge(&self, is_wanted: bool) {
-        let Some(qual) = self.qual else { return };
+    unsafe fn count_qual(&self, is_wanted: bool) {
+        let Some((qual, _)) = self.qual else { return };
         // SAFETY: the driver outlasts the executor's run, and does not move.
         unsafe {
-            match (is_wanted, self.bridged.get()) {
-                (true, None) => self.bridged.set(Some(qual.route((bridge, self.as_private())))),
+            match (is_wanted, self.qual_route.get()) {
+                (true, None) => {
+                    let counted: Route = (counted_qual, ptr::from_ref(self).cast_mut().cast());
+                    self.qual_route.set(Some(qual.route(counted)));
+                }
                 (false, Some(own)) => {
                     qual.route(own);
-                    self.bridged.set(None);
+                    self.qual_route.set(None);
                 }
                 _ => {}
             }
         }
     }
-
-    fn as_private(&self) -> *mut std::ffi::c_void {
-        ptr::from_ref(self).cast_mut().cast()
-    }
-
-    /// The row that PostgreSQL has fetched has failed the qual. True if the code has put a later
-    /// one of the page in its place, which has been through all stages.
-    #[inline(never)]
-    unsafe fn find_row_on_page(&self) -> bool {
-        let (Some(machine), Some(above)) = (self.machine.get(), &self.above) else { return false };
-        // SAFETY: the top node is being asked for a row. Each of the expressions above the qual is
-        // evaluated once more before it returns one.
-        unsafe {
-            let has_row = machine.is_usable()
-                && machine.begin_call()
-                && self.run(machine, None, Caller::Bridge).has_row();
-            if has_row {
-                // The scan counts no row as filtered if we answer true.
-                self.site.nodes[0].count_filtered(1);
-                for (expr, own) in above {
-                    own.set(Some(expr.route((skip, self.as_private()))));
-                }
-            }
-            has_row
-        }
-    }
 }
 
 /// Stands in for a site's first qual while PostgreSQL's own loop runs.
-unsafe extern "C-unwind" fn bridge(
+unsafe extern "C-unwind" fn counted_qual(
     qual: *mut ExprState,
     context: *mut ExprContext,
     null: *mut bool,
 ) -> Datum {
-    // SAFETY: `set_bridge` has routed the qual here. The qual has its own route while it is
-    // evaluated, because its function looks there, and may change it.
+    // SAFETY: `count_qual` has routed the qual here. It has its own route while it is evaluated,
+    // because its function looks there, and may change it.
     unsafe {
         let driver = &*private::<Driver>(qual);
-        if let State::Watching = driver.state.get() {
-            driver.count(1);
+        driver.count_qual(false);
+        let passes = (*qual).evalfunc.unwrap_unchecked()(qual, context, null);
+        if let (Some(leader), Some((_, position))) = (driver.leader.get(), driver.qual) {
+            let leg = driver.leg(0, leader);
+            if leg.count_watched(&driver.workshop) {
+                driver.note_change(leg, 0, leader);
+            }
+            if passes.is_null() && leg.is_running() {
+                driver
+                    .escape_to(leader, position, || driver.levels[position].node.count_filtered(1));
+            }
         }
-        driver.set_bridge(false);
-        let evaluate = (*qual).evalfunc.unwrap_unchecked();
-        let passes = !evaluate(qual, context, null).is_null()
-            || (matches!(driver.state.get(), State::Running(_)) && driver.find_row_on_page());
-        driver.set_bridge(!matches!(driver.state.get(), State::HandedBack));
-        passes.into()
+        driver.count_qual(!driver.is_handed_back.get());
+        passes
     }
-}
-
-/// Stands in, once, for a qual or a projection that the code has already evaluated for the row
-/// which the bridge lets through. Clearing a virtual slot leaves its columns where they are.
-unsafe extern "C-unwind" fn skip(
-    state: *mut ExprState,
-    _: *mut ExprContext,
-    null: *mut bool,
-) -> Datum {
-    // SAFETY: `find_row_on_page` has routed the expression here, and kept its own route.
-    unsafe {
-        let is_it = |(expr, _): &&(Expr, _)| expr.address() == state.into();
-        let (expr, own) =
-            (*private::<Driver>(state)).above.iter().flatten().find(is_it).unwrap_unchecked();
-        expr.route(own.take().unwrap_unchecked());
-        if let Some(null) = null.as_mut() {
-            *null = false;
-        }
-    }
-    true.into()
 }

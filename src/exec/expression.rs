@@ -162,7 +162,6 @@ impl Expression {
             if policy::is_stack_shallow() {
                 query.watch_sites(executor, self.meter.policy);
             }
-            // The walk may have made this qual a bridge, so its route must now stay as it is.
             if query.workshop.covered.borrow_mut().remove(&expr.address()) {
                 return self.meter.postpone(self.meter.policy.deferral());
             }

@@ -1,21 +1,20 @@
-//! A decoded pipeline with its state. It runs the code once, and accounts for the rows.
-
-use std::cell::Cell;
+//! A decoded pipeline with its state. It runs the code once.
 
 use jit_program::{Frame, Outcome};
 use pgrx::pg_sys::{MemoryContext, TupleTableSlot};
 
+use super::counts::Counts;
 use super::sink::{Readiness, Sink};
 use super::source::Source;
 use crate::code::Compiled;
-use crate::decode::pipeline::State;
+use crate::decode::pipeline::{Count, State};
 use crate::pg::memory;
-use crate::pg::node::Node;
+use crate::pg::node::hash_join::{HashJoin, TableShape};
+use crate::pg::node::{Node, Projection};
 use crate::pg::raw::Produce;
-use crate::plan::stage::Action;
-use crate::plan::{self, Pipeline, Site};
+use crate::plan::stage::Work;
+use crate::plan::{Pipeline, Site};
 use crate::stable::Stable;
-use crate::stats::Path;
 
 type Code = unsafe extern "C-unwind" fn(bindings: *const usize) -> usize;
 
@@ -23,35 +22,12 @@ pub struct Machine {
     frame: Stable<Frame>,
     source: Source,
     row_memory: MemoryContext,
-    /// Each stage's node and action. A stage that drops rows has the same index in the frame.
-    stages: Vec<(Node, Action)>,
-    /// The last of those that do.
-    last_filter: Option<usize>,
+    projections: Vec<Projection>,
+    /// What the code takes each join's table for.
+    tables: Vec<(HashJoin, TableShape)>,
     sink: Sink,
-    /// The nodes whose rows the code takes in, from the source up to below the sink's node.
-    nodes: Vec<Node>,
-    top: Node,
-    /// False if the code gains only by what its sink keeps from the node above.
     gains_on_returned_rows: bool,
-    totals: Cell<Totals>,
-}
-
-/// The rows of all runs so far, for the statistics.
-#[derive(Clone, Copy, Default)]
-struct Totals {
-    source: Option<Path>,
-    taken: usize,
-    reached_sink: usize,
-    returned: usize,
-}
-
-/// Who calls the pipeline's nodes during a run.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Caller {
-    /// We stand in for them, below the top node's `ExecProcNode`.
-    Driver,
-    /// They are all in a call of their own, and will count a row that is returned.
-    Bridge,
+    counts: Counts,
 }
 
 /// What one run of the code has come to.
@@ -62,156 +38,108 @@ pub struct Run {
 }
 
 impl Machine {
-    pub fn new(site: &Site, pipeline: &Pipeline, source: Source, sink: Sink) -> Self {
-        let stages = Vec::from_iter(pipeline.stages.iter().map(|stage| (stage.node, stage.action)));
-        let path = match site.source {
-            plan::Source::HeapPages(heap) if heap.is_bitmap() => Path::BitmapPages,
-            plan::Source::HeapPages(_) => Path::SequentialPages,
-            plan::Source::Pull(_) => Path::Pull,
-        };
-        Self {
-            frame: Stable::new(Frame::default()),
-            row_memory: source.row_memory(),
+    /// `decode` is given what the code has to be bound to. Can raise an ERROR.
+    pub fn new<T, E>(
+        site: &Site,
+        pipeline: &Pipeline,
+        sink: Sink,
+        decode: impl FnOnce(State) -> Result<(T, Vec<Count>), E>,
+    ) -> Result<(Self, T), E> {
+        let (frame, source) = (Stable::new(Frame::default()), Source::new(site.source));
+        let row_memory = source.row_memory();
+        let (decoded, counts) = decode(State {
+            frame: frame.address(),
+            row_memory: row_memory.into(),
+            sink: sink.address(),
+        })?;
+        let projections = pipeline.stages.iter().filter_map(|stage| match stage.work {
+            Work::Project(_, projection) => Some(projection),
+            _ => None,
+        });
+        let probes = pipeline.stages.iter().filter_map(|stage| stage.join()?.probe());
+        let machine = Self {
+            frame,
             source,
-            last_filter: stages
-                .iter()
-                .rposition(|(_, action)| !matches!(action, Action::Project(_))),
-            stages,
+            row_memory,
+            projections: projections.collect(),
+            tables: probes.map(|probe| (probe.node, probe.table)).collect(),
             sink,
-            nodes: site.nodes.iter().chain(site.appends.iter().rev()).copied().collect(),
-            top: site.top(),
-            gains_on_returned_rows: pipeline.projects_from_pages() || pipeline.filters(),
-            totals: Cell::new(Totals { source: Some(path), ..Totals::default() }),
-        }
+            gains_on_returned_rows: pipeline.gains_on_returned_rows(),
+            counts: Counts::new(site, counts),
+        };
+        Ok((machine, decoded))
     }
 
-    /// What its code has to be bound to.
-    pub fn state(&self) -> State {
-        State {
-            frame: self.frame.address(),
-            row_memory: self.row_memory.into(),
-            sink: self.sink.address(),
-        }
+    #[inline]
+    fn frame(&self) -> &Frame {
+        // SAFETY: the code is not running.
+        unsafe { &*self.frame.pointer() }
     }
 
     /// The row of the last run, if its outcome says that it has one.
     #[inline]
     pub fn returned(&self) -> *mut TupleTableSlot {
-        // SAFETY: the code is not running.
-        std::ptr::with_exposed_provenance_mut(unsafe { (*self.frame.pointer()).returned }.word())
+        std::ptr::with_exposed_provenance_mut(self.frame().returned.word())
+    }
+
+    /// All the rows that one of its nodes has returned within the code.
+    #[inline]
+    pub fn rows_of(&self, node: Node) -> usize {
+        self.counts.rows_of(node, self.frame())
     }
 }
 
 /// Any of these can raise an ERROR.
 ///
 /// # Safety
-/// They are called only while the top node is being asked for a row, and the code is not running.
+/// They are called only while the top node is being asked for a row, each join needs an outer one,
+/// and the code is not running.
 impl Machine {
-    /// Whether the code should take this call. It must be asked before each.
+    /// Whether the code can and should take this call. It must be asked before each.
     #[inline]
     pub unsafe fn begin_call(&self) -> bool {
+        let fits = |&(join, expected): &(HashJoin, TableShape)| {
+            let table = join.table_shape();
+            table.is_shared == expected.is_shared && table.has_batches <= expected.has_batches
+        };
         // SAFETY: as the caller promises.
-        match unsafe { self.sink.catch_up() } {
-            Readiness::Absorbs => true,
-            Readiness::Returns => self.gains_on_returned_rows,
-            Readiness::Closed => false,
+        unsafe {
+            let is_wanted = match self.sink.catch_up() {
+                Readiness::Absorbs => true,
+                Readiness::Returns => self.gains_on_returned_rows,
+                Readiness::Closed => false,
+            };
+            is_wanted && self.tables.iter().all(fits) && self.source.is_usable()
         }
     }
 
-    /// Whether the source can serve this call, once a rescan that is due has been made.
+    /// Runs `code` on the source's next rows. `function` is the own one of the source's node.
     #[inline]
-    pub unsafe fn is_usable(&self) -> bool {
-        // SAFETY: as the caller promises.
-        unsafe { self.source.is_usable() }
-    }
-
-    /// Runs `code` on the source's next rows. `None` if it has none to offer. See
-    /// [`Source::offer_rows`] for the `function`.
-    #[inline]
-    pub unsafe fn run(
-        &self,
-        code: Compiled,
-        function: Option<Produce>,
-        caller: Caller,
-    ) -> Option<Run> {
+    pub unsafe fn run(&self, code: Compiled, function: Produce) -> Run {
         let frame = self.frame.pointer();
         // SAFETY: as the caller promises. The code is that of this pipeline, and no reference to
         // the frame is held while it runs.
         unsafe {
             if !self.source.offer_rows(&mut *frame, function) {
-                return None;
+                return Run { outcome: Outcome::Ended, rows: 0 };
             }
-            for &(_, action) in &self.stages {
-                if let Action::Project(projection) = action {
-                    projection.clear();
-                }
-            }
+            self.projections.iter().for_each(|projection| projection.free_copy());
             let first = (*frame).row;
             let entry = std::mem::transmute::<usize, Code>(code.address);
             let outcome = self.source.run(frame, || {
                 let outcome = memory::within(self.row_memory, || entry(code.bindings));
                 Outcome::from_repr(outcome).unwrap_unchecked()
             });
-            let run = Run { outcome, rows: (*frame).row - first };
-            self.account(&mut *frame, run, caller);
-            Some(run)
-        }
-    }
-
-    #[inline]
-    unsafe fn account(&self, frame: &mut Frame, Run { outcome, rows }: Run, caller: Caller) {
-        if self.top.is_instrumented() {
-            self.instrument(frame, Run { outcome, rows }, caller);
-        }
-        let reached_sink =
-            self.last_filter.map_or(rows, |last| std::mem::take(&mut frame.passed[last]));
-        // SAFETY: as the caller promises.
-        unsafe { self.sink.observe(reached_sink, outcome) };
-        self.totals.update(|totals| Totals {
-            taken: totals.taken + rows,
-            reached_sink: totals.reached_sink + reached_sink,
-            returned: totals.returned + usize::from(outcome.has_row()),
-            ..totals
-        });
-    }
-
-    /// Tells each node the rows that it would have counted for EXPLAIN.
-    #[cold]
-    fn instrument(&self, frame: &mut Frame, Run { outcome, mut rows }: Run, caller: Caller) {
-        let mut stages = self.stages.iter().enumerate().peekable();
-        // A row that is returned goes through these nodes' own instrumentation.
-        let mut is_called = caller == Caller::Bridge;
-        for &node in &self.nodes {
-            while let Some((position, &(_, action))) = stages.next_if(|(_, stage)| stage.0 == node)
-            {
-                let count_dropped = match action {
-                    Action::Recheck => Node::count_failed_rechecks,
-                    Action::Filter => Node::count_filtered,
-                    Action::Project(_) => continue,
-                };
-                let passed = frame.passed[position];
-                count_dropped(node, rows - passed);
-                rows = passed;
-                if Some(position) != self.last_filter {
-                    frame.passed[position] = 0;
-                }
-            }
-            is_called |= node == self.top;
-            node.count_returned(rows - usize::from(is_called && outcome.has_row()));
+            let rows = (*frame).row - first;
+            self.counts.add(&*frame, rows, outcome.has_row());
+            self.sink.end_run(rows, outcome);
+            Run { outcome, rows }
         }
     }
 }
 
 impl Drop for Machine {
     fn drop(&mut self) {
-        let Totals { source, taken, reached_sink, returned } = self.totals.get();
-        for (path, rows) in [
-            (source, taken),
-            (Some(Path::Filter), taken - reached_sink),
-            (self.sink.path(), reached_sink - returned),
-            (Some(Path::Return), returned),
-        ] {
-            path.inspect(|path| path.add(rows as u64));
-        }
+        self.counts.report(self.frame(), self.source.path(), self.sink.path());
     }
 }

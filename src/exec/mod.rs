@@ -4,8 +4,10 @@
 //! What does own something runs inside [`workshop::Workshop::guarded`].
 #![allow(unsafe_code)]
 
+mod counts;
 mod driver;
 pub mod expression;
+mod leg;
 mod machine;
 pub mod query;
 mod sink;

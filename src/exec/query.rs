@@ -27,10 +27,9 @@ pub struct Query {
 
 #[derive(Default)]
 struct Pipelines {
-    /// By the number of their top node.
-    drivers: Vec<Option<Box<Driver>>>,
-    /// The numbers of the top nodes that parallel set-up may take from us again.
-    parallel_aware: Vec<usize>,
+    drivers: Vec<Rc<Driver>>,
+    /// By the number of its node: each port's driver, and its position there.
+    ports: Vec<Option<(Rc<Driver>, usize)>>,
 }
 
 impl Query {
@@ -49,12 +48,8 @@ impl Query {
     /// # Safety
     /// The executor is running, and no expression that has compiled code is being evaluated.
     pub unsafe fn watch_sites(&self, executor: Executor, policy: Policy) {
-        let watch = |driver: &Option<Box<Driver>>| {
-            // SAFETY: the query keeps its drivers, where `next_row` finds them.
-            driver.iter().for_each(|driver| unsafe { driver.watch(next_row) });
-        };
-        if let Some(Pipelines { drivers, parallel_aware, .. }) = self.pipelines.get() {
-            return parallel_aware.iter().for_each(|&number| watch(&drivers[number]));
+        if self.pipelines.get().is_some() {
+            return;
         }
         // Before its run, an executor evaluates only what prunes partitions.
         let Some(root) = executor.root() else { return };
@@ -71,7 +66,10 @@ impl Query {
             Ok(pipelines)
         });
         let pipelines = found.map_err(Fallback::count).unwrap_or_default();
-        self.pipelines.get_or_init(|| pipelines).drivers.iter().for_each(watch);
+        for driver in &self.pipelines.get_or_init(|| pipelines).drivers {
+            // SAFETY: the query keeps its drivers, where `next_row` finds them.
+            unsafe { driver.watch() };
+        }
     }
 
     fn find(&self, sites: Vec<Site>, policy: Policy) -> Pipelines {
@@ -82,13 +80,12 @@ impl Query {
                 continue;
             }
             self.workshop.covered.borrow_mut().extend(site.expressions().map(Expr::address));
-            let top = site.top();
-            if top.is_parallel_aware() && !site.reads_pages() {
-                pipelines.parallel_aware.push(top.number());
+            let driver = Rc::new(Driver::new(site, Rc::clone(&self.workshop), policy, next_row));
+            for (position, node) in driver.ports() {
+                pipelines.ports.resize(pipelines.ports.len().max(node.number() + 1), None);
+                pipelines.ports[node.number()] = Some((Rc::clone(&driver), position));
             }
-            let driver = Driver::new(site, Rc::clone(&self.workshop), policy);
-            pipelines.drivers.resize_with(pipelines.drivers.len().max(top.number() + 1), || None);
-            pipelines.drivers[top.number()] = Some(Box::new(driver));
+            pipelines.drivers.push(driver);
         }
         pipelines
     }
@@ -126,6 +123,8 @@ unsafe extern "C-unwind" fn next_row(node: *mut PlanState) -> *mut TupleTableSlo
         let node = Node::new(node);
         let pipelines =
             Query::of(Executor::new(node.executor())).pipelines.get().unwrap_unchecked();
-        pipelines.drivers.get_unchecked(node.number()).as_ref().unwrap_unchecked().next_row()
+        let (driver, position) =
+            pipelines.ports.get_unchecked(node.number()).as_ref().unwrap_unchecked();
+        driver.next_row(*position)
     }
 }

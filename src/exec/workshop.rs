@@ -9,7 +9,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::machine::Machine;
 use super::sink::Sink;
-use super::source::Source;
 use crate::code::{Decoded, Programs, compiler};
 use crate::decode::{self, Features};
 use crate::kernels::LazyShelves;
@@ -120,12 +119,18 @@ impl Workshop {
         if !pipeline.has_work() {
             return Ok(None);
         }
-        let machine = Machine::new(site, pipeline, Source::new(site.source), sink);
         let features = Features { deform: true, symbols: options.inline };
-        let decoded = programs.add(pipeline_title(site), options, || {
-            Ok(decode::pipeline::decode(pipeline, machine.state(), features, &self.shelves))
-        })?;
-        Ok(Some((machine, decoded)))
+        let decode = |state| {
+            let mut counts = Vec::new();
+            let decoded = programs.add(pipeline_title(site), options, || {
+                let (program, bound);
+                (program, bound, counts) =
+                    decode::pipeline::decode(pipeline, state, features, &self.shelves);
+                Ok((program, bound))
+            })?;
+            Ok((decoded, counts))
+        };
+        Machine::new(site, pipeline, sink, decode).map(Some)
     }
 
     /// If there is no room for its sink, the pipeline returns its rows instead.

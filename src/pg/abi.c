@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "executor/hashjoin.h"
 #include "executor/nodeAgg.h"
 #include "storage/bufpage.h"
 
@@ -72,6 +73,12 @@ MEMBER(HeaderSize, HeapTupleHeaderData, t_hoff);
 ELEMENT(HeaderBitmap, offsetof(HeapTupleHeaderData, t_bits), bits8);
 ELEMENT(PageItem, offsetof(PageHeaderData, pd_linp), ItemIdData);
 ELEMENT(VisibleOffset, 0, OffsetNumber);
+
+MEMBER(JoinHasOuterRows, HashJoinState, hj_OuterNotEmpty);
+MEMBER(JoinRowNext, HashJoinTupleData, next);
+MEMBER(JoinRowHash, HashJoinTupleData, hashvalue);
+/* A minimal tuple is read as a heap tuple that starts some bytes earlier. */
+ELEMENT(JoinRowHeader, HJTUPLE_OVERHEAD - MINIMAL_TUPLE_OFFSET, char);
 
 MEMBER_FROM(ArgValue, offsetof(FunctionCallInfoBaseData, args), NullableDatum, value);
 MEMBER_FROM(ArgNull, offsetof(FunctionCallInfoBaseData, args), NullableDatum, isnull);

@@ -89,7 +89,6 @@ unsafe extern "C-unwind" {
         node: *mut pg_sys::PlanState,
         is_fixed: &mut bool,
     ) -> *const pg_sys::TupleTableSlotOps;
-    pub fn ExecReScan(node: *mut pg_sys::PlanState);
     pub fn InstrStartNode(instrumentation: *mut pg_sys::Instrumentation);
     pub fn InstrStopNode(instrumentation: *mut pg_sys::Instrumentation, rows: f64);
     pub fn heap_beginscan(
@@ -117,6 +116,8 @@ unsafe extern "C-unwind" {
     pub fn DirectFunctionCall1Coll(function: Address, collation: Oid, a: usize) -> usize;
     pub fn DirectFunctionCall2Coll(function: Address, collation: Oid, a: usize, b: usize) -> usize;
     pub fn get_op_hash_functions(operator: Oid, left: &mut Oid, right: &mut Oid) -> bool;
+    pub fn op_strict(operator: Oid) -> bool;
+    pub fn fmgr_info_cxt(function: Oid, info: *mut pg_sys::FmgrInfo, memory: MemoryContext);
     pub fn GetDatabaseEncoding() -> c_int;
     pub fn pg_database_encoding_max_length() -> c_int;
 

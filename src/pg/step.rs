@@ -7,6 +7,7 @@ use super::cell::Cell;
 use super::function::Call;
 use super::raw::address;
 use super::slot::Stored;
+use super::subplan::HashedSubplan;
 use super::watch::RescanWatch;
 
 /// The slots of an `ExprContext`.
@@ -100,9 +101,11 @@ pub struct Step {
 
 impl Step {
     /// The column of a slot that it reads.
-    pub fn column(&self) -> Option<usize> {
+    pub fn column(&self) -> Option<(Slot, usize)> {
         match self.kind {
-            Kind::Column { index, .. } | Kind::AssignColumn { index, .. } => Some(index),
+            Kind::Column { slot, index, .. }
+            | Kind::AssignColumn { slot, index, .. }
+            | Kind::HashedSubplan { slot, index, .. } => Some((slot, index)),
             _ => None,
         }
     }
@@ -112,7 +115,12 @@ impl Step {
         use Kind::*;
         matches!(
             self.kind,
-            Helper(_) | SlotHelper(_) | Subscripts { .. } | Dispatch { .. } | SkipIfRepeated { .. }
+            Helper(_)
+                | SlotHelper(_)
+                | HashedSubplan { .. }
+                | Subscripts { .. }
+                | Dispatch { .. }
+                | SkipIfRepeated { .. }
         )
     }
 }
@@ -222,6 +230,13 @@ pub enum Kind {
     Helper(Address),
     /// Such a function, which also reads the row from its slot.
     SlotHelper(Address),
+    /// Such a function, for `column IN (subquery)` with a hash table.
+    HashedSubplan {
+        function: Address,
+        subplan: HashedSubplan,
+        slot: Slot,
+        index: usize,
+    },
     /// Such a function, which returns whether to go on with the next step.
     Subscripts {
         function: Address,
@@ -289,6 +304,10 @@ pub mod server {
 
     pub fn plan_parameter() -> Address {
         address!(ExecEvalParamExec)
+    }
+
+    pub fn call_with_one_argument() -> Address {
+        address!(FunctionCall1Coll)
     }
 
     pub fn start_group() -> Address {

@@ -48,6 +48,10 @@ const LOWER: &CStr = c"abcdefghijklmnopqrstuvwxyz";
 const UPPER: &CStr = c"ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 impl Collation {
+    pub fn datum(self) -> jit_program::Datum {
+        jit_program::Datum(self.0.to_u32() as usize)
+    }
+
     /// Whether it is ready when a backend starts.
     pub fn is_preloaded(self) -> bool {
         [pg_sys::DEFAULT_COLLATION_OID, pg_sys::C_COLLATION_OID, POSIX].contains(&self.0)
@@ -56,6 +60,11 @@ impl Collation {
     /// A call without a collation is an error.
     pub fn is_determined(self) -> bool {
         self.0 != Oid::INVALID
+    }
+
+    /// Whether a function may look it up in the catalog, which can fail.
+    pub fn has_to_be_loaded(self) -> bool {
+        self.is_determined() && !self.is_preloaded()
     }
 
     /// `None` for those that are preloaded, all of which are deterministic.

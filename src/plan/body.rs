@@ -1,7 +1,10 @@
 //! An expression of a pipeline, and whether its steps can go into the loop.
 
+use jit_program::builtins::Builtin;
+
 use super::refusal::Refusal;
 use crate::pg::expr::Expr;
+use crate::pg::function;
 use crate::pg::step::{Kind, Slot, Step, Steps};
 use crate::pg::tupdesc::Layout;
 
@@ -36,9 +39,65 @@ impl Body {
         Self { expr, input: Slot::Outer, steps: read(expr) }
     }
 
-    /// The columns of its input that the loop reads for it.
-    pub fn columns(&self) -> impl Iterator<Item = usize> {
-        self.steps.iter().flat_map(|steps| &steps.steps).filter_map(Step::column)
+    fn each_step(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().flat_map(|steps| &steps.steps)
+    }
+
+    /// The columns of a slot that the loop reads for it.
+    pub fn columns(&self, of: Slot) -> impl Iterator<Item = usize> {
+        self.each_step()
+            .filter_map(Step::column)
+            .filter(move |&(slot, _)| slot == of)
+            .map(|(_, index)| index)
+    }
+
+    /// For a projection: the column of its input that it gives unchanged as this one.
+    pub fn passed_on(&self, column: usize) -> Option<usize> {
+        self.each_step().find_map(|step| match step.kind {
+            Kind::AssignColumn { slot, index, output }
+                if (slot, output) == (self.input, column) =>
+            {
+                Some(index)
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether it can neither raise an error nor have an effect, so that nobody can tell how often
+    /// it is evaluated.
+    pub fn is_harmless(&self) -> bool {
+        self.calls_only(|builtin| !builtin.raises)
+    }
+
+    /// Whether it is harmless, and does not allocate or detoast either.
+    pub fn is_plain(&self) -> bool {
+        self.calls_only(|builtin| !builtin.raises && !builtin.allocates)
+    }
+
+    fn calls_only(&self, is_allowed: impl Fn(&Builtin) -> bool) -> bool {
+        use Kind::*;
+        let is_simple = |step: &Step| match step.kind {
+            Call(call) | Hash { call, .. } => {
+                let builtin =
+                    call.builtin_name().and_then(|name| function::lowering(name, call.collation));
+                builtin.is_some_and(&is_allowed) && !call.collation.has_to_be_loaded()
+            }
+            Return
+            | Finish
+            | Fetch { .. }
+            | Column { .. }
+            | AssignColumn { .. }
+            | AssignResult { .. } => true,
+            Literal(_)
+            | Logic { .. }
+            | Not
+            | Qual { .. }
+            | Jump { .. }
+            | IsNull { .. }
+            | Is { .. } => true,
+            _ => false,
+        };
+        self.steps.is_ok() && self.each_step().all(is_simple)
     }
 
     /// Whether the server's functions evaluate some of it, which may use its `ExprContext`.
@@ -52,7 +111,8 @@ fn read(expr: Expr) -> Result<Steps, Refusal> {
         return Err(Refusal::TooManySteps);
     }
     let steps = expr.steps().ok_or(Refusal::UnknownStep)?;
-    if steps.steps.iter().filter_map(Step::column).any(|index| index >= MOST_COMPILED_COLUMNS) {
+    if steps.steps.iter().filter_map(Step::column).any(|(_, index)| index >= MOST_COMPILED_COLUMNS)
+    {
         return Err(Refusal::TooManyColumns);
     }
     Ok(steps)

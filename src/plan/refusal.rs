@@ -27,10 +27,6 @@ pub enum Refusal {
     PartialStates,
     #[strum(to_string = "its key is too wide")]
     WideKey,
-    #[strum(to_string = "the join keeps rows without a partner")]
-    OuterJoin,
-    #[strum(to_string = "a key is not a column with a native hash")]
-    NoNativeHash,
     #[strum(to_string = "there is no memory for it")]
     NoMemory,
 }

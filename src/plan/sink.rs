@@ -1,23 +1,23 @@
 //! Where a pipeline's rows go.
 
-use jit_program::builtins::Builtin;
 use jit_program::{LONGEST_KEY, Storage};
 
 use super::body::{Body, MOST_COMPILED_COLUMNS};
+use super::join::Hashing;
 use super::refusal::Refusal;
-use crate::pg::function;
+use crate::pg::expr::Expr;
 use crate::pg::node::Node;
 use crate::pg::node::agg::Agg;
-use crate::pg::node::hash_join::{HashJoin, Key};
-use crate::pg::text::Collation;
+use crate::pg::node::hash_join::{HashJoin, Side};
+use crate::pg::step::Slot;
 
 pub enum Sink {
     /// To the node above, one at a time.
     Return,
     /// Into the states of the Agg node above. It is given only the first row of each group.
     Aggregate(Aggregate),
-    /// To the Hash Join above, unless its table has no row with that hash.
-    Sieve(Sieve),
+    /// Into the table of the Hash node above.
+    HashBuild(HashBuild),
 }
 
 pub struct Aggregate {
@@ -27,37 +27,45 @@ pub struct Aggregate {
     pub keys: Vec<(usize, Storage)>,
 }
 
-pub struct Sieve {
+pub struct HashBuild {
     pub node: HashJoin,
-    /// The columns that the join hashes, each with its function and collation.
-    pub keys: Vec<(usize, &'static Builtin, Collation)>,
+    pub hashing: Hashing,
 }
 
 /// A node that the pipelines below it could do some work for.
 #[derive(Clone, Copy)]
 pub enum Consumer {
     Agg(Agg),
-    HashJoin(HashJoin),
+    /// The Hash node of this join.
+    Hash(HashJoin),
 }
 
 impl Consumer {
-    /// `None` for a node of another kind.
+    /// The node that consumes rows for `node`, which is that itself unless it is a hash join.
     pub(super) fn of(node: Node) -> Option<Self> {
         let agg = Agg::new(node).filter(|agg| agg.has_work()).map(Self::Agg);
-        agg.or_else(|| HashJoin::new(node).map(Self::HashJoin))
+        agg.or_else(|| HashJoin::new(node).map(Self::Hash))
     }
 
     pub fn node(self) -> Node {
         match self {
             Self::Agg(agg) => agg.node(),
-            Self::HashJoin(join) => join.node(),
+            Self::Hash(join) => join.join().inner(),
         }
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Agg(_) => "aggregation",
-            Self::HashJoin(_) => "sieve",
+            Self::Hash(_) => "hash build",
+        }
+    }
+
+    /// Those with which it takes a row in.
+    pub(super) fn expressions(self) -> Vec<Expr> {
+        match self {
+            Self::Agg(agg) => Vec::from_iter(agg.transitions()),
+            Self::Hash(join) => join.hashing(Side::Inner),
         }
     }
 
@@ -68,7 +76,6 @@ impl Consumer {
             Self::Agg(agg) if agg.has_grouping_sets() => Some(Refusal::GroupingSets),
             Self::Agg(agg) if agg.is_sorted() => Some(Refusal::SortedGroups),
             Self::Agg(agg) if agg.combines() => Some(Refusal::PartialStates),
-            Self::HashJoin(join) if join.keeps_unmatched_outer_rows() => Some(Refusal::OuterJoin),
             _ => None,
         }
     }
@@ -76,21 +83,38 @@ impl Consumer {
     pub(super) fn sink(self) -> Result<Sink, Refusal> {
         match self {
             Self::Agg(node) => Aggregate::new(node).map(Sink::Aggregate),
-            Self::HashJoin(node) => Sieve::new(node).map(Sink::Sieve),
+            Self::Hash(node) => {
+                Ok(Sink::HashBuild(HashBuild { node, hashing: Hashing::new(node, Side::Inner)? }))
+            }
         }
     }
 }
 
 impl Sink {
-    /// The columns of its input that it reads.
-    pub fn columns(&self) -> Vec<usize> {
+    pub(super) fn name(&self) -> Option<&'static str> {
         match self {
-            Self::Return => Vec::new(),
-            Self::Aggregate(Aggregate { transitions, keys, .. }) => {
-                keys.iter().map(|&(index, _)| index).chain(transitions.columns()).collect()
-            }
-            Self::Sieve(sieve) => sieve.keys.iter().map(|&(index, ..)| index).collect(),
+            Self::Return => None,
+            Self::Aggregate(aggregate) => Some(Consumer::Agg(aggregate.node).name()),
+            Self::HashBuild(build) => Some(Consumer::Hash(build.node).name()),
         }
+    }
+
+    pub(super) fn bodies(&self) -> &[Body] {
+        match self {
+            Self::Return => &[],
+            Self::Aggregate(aggregate) => std::slice::from_ref(&aggregate.transitions),
+            Self::HashBuild(build) => &build.hashing.bodies,
+        }
+    }
+
+    /// The columns of its input that it reads.
+    pub(super) fn columns(&self) -> Vec<usize> {
+        let mut columns =
+            Vec::from_iter(self.bodies().iter().flat_map(|body| body.columns(Slot::Outer)));
+        if let Self::Aggregate(aggregate) = self {
+            columns.extend(aggregate.keys.iter().map(|&(index, _)| index));
+        }
+        columns
     }
 }
 
@@ -117,16 +141,5 @@ impl Aggregate {
             if matches!(storage, Storage::Varlena | Storage::Fixed(16)) { 2 } else { 1 }
         };
         self.keys.iter().map(words).sum::<usize>() + usize::from(!self.keys.is_empty())
-    }
-}
-
-impl Sieve {
-    fn new(node: HashJoin) -> Result<Self, Refusal> {
-        let lowered = |Key { column, function, collation }| {
-            let hash = function::lowering(function, collation)?;
-            (column < MOST_COMPILED_COLUMNS).then_some((column, hash, collation))
-        };
-        let keys = node.keys().and_then(|keys| keys.into_iter().map(lowered).collect());
-        Ok(Self { node, keys: keys.ok_or(Refusal::NoNativeHash)? })
     }
 }

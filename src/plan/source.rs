@@ -1,9 +1,11 @@
 //! Where a pipeline's rows come from.
 
 use crate::pg::node::Node;
+use crate::pg::node::hash_join::{HashJoin, Side};
 use crate::pg::node::heap_scan::HeapScan;
 use crate::pg::node::scan::Scan;
 use crate::pg::slot::SlotType;
+use crate::pg::tupdesc::Layout;
 
 #[derive(Clone, Copy)]
 pub enum Source {
@@ -11,6 +13,8 @@ pub enum Source {
     HeapPages(HeapScan),
     /// What any node's own function returns.
     Pull(Pull),
+    /// The outer rows that a hash join has saved for its current batch.
+    Batch(HashJoin),
 }
 
 #[derive(Clone, Copy)]
@@ -31,6 +35,16 @@ impl Source {
         match self {
             Self::HeapPages(heap) => Some(heap.scan()),
             Self::Pull(pull) => pull.scan,
+            Self::Batch(_) => None,
+        }
+    }
+
+    /// That of its rows, if they are read as stored tuples.
+    pub(super) fn layout(self) -> Option<Layout> {
+        match self {
+            Self::HeapPages(heap) => Some(heap.scan().row_type().layout()),
+            Self::Pull(_) => None,
+            Self::Batch(join) => Some(join.input(Side::Outer).result_type().layout()),
         }
     }
 }

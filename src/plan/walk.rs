@@ -1,18 +1,20 @@
 //! One walk from a plan's root, which finds the places where a pipeline could run.
 
-use jit_program::MOST_STAGES;
+use jit_program::MOST_COUNTERS;
 use pgrx::pg_sys::NodeTag;
 use rustc_hash::FxHashSet;
 
 use super::refusal::Refusal;
 use super::sink::Consumer;
 use super::source::Source;
-use super::stage::{self, Action};
+use super::stage;
 use crate::pg::expr::Expr;
 use crate::pg::node::Node;
+use crate::pg::node::hash_join::HashJoin;
+use crate::pg::node::join::Join;
 
-/// A node has at most three stages.
-const MOST_NODES: usize = MOST_STAGES / 3;
+/// A node takes at most four counters.
+const MOST_NODES: usize = MOST_COUNTERS / 4;
 
 /// The nodes that one pipeline would stand in for.
 #[derive(Clone)]
@@ -51,7 +53,7 @@ pub fn sites(root: Node) -> Vec<Site> {
                 true => {
                     (node.members(), destination.clone().map(|it: Destination| it.through(node)))
                 }
-                false => (Vec::from_iter(node.outer()), Destination::of(node)),
+                false => Destination::of(node),
             };
             // Those that come last are taken first, and then count as seen.
             let others = node.children().into_iter().map(|child| (child, None));
@@ -79,9 +81,11 @@ fn streaming_chain(top: Node) -> Vec<Node> {
 }
 
 impl Destination {
-    fn of(node: Node) -> Option<Self> {
-        let consumer = Consumer::of(node)?;
-        Some(Self { consumer, refusal: consumer.refusal(), appends: Vec::new() })
+    /// The nodes whose rows are consumed for `node`, if there are any, and where they go.
+    fn of(node: Node) -> (Vec<Node>, Option<Self>) {
+        let Some(consumer) = Consumer::of(node) else { return (Vec::new(), None) };
+        let destination = Self { consumer, refusal: consumer.refusal(), appends: Vec::new() };
+        (Vec::from_iter(consumer.node().outer()), Some(destination))
     }
 
     fn through(mut self, append: Node) -> Self {
@@ -99,8 +103,6 @@ impl Site {
         let mut site =
             Self { source, nodes, consumer: None, appends: Vec::new(), left: Vec::new() };
         match destination {
-            // A pulled row has already cost most of what the sieve could save.
-            Some(Destination { consumer: Consumer::HashJoin(_), .. }) if !site.reads_pages() => {}
             Some(Destination { consumer, refusal: Some(refusal), .. }) => {
                 site.left.push((consumer.name(), refusal));
             }
@@ -128,8 +130,16 @@ impl Site {
         }
     }
 
-    pub fn reads_pages(&self) -> bool {
-        matches!(self.source, Source::HeapPages(_))
+    /// The nodes from one position to another. Above zero, the first is a hash join in its batches.
+    pub fn part(&self, first: usize, last: usize) -> Self {
+        let join = HashJoin::new(self.nodes[first]).filter(|_| first > 0);
+        let source = join.map_or(self.source, Source::Batch);
+        let part = Self { source, nodes: self.nodes[first..=last].into(), ..self.clone() };
+        if last + 1 < self.nodes.len() {
+            Self { consumer: None, appends: Vec::new(), ..part }
+        } else {
+            part
+        }
     }
 
     /// Whether a pipeline may take these nodes over, and could gain by it.
@@ -146,26 +156,24 @@ impl Site {
 
     /// Projecting a pulled row and returning it is what the node does as fast by itself.
     fn has_work(&self) -> bool {
-        let pays = |(action, _): (Action, Expr)| match action {
-            Action::Recheck => false,
-            Action::Filter => true,
-            Action::Project(_) => self.reads_pages(),
+        let reads_pages = matches!(self.source, Source::HeapPages(_));
+        let pays = |node: Node| {
+            Join::new(node).is_some()
+                || node.qual().is_some()
+                || (reads_pages && node.projection().is_some())
         };
-        self.consumer.is_some() || self.actions().any(pays)
+        self.consumer.is_some() || self.working_nodes().any(pays)
     }
 
-    /// What its nodes do to each row, in order.
-    pub fn actions(&self) -> impl Iterator<Item = (Action, Expr)> {
-        let above = self.nodes[1..].iter().flat_map(|&node| stage::actions_of(node));
-        stage::actions_of_source(self.source).into_iter().chain(above)
+    /// Its nodes, without one that it only pulls rows from.
+    fn working_nodes(&self) -> impl Iterator<Item = Node> {
+        let is_only_pulled = matches!(self.source, Source::Pull(pull) if pull.scan.is_none());
+        self.nodes.iter().copied().skip(is_only_pulled.into())
     }
 
     /// The expressions that the pipeline would take the place of.
     pub fn expressions(&self) -> impl Iterator<Item = Expr> {
-        let transitions = match self.consumer {
-            Some(Consumer::Agg(agg)) => agg.transitions(),
-            _ => None,
-        };
-        self.actions().map(|(_, expr)| expr).chain(transitions)
+        let of_consumer = self.consumer.into_iter().flat_map(Consumer::expressions);
+        self.working_nodes().flat_map(stage::expressions_of).chain(of_consumer)
     }
 }

@@ -147,9 +147,6 @@ pub struct Trial {
 /// After its first failure, a loop sits out as many calls as so many of its windows have rows.
 pub(super) const WINDOWS_OF_REST: usize = 8;
 
-/// A row that passes a sieve is hashed twice.
-pub const SIEVING: Trial = Trial { window: 4096, most_returned: 0.6 };
-
 /// A row that starts a group is looked for twice. Most do at first, however few groups there are,
 /// so the window is long unless the planner expects that share of the rows to start one.
 pub fn grouping_trial(estimated_novelty: f64) -> Trial {
@@ -158,14 +155,4 @@ pub fn grouping_trial(estimated_novelty: f64) -> Trial {
         window: if estimated_novelty > most_returned { 1 << 14 } else { 1 << 17 },
         most_returned,
     }
-}
-
-/// A small table is marked whatever the planner expects of the join's rows for each outer row.
-pub fn is_sieve_promising(table_rows: usize, estimated_yield: f64) -> bool {
-    table_rows <= 4096 || estimated_yield < SIEVING.most_returned
-}
-
-/// Marking eight rows of a join's table takes about as long as one row that is sieved out saves.
-pub fn calls_before_sieving(table_rows: usize) -> usize {
-    table_rows / 8
 }

@@ -80,7 +80,8 @@ impl Lookup {
         shelf.share((), &operand, |memory| Self::new(keys, memory))
     }
 
-    pub(crate) fn new(keys: &[Key<'_>], memory: &Memory) -> Option<Self> {
+    /// Likewise, for one user.
+    pub fn new(keys: &[Key<'_>], memory: &Memory) -> Option<Self> {
         let mut lookup = Self {
             table: Buffer::new_in(memory.clone()),
             lowest: 0,

@@ -62,15 +62,18 @@ pub enum Field {
     FrameNeedsRecheck,
     FrameProduce,
     FrameReturned,
-    FramePassed,
+    FrameIsNewPage,
+    FrameCounters,
     FrameBitmap,
     // GroupTable
     GroupEntries,
     GroupMask,
     GroupProbe,
-    // HashBits
-    HashBitWords,
-    HashBitMask,
+    // HashJoinState and HashJoinTupleData
+    JoinHasOuterRows,
+    JoinRowNext,
+    JoinRowHash,
+    JoinRowHeader,
     // FunctionCallInfoBaseData
     ArgValue,
     ArgNull,
@@ -114,7 +117,7 @@ impl Field {
         use Field::*;
         match self {
             Flag | CaseNull | DomainNull | ArgNull | ResultNull | ParamNull | GroupNull
-            | GroupEmpty | FrameNeedsRecheck => Type::Bool,
+            | GroupEmpty | FrameNeedsRecheck | FrameIsNewPage | JoinHasOuterRows => Type::Bool,
             SlotFlags | SlotValid | HeaderInfomask | HeaderInfomask2 => Type::I16,
             HeapSlotOffset | MinimalSlotOffset | WindowNumber | AggCurrentSet => Type::I32,
             _ => Type::Word,

@@ -7,8 +7,8 @@ use strum::{Display, FromRepr};
 
 use crate::{Address, Column, Field, Position};
 
-/// The most stages in one pipeline.
-pub const MOST_STAGES: usize = 16;
+/// The most counts of rows that one pipeline keeps.
+pub const MOST_COUNTERS: usize = 48;
 /// The most words in a grouping key.
 pub const LONGEST_KEY: usize = 33;
 
@@ -26,12 +26,14 @@ pub struct Frame {
     pub offsets: Address,
     /// Whether the bitmap only says that the page's rows may match.
     pub needs_recheck: bool,
+    /// Whether the code sees the page for the first time.
+    pub is_new_page: bool,
     /// The `ExecProcNodeMtd` from which rows are pulled.
     pub produce: Address,
     /// The slot that holds the row that is returned.
     pub returned: Address,
-    /// For each stage that can drop rows, how many have passed it so far.
-    pub passed: [usize; MOST_STAGES],
+    /// The rows that have taken certain paths so far.
+    pub counters: [usize; MOST_COUNTERS],
     /// Room for the null bitmap of a tuple that is older than some of its columns.
     bitmap: [u8; Column::BITMAP_BYTES],
 }
@@ -44,9 +46,10 @@ impl Default for Frame {
             page: Address::NULL,
             offsets: Address::NULL,
             needs_recheck: false,
+            is_new_page: false,
             produce: Address::NULL,
             returned: Address::NULL,
-            passed: [0; MOST_STAGES],
+            counters: [0; MOST_COUNTERS],
             bitmap: [0; Column::BITMAP_BYTES],
         }
     }
@@ -69,16 +72,6 @@ impl GroupTable {
     pub const HEAD_WORDS: usize = 2;
 }
 
-/// A bit for each value of a hash's low bits.
-#[derive(Debug)]
-#[repr(C)]
-pub struct HashBits {
-    /// The 64-bit words that hold them.
-    pub words: Address,
-    /// One less than their number, which is a power of two. Zero while they are not to be used.
-    pub mask: usize,
-}
-
 impl Field {
     /// Where it lies, if it is a member of one of the structs above.
     pub fn own_position(self) -> Option<Position> {
@@ -91,13 +84,12 @@ impl Field {
             Self::FrameNeedsRecheck => (offset_of!(Frame, needs_recheck), 1),
             Self::FrameProduce => (offset_of!(Frame, produce), WORD),
             Self::FrameReturned => (offset_of!(Frame, returned), WORD),
-            Self::FramePassed => (offset_of!(Frame, passed), WORD),
+            Self::FrameIsNewPage => (offset_of!(Frame, is_new_page), 1),
+            Self::FrameCounters => (offset_of!(Frame, counters), WORD),
             Self::FrameBitmap => (offset_of!(Frame, bitmap), 1),
             Self::GroupEntries => (offset_of!(GroupTable, entries), WORD),
             Self::GroupMask => (offset_of!(GroupTable, mask), WORD),
             Self::GroupProbe => (offset_of!(GroupTable, probe), WORD),
-            Self::HashBitWords => (offset_of!(HashBits, words), WORD),
-            Self::HashBitMask => (offset_of!(HashBits, mask), WORD),
             _ => return None,
         };
         Some(Position { offset, size, stride: size })

@@ -65,6 +65,8 @@ helpers! {
     HashText(Word) -> Word: INLINE | PARTIAL;
     /// The hash of a string without its trailing spaces.
     HashPadded(Word) -> Word: INLINE | PARTIAL;
+    /// The hash of a numeric.
+    HashNumeric(Word) -> Word: PARTIAL;
     /// The hash of a UUID.
     HashUuid(Word) -> Word: INLINE;
 
@@ -258,6 +260,48 @@ helpers! {
     /// `(tuple, room, columns)`: a null bitmap for more columns than the tuple has.
     ExtendBitmap(Word, Word, Word) -> Word: EFFECTS;
 
+    // probe.c and join_called.c. A row is a `HashJoinTuple`, or zero for none.
+    /// `(join, hash)`: the first row of a private table's bucket.
+    FirstInBucket(Word, Word) -> Word: INLINE | EFFECTS;
+    /// Likewise if the table has several batches, unless the hash belongs to a later one.
+    FirstInBatch(Word, Word) -> Word: INLINE | PARTIAL | EFFECTS;
+    /// Likewise for a table that workers share.
+    FirstInSharedBucket(Word, Word) -> Word: INLINE | EFFECTS;
+    /// `(join, row)`: the next row there.
+    NextInSharedBucket(Word, Word) -> Word: INLINE | EFFECTS;
+    /// Whether a row has had a partner.
+    IsMatched(Word) -> Word: INLINE | EFFECTS;
+    /// Notes that it has.
+    MarkMatched(Word) -> Word: INLINE | EFFECTS;
+    /// `(join, hash)`: whether a table of one batch has a row with this hash.
+    HasHash(Word, Word) -> Word: INLINE | EFFECTS;
+    /// `(join, hash)`: starts to fetch a bucket into the cache, and gives its address.
+    PrefetchBucket(Word, Word) -> Word: INLINE | EFFECTS;
+    /// `(join, buckets, count)`: likewise for the first rows of these, whose array it overwrites.
+    PrefetchChains(Word, Word, Word) -> Word: EFFECTS;
+    /// `(slot, row)`: puts a row in a slot.
+    StoreJoinRow(Word, Word) -> Word: EFFECTS;
+    /// `(join, row, outer slot)`: has the node's own function go on after this partner.
+    SuspendProbe(Word, Word, Word) -> Word: EFFECTS;
+    /// `(join, former, slot, hash)`: writes an outer row to the file of its batch.
+    SaveOuterRow(Word, Word, Word, Word) -> Word: EFFECTS;
+    /// `(join, former)`: the next outer row of the current batch.
+    NextSavedRow(Word, Word) -> Word: EFFECTS;
+
+    // build_called.c
+    /// `(builder, slot, hash)`: adds a row to the table, unless it belongs in a skew bucket.
+    InsertInnerRow(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// `(builder)`: passes over a row whose key is NULL.
+    SkipInnerRow(Word) -> Word: EFFECTS;
+
+    // nested_loop.c
+    /// `(join)`: rescans its inner side, whose parameters have been set.
+    RestartInner(Word) -> Word: EFFECTS;
+    /// `(join)`: the slot with the next inner row, or zero.
+    PullInner(Word) -> Word: INLINE | EFFECTS;
+    /// `(join, outer slot)`: has the node's own function go on with the next inner row.
+    SuspendLoop(Word, Word) -> Word: INLINE | EFFECTS;
+
     // group_key.c
     /// `(groups, datum, is_null)`: the first of a grouping key's two words for a varlena.
     KeyHead(Word, Word, Word) -> Word: INLINE | PARTIAL;
@@ -269,6 +313,8 @@ helpers! {
     MatchPattern(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
     /// `(kernel, value, is_null, array)`: 0 if it is not in the array, 1 if it is, 2 if unknown.
     FindInList(Word, Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// `(kernel, value)`: the same for the rows of a hashed subplan.
+    FindInSubplan(Word, Word) -> Word: PARTIAL | EFFECTS;
     /// `(kernel, value)`: the first arm of a CASE with this value, or -1.
     FindArm(Word, Word) -> Word: EFFECTS;
     /// `(groups, hash)`: the states of the group whose key is in the table's probe, or zero.

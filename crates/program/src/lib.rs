@@ -21,7 +21,7 @@ mod verify;
 pub use binding::{Address, Binding, Bindings, Datum};
 pub use builder::{Builder, Loop, OpenNumeric, Path, Tuple};
 pub use field::{Abi, Field, Position};
-pub use frame::{Frame, GroupTable, HashBits, LONGEST_KEY, MOST_STAGES, Outcome};
+pub use frame::{Frame, GroupTable, LONGEST_KEY, MOST_COUNTERS, Outcome};
 pub use helper::{Helper, UNCOVERED};
 pub use ir::{
     Attribute, Block, BlockId, Comparison, Entry, Exit, Fetch, Inst, Library, Op, Open, Operator,

@@ -7,7 +7,7 @@ use jit_program::{
     Place, Storage, UNCOVERED, Value,
 };
 
-use super::RowLoop;
+use super::{Purpose, RowLoop};
 use crate::decode::rows::RowId;
 use crate::plan::sink::Aggregate;
 
@@ -23,8 +23,7 @@ impl<'a> RowLoop<'a> {
         self.return_row_on(unknown, row, Outcome::NewGroup);
 
         self.enter(node.row_context(), transitions.uses_context());
-        let steps = transitions.steps.as_ref().expect("the sink would have been refused");
-        self.evaluate(row, transitions.input, steps, states);
+        self.evaluate(row, None, transitions, Purpose::Transitions(states));
         self.finished.extend(self.decoder.b.suspend());
     }
 

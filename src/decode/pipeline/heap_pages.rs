@@ -1,30 +1,32 @@
 //! The source that reads tuples where they lie on a heap page.
 
-use jit_program::{Address, Field, Op, Operator, Outcome, Place, Tuple, Type, Value};
+use jit_program::{Address, Field, Helper, Op, Operator, Outcome, Path, Place, Tuple, Type, Value};
 
 use super::RowLoop;
-use crate::decode::rows::{PageRow, Row, RowId};
+use crate::decode::rows::{Row, RowId, StoredRow};
 use crate::pg::embedded::ABI;
 use crate::pg::node::heap_scan::HeapScan;
-use crate::pg::tupdesc::Layout;
 
 /// The bits of a line pointer that give its tuple's place: `lp_off`.
 const ITEM_OFFSET_MASK: i64 = 0x7fff;
 const CACHE_LINE: usize = 64;
 
-impl<'a> RowLoop<'a> {
-    /// The current row of the page, of which the first `width` columns will be read.
-    pub(super) fn row_of_page(
-        &mut self,
-        heap: HeapScan,
-        layout: &'a Layout,
-        width: usize,
-    ) -> RowId {
+impl RowLoop<'_> {
+    /// The current row of the page.
+    pub(super) fn row_of_page(&mut self, heap: HeapScan) -> RowId {
+        let (row, unexpected_null) = self.open_row_of_page(heap, self.index);
+        self.leave_before_row(unexpected_null, Outcome::Declined);
+        row
+    }
+
+    /// Also gives the path on which a NOT NULL column is NULL.
+    pub(super) fn open_row_of_page(&mut self, heap: HeapScan, row: Value) -> (RowId, Option<Path>) {
+        let (layout, width) =
+            (self.pipeline.layout.as_ref().expect("a table has one"), self.pipeline.source_width());
         let b = &mut self.decoder.b;
         let [page, offsets] =
             [Field::FramePage, Field::FrameOffsets].map(|it| b.load(Place::of(self.frame, it)));
-        let number =
-            b.load(Place { base: offsets, field: Field::VisibleOffset, index: self.index });
+        let number = b.load(Place { base: offsets, field: Field::VisibleOffset, index: row });
         let index = b.binary(Operator::Subtract, number, Value::word(1));
         let item = b.load(Place { base: page, field: Field::PageItem, index });
         let offset = b.binary(Operator::And, item, Value::word(ITEM_OFFSET_MASK));
@@ -39,8 +41,10 @@ impl<'a> RowLoop<'a> {
         let room = b.compute(Type::Word, Op::Address(Place::of(self.frame, Field::FrameBitmap)));
         let (tuple, unexpected_null) = Tuple::open(b, header, room, &layout.columns[..width]);
         let slot = b.bind(Address::from(heap.scan().slot()));
-        self.leave_before_row(unexpected_null, Outcome::Declined);
-        let filling = [self.decoder.keep(heap), self.index];
-        self.decoder.add_row(Row::OnPage(PageRow { tuple, layout, slot, filling }))
+        let filling = (Helper::FillSlot, [self.decoder.keep(heap), row]);
+        (
+            self.decoder.add_row(Row::Stored(StoredRow { tuple, layout, slot, filling })),
+            unexpected_null,
+        )
     }
 }

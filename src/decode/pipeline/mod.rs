@@ -4,116 +4,196 @@
 //! the first row that it has to return. So nothing is evaluated that would not have been.
 
 mod aggregate;
+mod ahead;
+mod batch;
 mod filter;
+mod hash_build;
+mod hashing;
 mod heap_pages;
+mod join;
+mod nested_loop;
+mod probe;
 mod project;
 mod pull;
-mod sieve;
+mod tally;
 
 use jit_program::{
-    Address, Comparison, Entry, Exit, Field, Helper, Outcome, Path, Place, Program, Value,
+    Address, Comparison, Entry, Exit, Field, Helper, Nullable, Outcome, Path, Place, Program, Value,
 };
 use pgrx::pg_sys::ExprContext;
 
-use super::rows::{Output, Row, RowId};
+use self::join::OpenJoin;
+pub use self::tally::{Count, Tally};
+use super::rows::{Output, Row, RowId, StoredRow};
 use super::{Bound, Decoder, Features};
 use crate::kernels::LazyShelves;
-use crate::pg::step::{Kind, Slot, Step, Steps};
-use crate::plan::stage::Action;
-use crate::plan::{Pipeline, Sink, Source, Stage};
+use crate::pg::node::Node;
+use crate::pg::step::{Kind, Slot, Step, server};
+use crate::plan::stage::Work;
+use crate::plan::{Body, Pipeline, Sink, Source};
 
 /// What the driver has made for a pipeline's code to work on.
 #[derive(Clone, Copy)]
 pub struct State {
     pub frame: Address,
-    /// The context that is current while the code runs, and that it resets for each row.
+    /// The context for what a row of the source allocates.
     pub row_memory: Address,
-    /// The `GroupTable` or the `HashBits` of a sink that has one.
+    /// The struct of a sink that has one.
     pub sink: Address,
+}
+
+/// What an expression of a pipeline is evaluated for.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(super) enum Purpose {
+    /// To drop the row, or to fill the columns of another.
+    Effect,
+    Value,
+    /// To advance the aggregate states at this address.
+    Transitions(Value),
 }
 
 /// What the decoder keeps while an expression is one of a pipeline's.
 pub(super) struct Fused {
+    pub purpose: Purpose,
+    /// The slot in which it expects the row from below, and whether it also reads an inner one.
     pub input: Slot,
+    pub has_inner: bool,
     /// The paths on which the row has failed a clause.
     failed: Vec<Path>,
     /// A projection's columns so far.
     pub outputs: Vec<Output>,
-    /// The aggregate states of the row's group.
-    pub states: Value,
+    pub result: Nullable,
 }
 
 /// The loop, at the row that is being decoded.
 struct RowLoop<'a> {
     decoder: Decoder<'a>,
+    pipeline: &'a Pipeline,
     frame: Value,
     index: Value,
-    /// The paths that are done with the row.
+    /// The joins that have paired the row, from the bottom up.
+    open_joins: Vec<OpenJoin<'a>>,
+    /// The paths that are done with the innermost pair, or else with the source's row.
     finished: Vec<Path>,
+    counts: Vec<Count>,
+    /// The frame's counter that each row on the current path is in. `None` for that of the source.
+    counter: Option<Option<usize>>,
 }
 
+/// Also gives what the counters of the frame stand for.
 pub fn decode(
     pipeline: &Pipeline,
     state: State,
     features: Features,
     shelves: &LazyShelves,
-) -> (Program, Bound) {
-    let layout = match pipeline.source {
-        Source::HeapPages(heap) => Some(heap.scan().row_type().layout()),
-        Source::Pull(_) => None,
-    };
+) -> (Program, Bound, Vec<Count>) {
     let mut decoder = Decoder::new(Entry::Pipeline, features, shelves);
-    let b = &mut decoder.b;
-    let frame = b.bind(state.frame);
-    let [first, end] = [Field::FrameRow, Field::FrameEnd].map(|it| b.load(Place::of(frame, it)));
+    let frame = decoder.b.bind(state.frame);
+    let [first, end] =
+        [Field::FrameRow, Field::FrameEnd].map(|it| decoder.b.load(Place::of(frame, it)));
+    let (open_joins, finished, counts) = Default::default();
+    let mut each = RowLoop {
+        decoder,
+        pipeline,
+        frame,
+        index: first,
+        open_joins,
+        finished,
+        counts,
+        counter: Some(None),
+    };
+    if let (Source::HeapPages(heap), probes @ [_, ..]) =
+        (pipeline.source, &pipeline.prefetched_probes()[..])
+    {
+        each.prefetch_for_page(heap, probes, [first, end]);
+    }
+
+    let b = &mut each.decoder.b;
     let (head, [index]) = b.begin_loop([first]);
     let is_exhausted = b.compare(Comparison::Ge, index, end);
     let exhausted = b.split(is_exhausted);
     let row_memory = b.bind(state.row_memory);
-    b.helper(Helper::ResetRowMemory, &[row_memory]);
-    b.helper(Helper::CheckInterrupts, &[]);
-
-    let mut each = RowLoop { decoder, frame, index, finished: Vec::new() };
+    each.index = index;
     each.leave_before_row(exhausted, Outcome::Exhausted);
-    let row = match (pipeline.source, &layout) {
-        (Source::HeapPages(heap), Some(layout)) => {
-            each.row_of_page(heap, layout, pipeline.source_width())
+    each.begin_row(row_memory);
+    let (row, hash) = match pipeline.source {
+        Source::HeapPages(heap) => (each.row_of_page(heap), None),
+        Source::Pull(pull) => (each.pulled_row(pull), None),
+        Source::Batch(join) => {
+            let (row, hash) = each.saved_row(join);
+            (row, Some(hash))
         }
-        (Source::Pull(pull), _) => each.pulled_row(pull, pipeline),
-        (Source::HeapPages(_), None) => unreachable!("its layout has been read"),
     };
-    each.through_stages(row, pipeline, state);
+    each.through_nodes(row, hash, state);
+    while let Some(open) = each.open_joins.pop() {
+        each.close_join(open);
+    }
 
-    let RowLoop { mut decoder, finished, .. } = each;
+    let RowLoop { mut decoder, finished, counts, .. } = each;
     decoder.b.meet(finished);
     if decoder.b.is_reachable() {
         let next = decoder.b.offset(index, 1);
         decoder.b.repeat(head, &[next]);
     }
-    decoder.finish()
+    let (program, bound) = decoder.finish();
+    (program, bound, counts)
 }
 
 impl<'a> RowLoop<'a> {
-    fn through_stages(&mut self, mut row: RowId, pipeline: &'a Pipeline, state: State) {
-        let source = pipeline.source.scan().map(|scan| scan.node());
-        for (position, stage @ Stage { node, body, .. }) in pipeline.stages.iter().enumerate() {
-            // The source's own memory may hold the row, and is reset before that is fetched.
-            self.enter(node.context(), body.uses_context() && Some(*node) != source);
-            match stage.action {
-                Action::Recheck => self.recheck(row, body, position),
-                Action::Filter => self.filter(row, body, position),
-                Action::Project(projection) => row = self.project(row, body, projection),
+    fn begin_row(&mut self, row_memory: Value) {
+        // Only a join goes on in other memory.
+        if self.pipeline.stages.iter().any(|stage| stage.join().is_some()) {
+            self.use_memory(row_memory);
+        } else {
+            self.decoder.b.helper(Helper::ResetRowMemory, &[row_memory]);
+        }
+        self.decoder.b.helper(Helper::CheckInterrupts, &[]);
+    }
+
+    /// `hash` is that of the first join's outer row, if the source has it. `None` if no row gets through.
+    fn through_nodes(
+        &mut self,
+        source_row: RowId,
+        mut hash: Option<Value>,
+        state: State,
+    ) -> Option<()> {
+        let (pipeline, mut row) = (self.pipeline, source_row);
+        let mut sieves = pipeline.sieves();
+        for &node in &pipeline.nodes {
+            let mut inner = None;
+            for stage in pipeline.stages.iter().filter(|stage| stage.node == node) {
+                match &stage.work {
+                    Work::Join(join) => {
+                        sieves.drain(..).for_each(|early| self.sieve(source_row, &early));
+                        self.counter = None;
+                        inner = Some(self.join(row, join, hash.take())?);
+                    }
+                    Work::Recheck(qual) => self.in_node(node, qual).recheck(row, qual, node),
+                    Work::Filter(qual) => self.in_node(node, qual).filter(row, inner, qual, node),
+                    Work::Project(body, projection) => {
+                        row = self.in_node(node, body).project(row, inner, body, *projection)
+                    }
+                }
+                // A qual may be known to fail.
+                if !self.decoder.b.is_reachable() {
+                    return None;
+                }
             }
-            // A qual may be known to fail.
-            if !self.decoder.b.is_reachable() {
-                return;
-            }
+            self.count_returned(node);
         }
         match &pipeline.sink {
             Sink::Return => self.return_row(row, Outcome::Returned),
             Sink::Aggregate(aggregate) => self.aggregate(row, aggregate, state.sink),
-            Sink::Sieve(sieve) => self.sieve(row, sieve, state.sink),
+            Sink::HashBuild(build) => self.hash_build(row, build, state.sink),
         }
+        Some(())
+    }
+
+    fn in_node(&mut self, node: Node, body: &Body) -> &mut Self {
+        // The source's own memory may hold the row, and is reset before that is fetched.
+        let is_source = self.pipeline.source.scan().is_some_and(|scan| scan.node() == node);
+        self.enter(node.context(), body.uses_context() && !is_source);
+        self
     }
 
     /// Goes on in a node's `ExprContext`, and perhaps frees what the last row has left there.
@@ -126,12 +206,36 @@ impl<'a> RowLoop<'a> {
         }
     }
 
-    /// Decodes an expression that reads `row` from its `input` slot.
-    fn evaluate(&mut self, row: RowId, input: Slot, steps: &'a Steps, states: Value) -> Fused {
-        let decoder = &mut self.decoder;
+    /// Frees what is in a memory context, and has the next allocations go there.
+    fn use_memory(&mut self, memory: Value) {
+        let b = &mut self.decoder.b;
+        let current = b.bind(server::current_memory());
+        b.store(Place::of(current, Field::Word), memory);
+        b.helper(Helper::ResetRowMemory, &[memory]);
+    }
+
+    /// Decodes an expression that has not been refused.
+    fn evaluate(
+        &mut self,
+        row: RowId,
+        inner: Option<RowId>,
+        body: &'a Body,
+        purpose: Purpose,
+    ) -> Fused {
+        let (decoder, steps) =
+            (&mut self.decoder, body.steps.as_ref().expect("it would be called"));
         decoder.scope.values_mut().for_each(|each| *each = row);
+        decoder.scope[Slot::Inner] = inner.unwrap_or(row);
         decoder.state = decoder.b.bind(steps.state);
-        decoder.stage = Some(Fused { input, failed: Vec::new(), outputs: Vec::new(), states });
+        let (failed, outputs, has_inner) = (Vec::new(), Vec::new(), inner.is_some());
+        decoder.stage = Some(Fused {
+            purpose,
+            input: body.input,
+            has_inner,
+            failed,
+            outputs,
+            result: Nullable::NULL,
+        });
         decoder.prepare_clause(&steps.steps);
         decoder.expression(steps);
         decoder.stage.take().expect("it has just been set")
@@ -142,9 +246,14 @@ impl<'a> RowLoop<'a> {
     fn return_row(&mut self, row: RowId, outcome: Outcome) {
         let slot = match self.decoder.row(row) {
             // The driver fills the scan's slot whatever is returned, for WHERE CURRENT OF.
-            Row::OnPage(row) => row.slot,
+            Row::Stored(StoredRow { slot, filling: (Helper::FillSlot, _), .. }) => *slot,
             _ => self.decoder.put_in_slot(row),
         };
+        self.return_slot(slot, outcome);
+    }
+
+    fn return_slot(&mut self, slot: Value, outcome: Outcome) {
+        self.suspend_joins();
         let b = &mut self.decoder.b;
         let next = b.offset(self.index, 1);
         b.store(Place::of(self.frame, Field::FrameReturned), slot);
@@ -152,7 +261,7 @@ impl<'a> RowLoop<'a> {
         b.exit(Exit::Yield(outcome));
     }
 
-    /// Likewise for another path, if there is one.
+    /// Returns the row on another path, if there is one.
     fn return_row_on(&mut self, path: Option<Path>, row: RowId, outcome: Outcome) {
         let Some(path) = path else { return };
         let rest = self.decoder.b.suspend();
@@ -174,11 +283,10 @@ impl Decoder<'_> {
     /// Prepares the columns that the steps up to the next clause's end read, and no more.
     fn prepare_clause(&mut self, steps: &[Step]) {
         let clause = steps.iter().take_while(|step| !matches!(step.kind, Kind::Qual { .. }));
-        let columns = clause.filter_map(|step| match step.kind {
-            Kind::Column { index, .. } => Some(index),
-            _ => None,
-        });
-        self.prepare(self.scope[Slot::Scan], &Vec::from_iter(columns));
+        let read = clause
+            .filter(|step| !matches!(step.kind, Kind::AssignColumn { .. }))
+            .filter_map(Step::column);
+        self.prepare_all(read.map(|(slot, index)| (self.scope[slot], index)).collect());
     }
 
     /// A row that fails a clause is done with. One that passes goes on to the steps in `rest`.

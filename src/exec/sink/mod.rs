@@ -1,14 +1,14 @@
 //! A sink at run time: it keeps up with the node above, and says whether it can take rows.
 
 mod aggregate;
-mod sieve;
+mod hash_build;
 
 use std::rc::Rc;
 
 use jit_program::{Address, Outcome};
 
 use self::aggregate::Aggregate;
-use self::sieve::Sieve;
+use self::hash_build::HashBuild;
 use crate::kernels::LazyShelves;
 use crate::plan;
 use crate::stable::Stable;
@@ -18,7 +18,7 @@ use crate::stats::Path;
 pub enum Sink {
     Return,
     Aggregate(Rc<Stable<Aggregate>>),
-    Sieve(Rc<Stable<Sieve>>),
+    HashBuild(HashBuild),
 }
 
 /// What a sink would do with the rows of the next call.
@@ -43,9 +43,7 @@ impl Sink {
             plan::Sink::Aggregate(plan) => {
                 Self::Aggregate(Rc::new(Stable::new(Aggregate::new(plan, &shelves.memory)?)))
             }
-            plan::Sink::Sieve(plan) => {
-                Self::Sieve(Rc::new(Stable::new(Sieve::new(plan.node, &shelves.memory))))
-            }
+            plan::Sink::HashBuild(plan) => Self::HashBuild(HashBuild::new(plan)),
         })
     }
 
@@ -54,7 +52,7 @@ impl Sink {
         match self {
             Self::Return => Address::NULL,
             Self::Aggregate(aggregate) => aggregate.address(),
-            Self::Sieve(sieve) => sieve.address(),
+            Self::HashBuild(build) => build.builder.address,
         }
     }
 
@@ -63,7 +61,7 @@ impl Sink {
         match self {
             Self::Return => None,
             Self::Aggregate(_) => Some(Path::Aggregate),
-            Self::Sieve(_) => Some(Path::Sieve),
+            Self::HashBuild(_) => Some(Path::HashBuild),
         }
     }
 
@@ -71,28 +69,25 @@ impl Sink {
     #[inline]
     pub unsafe fn catch_up(&self) -> Readiness {
         // SAFETY: as the caller promises.
-        unsafe {
+        let is_open = unsafe {
             match self {
-                Self::Return => Readiness::Returns,
-                Self::Aggregate(aggregate) if (*aggregate.pointer()).catch_up() => {
-                    Readiness::Absorbs
-                }
-                Self::Aggregate(_) => Readiness::Closed,
-                Self::Sieve(sieve) if (*sieve.pointer()).catch_up() => Readiness::Absorbs,
-                Self::Sieve(_) => Readiness::Returns,
+                Self::Return => return Readiness::Returns,
+                Self::Aggregate(aggregate) => (*aggregate.pointer()).catch_up(),
+                Self::HashBuild(build) => build.is_open(),
             }
-        }
+        };
+        if is_open { Readiness::Absorbs } else { Readiness::Closed }
     }
 
-    /// Takes in a run of the code, in which so many rows have reached it.
+    /// Follows each run of the code, in which it has taken so many rows from its source.
     #[inline]
-    pub unsafe fn observe(&self, rows: usize, outcome: Outcome) {
+    pub unsafe fn end_run(&self, rows: usize, outcome: Outcome) {
         // SAFETY: as the caller promises.
         unsafe {
             match self {
                 Self::Return => {}
                 Self::Aggregate(aggregate) => (*aggregate.pointer()).observe(rows, outcome),
-                Self::Sieve(sieve) => (*sieve.pointer()).observe(rows, outcome),
+                Self::HashBuild(build) => build.builder.link_rows(),
             }
         }
     }

@@ -11,11 +11,12 @@ pub struct HeapPages(pub(super) HeapScan);
 /// As for [`super::Source`], and the scan goes by pages.
 impl HeapPages {
     #[inline]
-    pub(super) unsafe fn offer_rows(&self, frame: &mut Frame, function: Option<Produce>) -> bool {
+    pub(super) unsafe fn offer_rows(&self, frame: &mut Frame, function: Produce) -> bool {
         // SAFETY: as the caller promises.
         let page = unsafe {
             let current = self.0.page().filter(|page| page.next_row() < page.rows());
-            current.or_else(|| self.0.turn_page(function?))
+            frame.is_new_page = current.is_none();
+            current.or_else(|| self.0.turn_page(function))
         };
         let Some(page) = page else { return false };
         (frame.row, frame.end) = (page.next_row(), page.rows());

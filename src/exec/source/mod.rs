@@ -10,10 +10,13 @@ use self::heap_pages::HeapPages;
 use self::pull::Pull;
 use crate::pg::raw::Produce;
 use crate::plan;
+use crate::stats::Path;
 
 pub enum Source {
     HeapPages(HeapPages),
     Pull(Pull),
+    /// The code reads the file itself, and so all is as for a node that has no qual to be taken.
+    Batch(Pull),
 }
 
 /// Any of these can raise an ERROR.
@@ -24,7 +27,17 @@ impl Source {
     pub fn new(source: plan::Source) -> Self {
         match source {
             plan::Source::HeapPages(heap) => Self::HeapPages(HeapPages(heap)),
-            plan::Source::Pull(pull) => Self::Pull(Pull::new(pull)),
+            plan::Source::Pull(pull) => Self::Pull(Pull::new(pull.node, pull.scan)),
+            plan::Source::Batch(join) => Self::Batch(Pull::new(join.join().node(), None)),
+        }
+    }
+
+    pub fn path(&self) -> Path {
+        match self {
+            Self::HeapPages(pages) if pages.0.is_bitmap() => Path::BitmapPages,
+            Self::HeapPages(_) => Path::SequentialPages,
+            Self::Pull(_) => Path::Pull,
+            Self::Batch(_) => Path::Batch,
         }
     }
 
@@ -32,7 +45,7 @@ impl Source {
     pub fn row_memory(&self) -> MemoryContext {
         match self {
             Self::HeapPages(pages) => pages.0.scan().node().row_memory(),
-            Self::Pull(pull) => pull.row_memory,
+            Self::Pull(pull) | Self::Batch(pull) => pull.row_memory,
         }
     }
 
@@ -42,18 +55,21 @@ impl Source {
         match self {
             // SAFETY: as the caller promises.
             Self::HeapPages(pages) => unsafe { pages.0.goes_by_pages() },
-            Self::Pull(_) => true,
+            Self::Pull(_) | Self::Batch(_) => true,
         }
     }
 
     /// Describes the next rows in the frame. False at the end. `function` is the own one of the
-    /// source's node. Without it, only rows are offered that need no call of the node.
+    /// source's node.
     #[inline]
-    pub unsafe fn offer_rows(&self, frame: &mut Frame, function: Option<Produce>) -> bool {
+    pub unsafe fn offer_rows(&self, frame: &mut Frame, function: Produce) -> bool {
         match self {
             // SAFETY: as the caller promises.
             Self::HeapPages(pages) => unsafe { pages.offer_rows(frame, function) },
-            Self::Pull(_) => function.map(|function| Pull::offer_rows(frame, function)).is_some(),
+            Self::Pull(_) | Self::Batch(_) => {
+                Pull::offer_rows(frame, function);
+                true
+            }
         }
     }
 
@@ -64,7 +80,7 @@ impl Source {
         unsafe {
             match self {
                 Self::HeapPages(pages) => pages.run(frame, code),
-                Self::Pull(pull) => pull.run(code),
+                Self::Pull(pull) | Self::Batch(pull) => pull.run(code),
             }
         }
     }

@@ -4,9 +4,9 @@ use jit_program::{Frame, Outcome};
 use pgrx::pg_sys::MemoryContext;
 
 use crate::pg::memory;
+use crate::pg::node::Node;
 use crate::pg::node::scan::Scan;
 use crate::pg::raw::Produce;
-use crate::plan;
 
 /// The code comes back to its driver after so many rows, which is when tiers change.
 const ROWS_PER_RUN: usize = 256;
@@ -19,7 +19,7 @@ pub struct Pull {
 
 impl Pull {
     /// Can raise an ERROR.
-    pub(super) fn new(plan::source::Pull { node, scan }: plan::source::Pull) -> Self {
+    pub(super) fn new(node: Node, scan: Option<Scan>) -> Self {
         // SAFETY: the node's executor outlives its pipelines' use of this.
         Self { scan, row_memory: unsafe { memory::for_rows(node.executor()) } }
     }

@@ -1,126 +1,208 @@
-//! A Hash Join node, as the pipelines on its outer side see it.
+//! A Hash Join, with the Hash node below it and their table.
 
 use itertools::izip;
-use pgrx::pg_sys::{self, HashJoinState, HashJoinTable, MemoryContext, NodeTag, Oid};
+use jit_program::Address;
+use jit_program::builtins::Builtin;
+use pgrx::pg_sys::{self, HashJoinState, HashJoinTable, HashState, NodeTag, Oid};
 
+use super::join::Join;
 use super::plan_state::Node;
+use crate::pg::expr::Expr;
 use crate::pg::text::Collation;
-use crate::pg::watch::ResetWatch;
 use crate::pg::{function, raw, tree};
 
-// pgrx does not know the hash table's members. See `bitcode/join_called.c`.
+// pgrx does not know the table's members. See `bitcode/join_called.c` and `build_called.c`.
 unsafe extern "C-unwind" {
-    fn jit_table_memory(table: HashJoinTable) -> MemoryContext;
-    fn jit_table_rows(table: HashJoinTable) -> i64;
-    fn jit_mark_hashes(table: HashJoinTable, words: *mut u64, mask: u32) -> bool;
+    fn jit_describe_table(table: HashJoinTable, shape: &mut TableShape);
+    fn jit_table_has_skew(table: HashJoinTable) -> bool;
+    fn jit_null_inner_row() -> Address;
+    fn jit_new_table_builder(node: *mut HashState, former: Address) -> Address;
+    fn jit_link_all_rows(builder: Address);
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct HashJoin(Node);
+pub struct HashJoin(Join);
 
-/// A column of the outer side that goes into a row's hash.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum Side {
+    Outer,
+    Inner,
+}
+
+/// What code that probes a table has to be made for.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct TableShape {
+    pub is_shared: bool,
+    pub has_batches: bool,
+    /// About what the current batch takes.
+    pub bytes: usize,
+}
+
+/// One of the values that make up a row's hash.
 pub struct Key {
-    pub column: usize,
-    /// The C name of its hash function.
-    pub function: &'static str,
+    /// The column of the row, if it is nothing more.
+    pub column: Option<usize>,
+    pub function: Oid,
+    pub lowering: Option<&'static Builtin>,
     pub collation: Collation,
+    /// Whether a row in which it is NULL is dropped.
+    pub drops_null: bool,
 }
 
 impl HashJoin {
     /// `None` for any other node.
     pub fn new(node: Node) -> Option<Self> {
-        (node.tag() == NodeTag::T_HashJoin).then_some(Self(node))
+        Join::new(node).filter(|_| node.tag() == NodeTag::T_HashJoin).map(Self)
     }
 
-    pub fn node(self) -> Node {
+    pub fn join(self) -> Join {
         self.0
     }
 
     #[inline]
     fn state(&self) -> &HashJoinState {
         // SAFETY: the tag says what the node is.
-        unsafe { &*self.0.pointer().cast() }
+        unsafe { &*self.0.node().pointer().cast() }
     }
 
-    fn plan(&self) -> &pg_sys::HashJoin {
-        // SAFETY: a node's state points to its plan.
-        unsafe { &*self.state().js.ps.plan.cast() }
+    #[inline]
+    fn hash_state(self) -> *mut HashState {
+        self.0.inner().pointer().cast()
     }
 
-    pub fn keeps_unmatched_outer_rows(self) -> bool {
-        !self.state().hj_NullInnerTupleSlot.is_null()
+    /// The node whose rows are hashed on this side.
+    pub fn input(self, side: Side) -> Node {
+        let node = if side == Side::Outer { self.0.node() } else { self.0.inner() };
+        node.outer().expect("a join and a Hash node have an outer child")
     }
 
-    /// `None` unless each is a plain column with a built-in hash function.
-    pub fn keys(self) -> Option<Vec<Key>> {
-        let plan = self.plan();
-        // SAFETY: the lists have an expression, an operator and a collation for each key, and the
-        // executor has looked the same operators up.
+    /// The equalities that are tested once two hashes agree.
+    pub fn clauses(self) -> Option<Expr> {
+        // SAFETY: the node's expressions are ready, and last as long as it does.
+        unsafe { Expr::of_node(self.state().hashclauses) }
+    }
+
+    /// From 18 on, one expression that gives the hash, or NULL for a row that is dropped. Before,
+    /// one for each key.
+    pub fn hashing(self, side: Side) -> Vec<Expr> {
+        // SAFETY: the nodes' expressions are ready, and last as long as they do.
         unsafe {
+            let (outer, inner) = (self.state(), &*self.hash_state());
+            #[cfg(since_pg18)]
+            let states = [if side == Side::Outer { outer.hj_OuterHash } else { inner.hash_expr }];
+            #[cfg(not(since_pg18))]
+            let states = tree::cells(if side == Side::Outer {
+                outer.hj_OuterHashKeys
+            } else {
+                inner.hashkeys
+            })
+            .iter()
+            .map(|cell| cell.ptr_value.cast());
+            states.into_iter().filter_map(|state| Expr::of_node(state)).collect()
+        }
+    }
+
+    /// Whether the expressions of [`Self::hashing`] give the hash itself, and not its keys.
+    pub const HASHES_IN_EXPRESSION: bool = cfg!(since_pg18);
+
+    /// `None` if an operator has lost its hash function since the statement was planned.
+    pub fn keys(self, side: Side) -> Option<Vec<Key>> {
+        let state = self.state();
+        let null_row = if side == Side::Outer {
+            state.hj_NullInnerTupleSlot
+        } else {
+            state.hj_NullOuterTupleSlot
+        };
+        // SAFETY: the lists have an expression, an operator and a collation for each key. The look-ups
+        // are those that the executor makes.
+        unsafe {
+            let plan = &*state.js.ps.plan.cast::<pg_sys::HashJoin>();
+            let inner_keys = (*(*self.hash_state()).ps.plan.cast::<pg_sys::Hash>()).hashkeys;
+            let keys = if side == Side::Outer { plan.hashkeys } else { inner_keys };
             let [keys, operators, collations] =
-                [plan.hashkeys, plan.hashoperators, plan.hashcollations]
-                    .map(|list| tree::cells(list));
+                [keys, plan.hashoperators, plan.hashcollations].map(|list| tree::cells(list));
             let keys = izip!(keys, operators, collations).map(|(key, operator, collation)| {
                 let (mut outer, mut inner) = (Oid::INVALID, Oid::INVALID);
                 if !raw::get_op_hash_functions(operator.oid_value, &mut outer, &mut inner) {
                     return None;
                 }
+                let (function, collation) = (
+                    if side == Side::Outer { outer } else { inner },
+                    Collation(collation.oid_value),
+                );
                 Some(Key {
-                    column: usize::try_from(tree::column_number(key.ptr_value.cast())? - 1).ok()?,
-                    function: function::builtin(outer)?.0,
-                    collation: Collation(collation.oid_value),
+                    column: tree::column_number(key.ptr_value.cast())
+                        .and_then(|it| usize::try_from(it - 1).ok()),
+                    function,
+                    lowering: function::builtin(function)
+                        .and_then(|(name, _)| function::lowering(name, collation)),
+                    collation,
+                    drops_null: null_row.is_null() && raw::op_strict(operator.oid_value),
                 })
             });
             keys.collect()
         }
     }
 
-    /// The planner's guess at its rows for each outer row.
-    pub fn estimated_yield(self) -> f64 {
-        let plan = &self.plan().join.plan;
-        // SAFETY: the plan has an outer child.
-        plan.plan_rows / unsafe { (*plan.lefttree).plan_rows }.max(1.0)
-    }
-
-    /// True once `hj_OuterNotEmpty` is set, or if the table is shared. Dropping rows earlier would
-    /// change whether a rescan builds its table first.
+    /// That of a small private table, if there is none yet.
     #[inline]
-    pub fn has_had_a_row(self) -> bool {
-        // SAFETY: the inner child is a Hash node.
-        let hash = unsafe { &*self.state().js.ps.righttree.cast::<pg_sys::HashState>() };
-        self.state().hj_OuterNotEmpty || !hash.parallel_state.is_null()
+    pub fn table_shape(self) -> TableShape {
+        let (table, mut shape) = (self.state().hj_HashTable, TableShape::default());
+        if !table.is_null() {
+            // SAFETY: the node owns its table.
+            unsafe { jit_describe_table(table, &mut shape) };
+        }
+        shape
     }
 
-    /// For [`Self::watch_table`]. Can raise an ERROR.
-    pub fn watch(self) -> ResetWatch {
-        // SAFETY: the query's memory outlasts the hash table's.
-        unsafe { ResetWatch::new(self.state().js.ps.state) }
+    /// The slot in which its own function puts a row that it has read from its table or a batch.
+    pub fn slot(self, side: Side) -> Address {
+        if side == Side::Outer {
+            self.state().hj_OuterTupleSlot
+        } else {
+            self.state().hj_HashTupleSlot
+        }
+        .into()
+    }
+
+    /// A `HashJoinTuple` in which every column is NULL.
+    pub fn null_inner_row() -> Address {
+        // SAFETY: it fills a static, always alike.
+        unsafe { jit_null_inner_row() }
     }
 }
 
-/// The hash table, which is complete whenever it exists and the outer side is asked for a row.
-///
+/// The `TableBuilder` of `bitcode/build_called.c`, which lies in the query's memory.
+#[derive(Clone, Copy)]
+pub struct TableBuilder {
+    join: HashJoin,
+    pub address: Address,
+}
+
 /// # Safety
-/// These are called only then.
-impl HashJoin {
-    /// Has an idle `watch` tell when the table is gone. Gives its rows, if it exists and has all.
-    pub unsafe fn watch_table(self, watch: &mut ResetWatch) -> Option<usize> {
-        let table = self.state().hj_HashTable;
-        if table.is_null() {
-            return None;
-        }
-        // SAFETY: a table is destroyed with its memory context.
-        unsafe {
-            watch.watch(jit_table_memory(table));
-            jit_table_rows(table).try_into().ok()
-        }
+/// The unsafe ones are called only while the Hash node is asking for a row.
+impl TableBuilder {
+    /// Can raise an ERROR.
+    pub fn new(join: HashJoin) -> Self {
+        // SAFETY: the former lies in the query's memory too.
+        let address = unsafe {
+            jit_new_table_builder(join.hash_state(), join.input(Side::Inner).new_former())
+        };
+        Self { join, address }
     }
 
-    /// Sets the bit that each row's hash selects, of a power of two of them. The table must have
-    /// all rows. Can raise an ERROR.
-    pub unsafe fn mark_hashes(self, words: &mut [u64]) -> bool {
-        let mask = (words.len() * u64::BITS as usize - 1) as u32;
-        // SAFETY: the mask keeps it within the words.
-        unsafe { jit_mark_hashes(self.state().hj_HashTable, words.as_mut_ptr(), mask) }
+    /// Whether some rows go into skew buckets, which only the Hash node itself can fill.
+    #[inline]
+    pub unsafe fn has_skew(self) -> bool {
+        // SAFETY: the node has its table by now.
+        unsafe { jit_table_has_skew((*self.join.hash_state()).hashtable) }
+    }
+
+    /// Completes the insertions that the code has begun.
+    #[inline]
+    pub unsafe fn link_rows(self) {
+        // SAFETY: as the caller promises.
+        unsafe { jit_link_all_rows(self.address) }
     }
 }

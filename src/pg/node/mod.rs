@@ -3,6 +3,7 @@
 pub mod agg;
 pub mod hash_join;
 pub mod heap_scan;
+pub mod join;
 mod plan_state;
 pub mod scan;
 

@@ -28,6 +28,10 @@ impl Node {
         self.0
     }
 
+    pub fn address(self) -> Address {
+        self.0.into()
+    }
+
     #[inline]
     fn state(&self) -> &PlanState {
         // SAFETY: as promised to `new`.
@@ -159,6 +163,26 @@ impl Node {
         }
     }
 
+    /// A `Former` of `bitcode/form.h` for its rows, in the query's memory. Can raise an ERROR.
+    pub fn new_former(self) -> Address {
+        unsafe extern "C-unwind" {
+            fn jit_new_former(row_type: pg_sys::TupleDesc, memory: MemoryContext) -> Address;
+        }
+        // SAFETY: every node has a result type.
+        unsafe { jit_new_former(self.state().ps_ResultTupleDesc, (*self.executor()).es_query_cxt) }
+    }
+
+    /// An `FmgrInfo` in the query's memory, for a function that the node calls. Can raise an ERROR.
+    pub fn look_up_function(self, function: pg_sys::Oid) -> Address {
+        // SAFETY: the server fills the struct.
+        unsafe {
+            let memory = (*self.executor()).es_query_cxt;
+            let info = raw::MemoryContextAllocZero(memory, size_of::<pg_sys::FmgrInfo>());
+            raw::fmgr_info_cxt(function, info.cast(), memory);
+            info.into()
+        }
+    }
+
     /// Whether PostgreSQL's own functions run it. An extension's wrapper must see every row.
     pub fn is_stock(self) -> bool {
         let functions = [self.state().ExecProcNode, self.state().ExecProcNodeReal];
@@ -184,20 +208,21 @@ impl Node {
         unsafe { raw::ExecSetExecProcNode(self.0, function) }
     }
 
-    /// Does what `ExecProcNode` does before it calls the node's function.
+    /// Whether its next call starts with a rescan, because a parameter has changed.
+    #[inline]
+    pub fn is_due_for_rescan(self) -> bool {
+        !self.state().chgParam.is_null()
+    }
+
+    /// Does what `ExecProcNode` does before it calls a node that is not due for a rescan.
     ///
     /// # Safety
     /// Its parent is being asked for a row, and [`Self::end_call`] follows.
     #[inline]
     pub unsafe fn begin_call(self) {
-        // SAFETY: as the caller promises.
-        unsafe {
-            if !self.state().chgParam.is_null() {
-                raw::ExecReScan(self.0);
-            }
-            if !self.state().instrument.is_null() {
-                raw::InstrStartNode(self.state().instrument);
-            }
+        if self.is_instrumented() {
+            // SAFETY: as the caller promises.
+            unsafe { raw::InstrStartNode(self.state().instrument) }
         }
     }
 
@@ -223,13 +248,13 @@ impl Node {
         self.instrument(|counts| counts.tuplecount += rows as f64);
     }
 
-    /// Adds to its "Rows Removed by Filter".
+    /// Adds to its "Rows Removed by Filter", or to a join's "Rows Removed by Join Filter".
     pub fn count_filtered(self, rows: usize) {
         self.instrument(|counts| counts.nfiltered1 += rows as f64);
     }
 
-    /// Adds to its "Rows Removed by Index Recheck".
-    pub fn count_failed_rechecks(self, rows: usize) {
+    /// Adds to its "Rows Removed by Index Recheck", or to a join's "Rows Removed by Filter".
+    pub fn count_filtered_second(self, rows: usize) {
         self.instrument(|counts| counts.nfiltered2 += rows as f64);
     }
 
@@ -265,13 +290,17 @@ impl Projection {
         unsafe { SlotType::of(self.slot(), true) }
     }
 
-    /// `ExecClearTuple`, which frees the copy of the last row that a node above may have made.
+    /// Frees the copy of the last row that a node above may have made.
     ///
     /// # Safety
     /// Its node is being asked for another row.
     #[inline]
-    pub unsafe fn clear(self) {
+    pub unsafe fn free_copy(self) {
         // SAFETY: every kind of slot can be cleared.
-        unsafe { (*(*self.slot()).tts_ops).clear.unwrap_unchecked()(self.slot()) }
+        unsafe {
+            if u32::from((*self.slot()).tts_flags) & pg_sys::TTS_FLAG_SHOULDFREE != 0 {
+                (*(*self.slot()).tts_ops).clear.unwrap_unchecked()(self.slot());
+            }
+        }
     }
 }

@@ -11,6 +11,7 @@ use super::function::Call;
 use super::raw::{self, address};
 use super::slot::SlotType;
 use super::step::{Condition, Kind, Membership, Operand, Slot, Step, Target, Transition};
+use super::subplan::HashedSubplan;
 
 /// `None` for an opcode that the headers we were built with do not have.
 ///
@@ -154,7 +155,7 @@ unsafe fn calls(opcode: Type, op: &ExprEvalStep) -> Option<Kind> {
                 hashed: true,
             }),
             EEOP_WHOLEROW => Kind::SlotHelper(address!(ExecEvalWholeRowVar)),
-            EEOP_SUBPLAN => Kind::SlotHelper(address!(ExecEvalSubPlan)),
+            EEOP_SUBPLAN => subplan(d.subplan.sstate),
             EEOP_SBSREF_SUBSCRIPTS => Kind::Subscripts {
                 function: Address::from(d.sbsref_subscript.subscriptfunc? as *const ()),
                 null: target(d.sbsref_subscript.jumpdone),
@@ -289,4 +290,23 @@ unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<Address> {
         EEOP_GROUPING_FUNC => address!(ExecEvalGroupingFunc),
         _ => return None,
     })
+}
+
+unsafe fn subplan(state: *mut pg_sys::SubPlanState) -> Kind {
+    let function = address!(ExecEvalSubPlan);
+    // SAFETY: the subplan's own expressions are ready before the one that it is a step of.
+    let on_column = || unsafe {
+        let subplan = HashedSubplan::new(state)?;
+        let left = &raw mut (*(*state).projLeft).pi_state;
+        let steps = (0..(*left).steps_len as usize)
+            .map(|index| Some(read(left, (*left).steps.add(index))?.kind));
+        match steps.collect::<Option<Vec<_>>>()?[..] {
+            [Kind::Fetch { .. }, Kind::AssignColumn { slot, index, .. }, _]
+            | [Kind::AssignColumn { slot, index, .. }, _] => {
+                Some(Kind::HashedSubplan { function, subplan, slot, index })
+            }
+            _ => None,
+        }
+    };
+    on_column().unwrap_or(Kind::SlotHelper(function))
 }

@@ -97,7 +97,9 @@ impl Catalog {
             "(SELECT aggtransfn FROM pg_aggregate WHERE aggfnoid = p.oid)",
             &names,
         )?;
-        let known = "SELECT DISTINCT prosrc FROM pg_proc WHERE prosrc = ANY ($1) AND prosrc NOT LIKE 'int8inc%'";
+        // No generated table has an enum. The tests of joins hash one.
+        let known = "SELECT DISTINCT prosrc FROM pg_proc
+                      WHERE prosrc = ANY ($1) AND prosrc NOT LIKE 'int8inc%' AND prosrc <> 'hashenum'";
         for code in client.query(known, &[&names])?.iter().map(|row| row.get::<_, String>(0)) {
             ensure!(
                 functions.iter().chain(&aggregates).any(|each| each.code == code),

@@ -32,6 +32,11 @@ impl Builder {
         self.exit(Exit::Jump(head, next.into()));
     }
 
+    /// Ends another path in that way.
+    pub fn repeat_from(&mut self, path: Path, Loop(head): Loop, next: &[Value]) {
+        self.end(Some(path), |_| Exit::Jump(head, next.into()));
+    }
+
     /// Whether control can reach the point where the next instruction would go.
     pub fn is_reachable(&self) -> bool {
         self.current.is_some()
@@ -159,8 +164,20 @@ impl Builder {
 
     /// One path for two, of which either may be absent.
     pub fn unite(&mut self, a: Option<Path>, b: Option<Path>) -> Option<Path> {
+        self.gather(a.into_iter().chain(b), |_| {})
+    }
+
+    /// One path for some others, if there are any, on which `body` has run.
+    pub fn gather(
+        &mut self,
+        paths: impl IntoIterator<Item = Path>,
+        body: impl FnOnce(&mut Self),
+    ) -> Option<Path> {
         let current = self.current.take();
-        self.join(a.into_iter().chain(b).map(|path| (path, Vec::new())).collect());
+        self.meet(paths);
+        if self.is_reachable() {
+            body(self);
+        }
         std::mem::replace(&mut self.current, current).map(Path)
     }
 

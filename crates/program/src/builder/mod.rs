@@ -103,6 +103,12 @@ impl Builder {
         self.perform(Op::Store(place, value));
     }
 
+    /// Writes an SQL value to the places for its Datum and its null flag.
+    pub fn store_nullable(&mut self, [value, null]: [Place; 2], contents: Nullable) {
+        self.store(value, contents.value);
+        self.store(null, contents.null);
+    }
+
     /// The same SQL value in another representation. It must not be NULL if that is a decimal.
     pub fn convert(&mut self, value: Value, to: Type) -> Value {
         self.convert_nullable(Nullable::some(value), to)

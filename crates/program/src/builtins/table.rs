@@ -289,6 +289,8 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("hashdate", &[I32], Word, Helper(H::HashInteger)).fixed_size(),
         row("timestamp_hash", &[Word], Word, Helper(H::HashInteger)).fixed_size(),
         row("timestamptz_hash", &[Word], Word, Helper(H::HashInteger)).fixed_size(),
+        row("hashenum", &[I32], Word, Helper(H::HashInteger)).fixed_size(),
+        row("hash_numeric", &[Word], Word, Helper(H::HashNumeric)),
         row("uuid_hash", &[Word], Word, Helper(H::HashUuid)).fixed_size(),
         row("hashtext", &[Word], Word, Helper(H::HashText)).needing(Deterministic),
         row("hashbpchar", &[Word], Word, Helper(H::HashPadded)).needing(Deterministic),

@@ -36,10 +36,10 @@ const MUTANTS: &[Mutant] = &[
         wrong: "=> watch.has_rescanned() && kernel.search.table().is_none(),",
     },
     Mutant {
-        name: "bridge_repeats_stages",
+        name: "escape_forgets_a_row",
         file: "src/exec/driver.rs",
-        right: "for (expr, own) in above {",
-        wrong: "for (expr, own) in &above[..0] {",
+        right: ".node.count_filtered(1)",
+        wrong: ".node.count_filtered(0)",
     },
     Mutant {
         name: "lossy_page_unchecked",
@@ -120,10 +120,28 @@ const MUTANTS: &[Mutant] = &[
         wrong: "Operator::And, earlier, column.null",
     },
     Mutant {
-        name: "sieve_keys_swapped",
-        file: "src/decode/pipeline/sieve.rs",
-        right: "combine_hashes(b, hash, part)",
-        wrong: "combine_hashes(b, part, hash)",
+        name: "suspended_row_unmatched",
+        file: "bitcode/join_called.c",
+        right: "join->hj_MatchedOuter = true;",
+        wrong: "join->hj_MatchedOuter = false;",
+    },
+    Mutant {
+        name: "rows_linked_out_of_order",
+        file: "bitcode/build_called.c",
+        right: "        jit_link_all_rows(builder);",
+        wrong: "",
+    },
+    Mutant {
+        name: "padding_left_dirty",
+        file: "bitcode/form_called.c",
+        right: "memset(start + at, 0, sizeof(Datum));",
+        wrong: "memset(start + at, 1, sizeof(Datum));",
+    },
+    Mutant {
+        name: "subplan_forgets_null",
+        file: "src/kernels.rs",
+        right: "2 * i64::from(table.has_null)",
+        wrong: "i64::from(table.has_null) / 2",
     },
     Mutant {
         name: "long_strings_equal",

@@ -1,0 +1,88 @@
+//! The probes whose keys can be hashed before a row has reached them, with no effect but on speed.
+
+use super::join::Probe;
+use super::pipeline::Pipeline;
+use super::source::Source;
+use super::stage::{Stage, Work};
+
+/// A smaller table stays in the processor's nearer caches.
+const LARGE_TABLE_BYTES: usize = 1 << 20;
+/// A probe is prefetched for if the planner expects this share of the source's rows to reach it.
+const LEAST_SHARE_FOR_PREFETCH: f64 = 0.25;
+/// A probe is a sieve if the planner expects at most this share of its rows to find a partner.
+const MOST_SHARE_FOR_SIEVE: f64 = 0.4;
+
+/// A probe whose keys are columns of the source.
+pub struct EarlyProbe<'a> {
+    /// That of its stage.
+    position: usize,
+    pub probe: &'a Probe,
+    pub columns: Vec<usize>,
+}
+
+impl EarlyProbe<'_> {
+    fn estimated_outer_rows(&self) -> f64 {
+        self.probe.node.join().node().outer().map_or(0.0, |outer| outer.estimated_rows())
+    }
+}
+
+impl Pipeline {
+    fn early_probes(&self) -> impl Iterator<Item = EarlyProbe<'_>> {
+        self.stages.iter().enumerate().filter_map(|(position, stage)| {
+            let probe = stage.join()?.probe()?;
+            let columns = probe.hashing.plain_columns()?.into_iter();
+            let columns = columns.map(|column| self.source_column(position, column));
+            Some(EarlyProbe { position, probe, columns: columns.collect::<Option<_>>()? })
+        })
+    }
+
+    /// The probes whose buckets are fetched into the cache for a whole page, before its first row.
+    pub fn prefetched_probes(&self) -> Vec<EarlyProbe<'_>> {
+        let least_rows = self.nodes[0].estimated_rows() * LEAST_SHARE_FOR_PREFETCH;
+        let pays = |early: &EarlyProbe<'_>| {
+            let table = early.probe.table;
+            matches!(self.source, Source::HeapPages(_))
+                && table.bytes >= LARGE_TABLE_BYTES
+                && !table.has_batches
+                && early.estimated_outer_rows() >= least_rows
+        };
+        self.early_probes().filter(pays).collect()
+    }
+
+    /// The later probes that drop a row before the first join if their table lacks its hash. The
+    /// stages between then never see it, so they must be such that nobody could tell.
+    pub fn sieves(&self) -> Vec<EarlyProbe<'_>> {
+        let Some(first) = self.stages.iter().position(|stage| stage.join().is_some()) else {
+            return Vec::new();
+        };
+        // EXPLAIN would count fewer rows, and a rescan build its tables at another moment.
+        let top = self.nodes[self.nodes.len() - 1];
+        let is_unseen = !top.is_instrumented()
+            && !top.may_be_rescanned()
+            && !matches!(self.source, Source::Batch(_));
+        let pays = |early: &EarlyProbe<'_>| {
+            let join = early.probe.node.join();
+            is_unseen
+                && early.position > first
+                && !join.rules().fills_outer
+                && !early.probe.table.has_batches
+                && join.node().estimated_rows()
+                    <= early.estimated_outer_rows() * MOST_SHARE_FOR_SIEVE
+                && self.stages[first..early.position].iter().all(is_unobservable)
+        };
+        self.early_probes().filter(pays).collect()
+    }
+}
+
+/// Whether a row that it drops later leaves no trace of having been through this stage.
+fn is_unobservable(stage: &Stage) -> bool {
+    let keeps_nothing = match &stage.work {
+        Work::Join(join) => join.probe().is_some_and(|probe| {
+            !join.rules.marks_inner
+                && !probe.table.has_batches
+                && probe.hashing.plain_columns().is_some()
+        }),
+        _ => true,
+    };
+    keeps_nothing && stage.bodies().iter().all(|body| body.is_harmless())
+}
