@@ -122,6 +122,7 @@ fn run(seeds: impl Iterator<Item = u64>, tally: &Tally) -> Result<()> {
             }
             bail!(failure.save(seed)?);
         }
+        tally.note_paths(&mut harness.admin)?;
     }
     check_no_fallbacks(&mut harness.admin)?;
     harness.cluster.stop()

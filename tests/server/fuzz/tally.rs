@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use postgres::Client;
 
 use super::observation::Observation;
 use super::query::{Query, Usage};
+use crate::support::rows_by_path;
 
 /// What even a few seeds must reach. Most come from the output of EXPLAIN ANALYZE.
 const WANTED: &[&str] = &[
@@ -53,6 +55,9 @@ const WANTED: &[&str] = &[
     "change of tier by heat",
 ];
 
+/// The paths of `src/stats.rs` along which their compiled loops must send rows.
+const WANTED_PATHS: [&str; 6] = ["probe", "nested_loop", "hash_build", "batch", "sieve", "subplan"];
+
 #[derive(Default)]
 pub struct Tally {
     pub queries: AtomicU64,
@@ -89,6 +94,15 @@ impl Tally {
             .extend(others.iter().filter(|(_, holds)| *holds).map(|(name, _)| name.to_string()));
     }
 
+    pub fn note_paths(&self, client: &mut Client) -> Result<()> {
+        for path in WANTED_PATHS {
+            if rows_by_path(client, path)? > 0 {
+                self.note_feature(path);
+            }
+        }
+        Ok(())
+    }
+
     fn share(&self, part: &AtomicU64) -> f64 {
         100.0 * part.load(Relaxed) as f64 / self.comparisons.load(Relaxed).max(1) as f64
     }
@@ -104,7 +118,8 @@ impl Tally {
         let features = self.features.lock().unwrap();
         // A feature's last words do, so that `SetOp` is met by either strategy.
         let is_reached = |wanted: &str| features.iter().any(|each| each.ends_with(wanted));
-        let missing = WANTED.iter().filter(|wanted| !is_reached(wanted)).collect_vec();
+        let missing =
+            WANTED.iter().chain(&WANTED_PATHS).filter(|wanted| !is_reached(wanted)).collect_vec();
         ensure!(missing.is_empty(), "no query reached {missing:?}, only {features:?}");
         Ok(())
     }

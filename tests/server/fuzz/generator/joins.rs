@@ -62,7 +62,7 @@ impl Generator<'_> {
     }
 
     /// Takes one of the few joins that may multiply rows, if any is left.
-    fn fan_out(&mut self) -> bool {
+    pub(super) fn fan_out(&mut self) -> bool {
         if self.fan_outs >= if self.is_large { 1 } else { 2 } {
             return false;
         }

@@ -10,6 +10,7 @@ mod selects;
 mod settings;
 mod simple;
 mod sources;
+mod stars;
 mod statements;
 mod subplans;
 mod windows;
@@ -67,6 +68,7 @@ pub struct Generator<'a> {
     scanned: Vec<(String, &'a Table)>,
     /// The joins that give several rows for one. Their number bounds the size of results.
     fan_outs: u32,
+    has_star: bool,
     groups: Groups,
 }
 
@@ -101,6 +103,7 @@ impl<'a> Generator<'a> {
             aliases: 0,
             scanned: Vec::new(),
             fan_outs: 0,
+            has_star: false,
             groups: Groups::None,
             rng,
         }
@@ -115,9 +118,12 @@ impl<'a> Generator<'a> {
         }
         // Among many rows or many expressions, edge values would nearly always raise an error.
         self.edges = self.pick(if is_simple { &[0, 10, 40] } else { &[0, 0, 10] });
-        let settings = self.settings(is_simple);
+        let mut settings = self.settings(is_simple);
         self.extras = self.choose_extras(is_simple);
         let (body, usage) = self.statement(is_simple);
+        if self.has_star {
+            stars::steer(&mut settings);
+        }
         Query {
             settings,
             body,

@@ -1,5 +1,5 @@
-//! One SELECT over a table or a join of two. Its expressions are deep, and few enough that an
-//! error in one seldom hides the others.
+//! One SELECT over a table, a join of two, or a star. Its expressions are deep, and few enough that
+//! an error in one seldom hides the others.
 
 use super::Generator;
 use super::selects::Select;
@@ -10,6 +10,9 @@ impl Generator<'_> {
     pub(super) fn simple_select(&mut self) -> Expr {
         let mut select = Select::from(self.simple_sources());
         select.quals = self.several(&[0, 0, 1, 1, 2], |g| g.varying("bool", 3));
+        if self.chance(10) {
+            select.quals.push(self.hashed_membership());
+        }
         // An error hides the rows behind it, so each run starts at another.
         if self.chance(50) {
             let template = format!("{} >= {{}}", self.scope.ids[0]);
@@ -43,11 +46,14 @@ impl Generator<'_> {
     }
 
     fn simple_sources(&mut self) -> Expr {
+        if self.chance(if self.is_large { 35 } else { 15 }) {
+            return self.star();
+        }
         let left = self.simple_source();
         if !self.chance(25) {
             return left;
         }
-        // Only a join on plain columns has its outer rows sieved.
+        // Only keys that are plain columns can be hashed ahead.
         let (ty, is_plain) = (self.some_type(), self.chance(40));
         let depth = u32::from(!is_plain);
         let (left_key, outer) = (self.varying(ty, depth), std::mem::take(&mut self.scope));

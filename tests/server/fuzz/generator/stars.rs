@@ -1,0 +1,83 @@
+//! One table joined to several others on its own columns, and `IN` over a subquery that is hashed.
+//! Other queries seldom have these shapes, which get sieves, look-ahead and our own tables.
+
+use std::mem::take;
+
+use super::Generator;
+use super::selects::Select;
+use crate::fuzz::tree::{Expr, FROM_ITEM};
+
+/// Hash joins in the order in which they are written, although the most selective is the last.
+const SETTINGS: [&str; 3] =
+    ["join_collapse_limit = 1", "enable_nestloop = off", "enable_mergejoin = off"];
+
+/// Adapts the settings of a query that has a star.
+pub fn steer(settings: &mut Vec<String>) {
+    settings.retain(|each| each != "enable_hashjoin = off" && !SETTINGS.contains(&each.as_str()));
+    settings.extend(SETTINGS.map(String::from));
+}
+
+impl Generator<'_> {
+    /// Its columns become the scope.
+    pub(super) fn star(&mut self) -> Expr {
+        self.has_star = true;
+        let table = self.some_table();
+        let mut from = self.scan(table);
+        let (centre, mut all) = (self.scope.clone(), self.scope.clone());
+        let id = &centre.ids[0];
+        for remaining in (0..self.pick(&[2, 2, 3])).rev() {
+            self.scope = centre.clone();
+            let ty = self.some_type();
+            let key = self.column(ty);
+            let (table, alias) = (self.some_table(), self.alias());
+            self.enter_table(table, &alias, table.live_columns());
+
+            let mut conditions = Vec::new();
+            let (rows, kind, bound) = match self.rng.u8(..4) {
+                // Keys of any type, with NULLs and several partners.
+                0 if self.fan_out() => {
+                    conditions.push(Expr::form("", "{} = {}", [key, self.column(ty)]));
+                    ("id BETWEEN 60 AND 65", self.pick(&["", "LEFT"]), "true".into())
+                }
+                _ => {
+                    let rows = if remaining == 0 { "id % 3 = 0" } else { "id + 0 > 4" };
+                    let kind = self.pick(&["", "", "", "", "LEFT", "RIGHT", "FULL"]);
+                    (rows, kind, format!("{id} = {alias}.id"))
+                }
+            };
+            all = all.and(take(&mut self.scope));
+            self.scope = all.clone();
+            // These may raise an error or a notice for a row that a later join would drop.
+            conditions.extend(self.several(&[0, 0, 1], |g| g.lenient_qual(1)));
+            let template = format!(
+                "({{}}\n  {kind} JOIN (SELECT * FROM {} WHERE {rows}) {alias} ON {bound}{{}})",
+                table.name
+            );
+            let conditions = Expr::clause(" AND ", " AND ", conditions);
+            from = Expr::form(FROM_ITEM, template, [from, conditions]);
+        }
+        from
+    }
+
+    /// A condition that the planner cannot turn into a join, and that lets most rows pass.
+    pub(super) fn hashed_membership(&mut self) -> Expr {
+        // Only a plain column of integers or strings is looked up in our own table.
+        let (id, integers) = (self.some_id(), ["int2", "int4", "int8"]);
+        let ty = if self.chance(40) { "text" } else { self.some_type() };
+        let (tested, listed) = match self.chance(40) {
+            true => (Expr::fixed(&id), self.pick(&integers)),
+            false if integers.contains(&ty) => (self.column(ty), self.pick(&integers)),
+            false => (self.column(ty), ty),
+        };
+        let rows = self.nested(|g| {
+            let mut select = Select::from(g.scan(&g.tables[1]));
+            let (id, filter) = (g.some_id(), g.pick(&["% 3 > 0", "% 3 > 0", "< 9", "< 0"]));
+            select.quals.push(Expr::fixed(format!("{id} {filter}")));
+            select.items.push(g.column(listed));
+            select.finish().sql
+        });
+        let (test, truth) = (self.pick(&["IN", "NOT IN"]), self.pick(&["TRUE", "FALSE", "NULL"]));
+        let template = format!("(({{}} {test} ({{}})) IS NOT {truth} OR {id} % 3 = 0)");
+        Expr::form("bool", template, [tested, rows])
+    }
+}
