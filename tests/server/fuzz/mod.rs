@@ -13,6 +13,7 @@ mod plan;
 mod query;
 mod schema;
 mod shrink;
+mod slowdowns;
 mod tally;
 mod tree;
 
@@ -59,7 +60,6 @@ fn a_few_seeds_show_no_difference() -> Result<()> {
 #[test]
 #[ignore = "`make fuzz` runs it"]
 fn any_seeds_show_no_difference() -> Result<()> {
-    let setting = |name: &str| anyhow::Ok(env::var(name)?.parse::<u64>()?);
     let (next, started) = (AtomicU64::new(setting("SEED")?), Instant::now());
     let (duration, wanted) =
         (Duration::from_secs(60 * setting("MINUTES")?), setting("COMPARISONS")?);
@@ -110,6 +110,11 @@ fn a_difference_shrinks_to_a_short_script_that_shows_it() -> Result<()> {
     assert!(failure.query.messages().concat().len() < 200, "{script}");
     assert!(harness.cluster.psql(POSTGRES, &script)?.contains(" jit is on"), "{script}");
     harness.cluster.stop()
+}
+
+/// One of the numbers that `make fuzz` passes.
+fn setting(name: &str) -> Result<u64> {
+    Ok(env::var(name)?.parse()?)
 }
 
 fn run(seeds: impl Iterator<Item = u64>, tally: &Tally) -> Result<()> {

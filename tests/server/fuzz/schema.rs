@@ -13,6 +13,8 @@ use super::index::Index;
 const OLD_ROWS: usize = 50;
 /// The rows that a large table repeats. Each copy has ids of its own.
 const ROWS_PER_COPY: usize = 140;
+/// The first seed whose large table has enough rows to be compiled for in adaptive mode.
+const FIRST_HOT_SEED: u64 = 7;
 
 /// What the expressions with side effects call. `noted_stable` lies about its volatility, as
 /// functions that log often do.
@@ -235,10 +237,15 @@ pub fn tables(seed: u64, catalog: &Catalog, rng: &mut Rng) -> Vec<Table> {
     if seed % 4 == 3 {
         // The first size spills. The second also gets hot, and is still within ANALYZE's sample,
         // so that a seed always has the same plans.
-        let copies = if seed % 32 == 7 { 210 } else { 40 };
+        let copies = if seed % 32 == FIRST_HOT_SEED { 210 } else { 40 };
         tables.push(Table::new("large", copies, catalog, rng));
     }
     tables
+}
+
+/// Those of a seed whose large table gets hot.
+pub fn hot_tables(catalog: &Catalog, rng: &mut Rng) -> Vec<Table> {
+    tables(FIRST_HOT_SEED, catalog, rng)
 }
 
 /// Transactions that replace the schema `fuzz` with one that has these tables.

@@ -1,15 +1,21 @@
 //! `make fuzz`: generated queries against `jit = off`, for as long as it is told.
 
+use std::env;
 use std::path::Path;
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use testbed::{Installation, progress, toolchain};
 use xshell::{Cmd, Shell};
 
 use super::servers;
 
+/// The generator is part of the tests, and each hunt is an ignored one.
+const WRONG_RESULTS: &str = "any_seeds";
+const SLOWDOWNS: &str = "fuzz::slowdowns";
+
 #[derive(clap::Args)]
+#[command(after_help = "HUNT=slow looks for queries that take more CPU time than with jit = off.")]
 pub struct Options {
     /// Stop after so long
     #[arg(long, env = "MINUTES", default_value = "10")]
@@ -23,15 +29,29 @@ pub struct Options {
 }
 
 pub fn run(pg_config: Option<&Path>, options: &Options) -> Result<()> {
+    let test = match env::var("HUNT").unwrap_or_default().as_str() {
+        "" | "wrong" => WRONG_RESULTS,
+        "slow" => SLOWDOWNS,
+        other => bail!("HUNT is {other}, but must be wrong or slow"),
+    };
     let stage = servers::build_and_stage(pg_config)?;
-    Ok(command(&toolchain::shell_for(&stage)?, &stage, options)?.run()?)
+    Ok(hunt(&toolchain::shell_for(&stage)?, &stage, test, options)?.run()?)
 }
 
-/// The generator is part of the tests.
+/// Hunts for wrong results.
 pub fn command<'a>(shell: &'a Shell, server: &Installation, options: &Options) -> Result<Cmd<'a>> {
+    hunt(shell, server, WRONG_RESULTS, options)
+}
+
+fn hunt<'a>(
+    shell: &'a Shell,
+    server: &Installation,
+    test: &str,
+    options: &Options,
+) -> Result<Cmd<'a>> {
     let seed = options.seed.unwrap_or(SystemTime::UNIX_EPOCH.elapsed()?.as_secs() * 1000);
     progress(format_args!("Fuzzing {server} from seed {seed}"));
-    Ok(super::test::command(shell, server, ["any_seeds"])?
+    Ok(super::test::command(shell, server, [test])?
         .args(["--ignored", "--nocapture"])
         .env("SEED", seed.to_string())
         .env("MINUTES", options.minutes.to_string())
