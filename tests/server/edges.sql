@@ -71,6 +71,11 @@ CREATE TABLE edge.unit AS
 SELECT id, v FROM unnest('{year, YEAR, quarter, month, week, day, dow, isodow, doy, epoch, hour, minute, Second,
                            years, decade, timezone, "", "day ", NULL}'::text[]) WITH ORDINALITY u(v, id);
 
+-- For the functions that take any enum.
+CREATE TYPE edge.mood AS ENUM ('low', 'level', 'high');
+CREATE TABLE edge.anyenum AS
+SELECT id, v FROM unnest('{low, level, high, NULL}'::edge.mood[]) WITH ORDINALITY u(v, id);
+
 -- The query gives one text per pair that meets its %s. If it fails, each pair is tried alone.
 CREATE FUNCTION edge.outcomes(query text, firsts int, seconds int) RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
