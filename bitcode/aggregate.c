@@ -77,15 +77,17 @@ jit_accumulate_float4(Datum state, Datum input)
     return accumulate(state, DatumGetFloat4(input));
 }
 
-/* No table has the 2^62 rows that it would take to overflow here. */
 int64
 jit_sum_decimal(Datum state, DECIMAL_PARAMS(input))
 {
     Subtotal *subtotal = &((NumericState *) state)->subtotal;
+    uint64 magnitude = input_low < 0 ? -(uint64) input_low : (uint64) input_low;
+    uint64 quotient = __builtin_rotateright64(magnitude * subtotal->inverse, subtotal->zeros);
 
-    if (unlikely(input_scale != subtotal->scale))
+    if (unlikely(input_scale != subtotal->scale || quotient >= subtotal->limit ||
+                 subtotal->count == subtotal->most))
         return jit_sum_decimal_wide(state, DECIMAL_ARGS(DECIMAL(input)));
-    subtotal->sum += input_low;
+    subtotal->sums[input_low < 0] += quotient;
     subtotal->count++;
     return 0;
 }

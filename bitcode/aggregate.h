@@ -17,31 +17,54 @@ typedef struct IntegerState
     int128 squares;
 } IntegerState;
 
-/* Inputs that have been counted and summed, but not yet handed to PostgreSQL. */
-typedef struct Subtotal
+/* NumericSumAccum: two sums to the base 10000, whose digits are carried only now and then. */
+typedef struct DigitSum
 {
-    int128 sum;
-    int64 scale;
-    int64 count;
-    /* How many of them had a smaller scale. A serialised state says how many had the largest. */
-    int64 coarser;
-} Subtotal;
+    int count;
+    int weight;
+    int scale;
+    int uncarried;
+    bool has_carry_space;
+    int32 *positive;
+    int32 *negative;
+} DigitSum;
 
 /*
- * The start of a NumericAggState. sum and avg never use its sum of squares, which stays zero,
- * and that is where the subtotal lives. The functions that read the state settle it first.
+ * Inputs of one scale that have been summed, but are not in the digits yet. Each ends in so many
+ * zeros, and is below the limit without them. Multiplying by the inverse and rotating takes them
+ * off.
  */
+typedef struct Subtotal
+{
+    /* Of the positive and of the negative ones. */
+    uint64 sums[2];
+    uint64 limit;
+    uint64 inverse;
+    int16 scale;
+    int16 zeros;
+    int16 count;
+    int16 most;
+} Subtotal;
+
+/* NumericAggState */
 typedef struct NumericState
 {
     bool has_squares;
     MemoryContext memory;
     int64 count;
-    char sum[40];
-    Subtotal subtotal;
+    DigitSum sum;
+    /* sum and avg have no squares. Each function on their state settles the subtotal first. */
+    union
+    {
+        DigitSum squares;
+        Subtotal subtotal;
+    };
     int largest_scale;
     int64 largest_scale_count;
+    int64 not_finite[3];
 } NumericState;
 
 extern int64 jit_sum_integer(Datum state, int64 input);
 extern int64 jit_accumulate_float8(Datum state, Datum input);
 extern int64 jit_sum_decimal_wide(Datum state, DECIMAL_PARAMS(input));
+extern int64 jit_accumulate_decimal(Datum state, DECIMAL_PARAMS(input));

@@ -1,32 +1,10 @@
-/* The rare paths of numeric sums, and the proof that we know the server's aggregate states. */
+/* The proof that we know the server's aggregate states. */
 #include "aggregate.h"
 
 #include "catalog/pg_type_d.h"
 #include "nodes/execnodes.h"
 #include "utils/array.h"
 #include "utils/fmgrprotos.h"
-
-/* Leaves room for the additions that jit_sum_decimal does not check. */
-#define LARGEST_SUBTOTAL ((int128) 1 << 125)
-
-int64
-jit_sum_decimal_wide(Datum state, DECIMAL_PARAMS(input))
-{
-    Subtotal *subtotal = &((NumericState *) state)->subtotal;
-    Wide sum = {subtotal->sum, subtotal->scale}, input;
-
-    if (!widen_decimal(DECIMAL(input), &input))
-        return UNCOVERED;
-
-    int64 coarser =
-        input.scale > sum.scale ? subtotal->count : subtotal->coarser + (input.scale < sum.scale);
-
-    if (!align_wide(&sum, &input) || __builtin_add_overflow(sum.value, input.value, &sum.value) ||
-        sum.value > LARGEST_SUBTOTAL || sum.value < -LARGEST_SUBTOTAL)
-        return UNCOVERED;
-    *subtotal = (Subtotal) {sum.value, sum.scale, subtotal->count + 1, coarser};
-    return 0;
-}
 
 /* Calls a transition function as an aggregate would, in the current memory context. */
 static Datum
@@ -42,49 +20,43 @@ advance(PGFunction transition, Datum state, Datum input)
     return transition(call);
 }
 
-/* Hands the subtotal over as one input, which counts for all that went into it. */
-static FunctionCallInfo
-settled(FunctionCallInfo fcinfo)
-{
-    NumericState *state = PG_ARGISNULL(0) ? NULL : (NumericState *) PG_GETARG_POINTER(0);
-
-    if (state != NULL && state->subtotal.count > 0)
-    {
-        Subtotal subtotal = state->subtotal;
-
-        state->subtotal = (Subtotal) {0};
-        advance(numeric_avg_accum, (Datum) state, pack_wide((Wide) {subtotal.sum, subtotal.scale}));
-        state->count += subtotal.count - 1;
-        if (state->largest_scale == subtotal.scale)
-            state->largest_scale_count += subtotal.count - subtotal.coarser - 1;
-    }
-    return fcinfo;
-}
-
-Datum
-jit_settled_sum(PG_FUNCTION_ARGS)
-{
-    return numeric_sum(settled(fcinfo));
-}
-
-Datum
-jit_settled_avg(PG_FUNCTION_ARGS)
-{
-    return numeric_avg(settled(fcinfo));
-}
-
-Datum
-jit_settled_serialize(PG_FUNCTION_ARGS)
-{
-    return numeric_avg_serialize(settled(fcinfo));
-}
-
 static Datum
 float_state(void)
 {
     Datum zeros[3] = {0};
 
     return (Datum) construct_array(zeros, 3, FLOAT8OID, sizeof(double), true, TYPALIGN_DOUBLE);
+}
+
+/* For a state that has had -12345.67. Nothing is read through a pointer before this holds. */
+static bool
+looks_as_expected(const NumericState *state)
+{
+    return state->has_squares && state->memory == CurrentMemoryContext && state->count == 1 &&
+           state->sum.count == 4 && state->sum.weight == 2 && state->sum.scale == 2 &&
+           state->sum.uncarried == 1 && state->sum.has_carry_space && state->squares.scale == 4 &&
+           state->largest_scale == 2 && state->largest_scale_count == 1;
+}
+
+static bool
+same_sum(DigitSum a, DigitSum b)
+{
+    size_t size = a.count * sizeof(int32);
+
+    return a.count == b.count && a.weight == b.weight && a.uncarried == b.uncarried &&
+           memcmp(a.positive, b.positive, size) == 0 && memcmp(a.negative, b.negative, size) == 0;
+}
+
+static bool
+same_state(NumericState *theirs, const NumericState *ours)
+{
+    bool is_same = theirs->count == ours->count && same_sum(theirs->sum, ours->sum) &&
+                   theirs->largest_scale_count == ours->largest_scale_count &&
+                   same_sum(theirs->squares, ours->squares);
+
+    advance(numeric_accum, (Datum) theirs,
+            DirectFunctionCall1(float8_numeric, Float8GetDatum(__builtin_nan(""))));
+    return is_same && theirs->not_finite[0] == 1;
 }
 
 /*
@@ -95,14 +67,17 @@ bool
 jit_states_match(void)
 {
     const int inputs = 12;
-    Datum floats[2], integers[2], numerics = 0;
+    Datum floats[2], integers[2], numerics[2];
     bool match = true;
 
     for (int side = 0; side < 2; side++)
     {
         floats[side] = advance(float8_accum, float_state(), Float8GetDatum(1e6));
         integers[side] = advance(int4_accum, 0, Int32GetDatum(-7));
+        numerics[side] = advance(numeric_accum, 0, pack_wide((Wide) {-1234567, 2}));
     }
+    if (!looks_as_expected((NumericState *) numerics[1]))
+        return false;
     for (int input = 1; input <= inputs; input++)
     {
         Datum inexact = Float8GetDatum(1e6 + input / 7.0);
@@ -111,16 +86,14 @@ jit_states_match(void)
         match &= jit_accumulate_float8(floats[1], inexact) != UNCOVERED;
         advance(int4_accum, integers[0], Int32GetDatum(input));
         jit_sum_integer(integers[1], input);
-        numerics = advance(numeric_avg_accum, numerics, pack_wide((Wide) {input, 1}));
+        advance(numeric_accum, numerics[0], pack_wide((Wide) {input * 4321 - 9999, 2}));
+        match &= jit_accumulate_decimal(numerics[1], input * 4321 - 9999, 2, 0) != UNCOVERED;
     }
 
     const IntegerState *theirs = (IntegerState *) integers[0], *ours = (IntegerState *) integers[1];
-    const NumericState *state = (NumericState *) numerics;
 
     return match && memcmp((void *) floats[0], (void *) floats[1], VARSIZE(floats[0])) == 0 &&
            ours->count == inputs + 1 && ours->count == theirs->count && ours->sum == theirs->sum &&
-           ours->squares == theirs->squares && state->memory == CurrentMemoryContext &&
-           state->count == inputs && state->subtotal.sum == 0 && state->subtotal.scale == 0 &&
-           state->subtotal.count == 0 && state->subtotal.coarser == 0 &&
-           state->largest_scale == 1 && state->largest_scale_count == inputs;
+           ours->squares == theirs->squares &&
+           same_state((NumericState *) numerics[0], (NumericState *) numerics[1]);
 }

@@ -110,7 +110,8 @@ insert_privately(TableBuilder *builder, HashJoinTable table, TupleTableSlot *slo
     bool is_full = used + table->nbuckets_optimal * sizeof(HashJoinTuple) > table->spaceAllowed;
 
     /* A table that has given up on more batches stays full. */
-    if (is_crowded || (is_full && table->growEnabled) || !store(builder, table, table->chunks, hash))
+    if (is_crowded || (is_full && table->growEnabled) ||
+        !store(builder, table, table->chunks, hash))
         return false;
     table->chunks->ntuples++;
     table->spaceUsed = used;

@@ -24,6 +24,8 @@ typedef struct Former
     FormedColumn columns[];
 } Former;
 
+extern Former *jit_new_former(TupleDesc type, MemoryContext memory);
+
 /* Makes room for a tuple of this size, and gives its place. The last row is lost. */
 extern MinimalTuple jit_make_room(Former *former, size_t size);
 

@@ -22,7 +22,7 @@ jit_new_former(TupleDesc type, MemoryContext memory)
             .may_be_short = column->attstorage != TYPSTORAGE_PLAIN,
         };
     }
-    jit_make_room(former, SizeofMinimalTupleHeader + type->natts * 2 * sizeof(Datum));
+    jit_make_room(former, SizeofMinimalTupleHeader + 2 * sizeof(Datum) * type->natts);
     return former;
 }
 

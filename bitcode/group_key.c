@@ -33,3 +33,14 @@ jit_key_head(Datum groups, Datum varlena, Datum is_null)
 
     return (int64) (last_bytes(bytes.start + rest, rest) | bytes.size);
 }
+
+/* The size is negative for a varlena, which is the same as no other unless it is in place. */
+Datum
+jit_same_bytes(Datum a, Datum b, int64 size)
+{
+    Bytes first = {DatumGetPointer(a), size}, second = {DatumGetPointer(b), size};
+
+    if (size < 0 && (size < -1 || !in_place(a, &first) || !in_place(b, &second)))
+        return false;
+    return first.size == second.size && memcmp(first.start, second.start, first.size) == 0;
+}

@@ -52,7 +52,8 @@ jit_hash_uuid(Datum uuid)
     return hash_of((Bytes) {DatumGetPointer(uuid), UUID_LEN});
 }
 
-/* Numerics that are equal hash alike, so neither the scale nor outer zeros count. Nor does the sign. */
+/* Numerics that are equal hash alike, so neither the scale nor outer zeros count. Nor does the
+ * sign. */
 int64
 jit_hash_numeric(Datum numeric)
 {

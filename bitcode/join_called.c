@@ -63,8 +63,8 @@ jit_describe_table(HashJoinTable table, TableShape *shape)
 {
     shape->is_shared = table->parallel_state != NULL;
     shape->has_batches = table->nbatch > 1;
-    shape->bytes = shape->is_shared ? (size_t) (table->totalTuples / table->nbatch) * 48
-                                    : table->spaceUsed;
+    shape->bytes =
+        shape->is_shared ? (size_t) (table->totalTuples / table->nbatch) * 48 : table->spaceUsed;
 }
 
 bool
@@ -79,7 +79,7 @@ jit_null_inner_row(void)
 {
     enum
     {
-        SIZE = MAXALIGN(SizeofMinimalTupleHeader + BITMAPLEN(MaxTupleAttributeNumber))
+        SIZE = MAXALIGN(SizeofMinimalTupleHeader + MaxTupleAttributeNumber / BITS_PER_BYTE)
     };
     static Datum row[(HJTUPLE_OVERHEAD + SIZE) / sizeof(Datum)];
     MinimalTuple tuple = HJTUPLE_MINTUPLE(row);
@@ -136,7 +136,8 @@ static bool
 read_shared_row(HashJoinTable table, Former *former)
 {
     uint32 hash;
-    MinimalTuple tuple = sts_parallel_scan_next(table->batches[table->curbatch].outer_tuples, &hash);
+    MinimalTuple tuple =
+        sts_parallel_scan_next(table->batches[table->curbatch].outer_tuples, &hash);
 
     if (tuple == NULL)
         return false;

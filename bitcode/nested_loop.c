@@ -13,7 +13,8 @@ jit_restart_inner(Datum node)
     ListCell *cell;
 
     foreach (cell, ((NestLoop *) join->plan)->nestParams)
-        inner->chgParam = bms_add_member(inner->chgParam, ((NestLoopParam *) lfirst(cell))->paramno);
+        inner->chgParam =
+            bms_add_member(inner->chgParam, ((NestLoopParam *) lfirst(cell))->paramno);
     ExecReScan(inner);
     MemoryContextSwitchTo(row_memory);
     return 0;

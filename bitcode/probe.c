@@ -58,7 +58,8 @@ jit_has_hash(Datum join, Datum hash)
 {
     HashJoinTable table = table_of(join);
     bool is_shared = table->parallel_state != NULL;
-    Datum row = is_shared ? jit_first_in_shared_bucket(join, hash) : jit_first_in_bucket(join, hash);
+    Datum row =
+        is_shared ? jit_first_in_shared_bucket(join, hash) : jit_first_in_bucket(join, hash);
 
     while (row != 0 && ((HashJoinTuple) row)->hashvalue != (uint32) hash)
         row = is_shared ? jit_next_in_shared_bucket(join, row)

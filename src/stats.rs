@@ -83,6 +83,10 @@ pub enum Path {
     Return,
     /// It advanced aggregate states.
     Aggregate,
+    /// Likewise, and was left out of the sort below the Agg node.
+    AggregateBelowSort,
+    /// An aggregate with DISTINCT has had its value before.
+    Repeated,
     /// It went into a join's table.
     HashBuild,
     /// A later join has no partner for it.

@@ -1,15 +1,17 @@
 //! The steps that advance aggregates and read their results.
 
 use jit_program::builtins::{self, Builtin, Lowering, Needs};
-use jit_program::{Address, Builder, Comparison, Field, Nullable, Op, Place, Type, Value};
+use jit_program::{
+    Address, Builder, Comparison, Field, Helper, Nullable, Op, Place, Storage, Type, Value,
+};
 
-use super::Decoder;
 use super::calls::Callee;
-use super::pipeline::{Fused, Purpose};
+use super::{Decoder, cells};
+use crate::kernels::DistinctKernel;
 use crate::pg::aggregate;
 use crate::pg::cell::Cell;
 use crate::pg::function::Call;
-use crate::pg::step::{Target, Transition, server};
+use crate::pg::step::{Step, Target, Transition, server};
 
 impl Decoder<'_> {
     pub(super) fn aggregate_result(&mut self, index: Value) -> Nullable {
@@ -61,6 +63,9 @@ impl Decoder<'_> {
         per_transition: Address,
         to: Target,
     ) {
+        if self.is_below_sort() {
+            return self.leave(Value::TRUE, to);
+        }
         call.arguments(1).for_each(|cell| self.spill(cell));
         let (function, args) =
             (self.b.bind(function), vec![self.node, self.b.bind(per_transition)]);
@@ -69,8 +74,52 @@ impl Decoder<'_> {
         self.leave(repeated, to);
     }
 
-    pub(super) fn transition(&mut self, step: Transition) {
-        let states = self.states(step.groups);
+    /// There a row gets to the transitions only if no aggregate with DISTINCT needs it.
+    fn is_below_sort(&self) -> bool {
+        self.state_context.is_some()
+    }
+
+    pub(super) fn sort_input(
+        &mut self,
+        step: &Step,
+        function: Address,
+        distinct: Option<(Storage, Address)>,
+    ) {
+        if self.is_below_sort() {
+            return;
+        }
+        let value = self.read(step.result);
+        let repeated = distinct.and_then(|(storage, states)| {
+            let is_repeated = self.is_repeated(Value::ZERO, value, storage, states);
+            self.b.split(is_repeated)
+        });
+        cells::store(&mut self.b, step.result, value);
+        let (function, args) =
+            (self.b.bind(function), vec![self.state, self.b.bind(step.address), self.context]);
+        self.b.perform(Op::Invoke(function, args));
+        self.b.meet(repeated);
+    }
+
+    /// Whether a group is known to have had this value since the memory of `states` was last reset.
+    pub(super) fn is_repeated(
+        &mut self,
+        group: Value,
+        value: Nullable,
+        storage: Storage,
+        states: Address,
+    ) -> Value {
+        #[allow(unsafe_code)]
+        // SAFETY: our callers take both from the aggregate whose input this is.
+        let kernel = unsafe { DistinctKernel::new(self.shelves, storage, states) };
+        let kernel = self.keep(kernel);
+        let is_repeated =
+            self.b.helper(Helper::IsRepeated, &[kernel, group, value.value, value.null]);
+        self.b.compare_zero(Comparison::Ne, is_repeated)
+    }
+
+    pub(super) fn transition(&mut self, mut step: Transition) {
+        step.context = self.state_context.unwrap_or(step.context);
+        let (states, special) = (self.states(step.groups), special_lowering(&mut step));
         let mut advance = Advance {
             step,
             node: self.node,
@@ -78,7 +127,9 @@ impl Decoder<'_> {
             is_in_pipeline: self.stage.is_some(),
             function: self.callee(step.call, 1),
         };
-        advance.function.native = lowering(&step, advance.function.native);
+        // A state by reference would have to be copied, and none of these results is ever NULL.
+        let suits = |it: &&Builtin| step.by_value && !matches!(it.lowering, Lowering::Optional(_));
+        advance.function.native = special.or(advance.function.native.filter(suits));
         let state = self.load(advance.place(Field::GroupValue), advance.place(Field::GroupNull));
         advance.function.replace(0, state);
         let empty = if step.starts_from_input {
@@ -96,7 +147,7 @@ impl Decoder<'_> {
     }
 
     fn states(&mut self, groups: usize) -> Value {
-        if let Some(Fused { purpose: Purpose::Transitions(states), .. }) = self.stage {
+        if let Some(&Some(states)) = self.group_states.get(groups) {
             return states;
         }
         let all = self.b.load(Place::of(self.node, Field::AggGroups));
@@ -199,16 +250,13 @@ impl Advance {
     }
 }
 
-/// `ordinary` is the lowering that the function would have outside an aggregate.
-fn lowering(step: &Transition, ordinary: Option<&'static Builtin>) -> Option<&'static Builtin> {
-    let special = builtins::find(step.call.builtin_name()?).filter(|builtin| match builtin.needs {
+/// One that the function has only as a transition.
+fn special_lowering(step: &mut Transition) -> Option<&'static Builtin> {
+    builtins::find(step.call.builtin_name()?).filter(|builtin| match builtin.needs {
         Needs::Aggregate => aggregate::states_match(),
-        Needs::Subtotal => aggregate::states_match() && step.redirect_final_functions(),
+        Needs::Subtotal => aggregate::states_match() && step.redirect_functions(),
         _ => false,
-    });
-    // A state by reference would have to be copied, and none of these results is ever NULL.
-    special.or(ordinary
-        .filter(|builtin| step.by_value && !matches!(builtin.lowering, Lowering::Optional(_))))
+    })
 }
 
 /// Runs `body` in the row memory of an Agg `node`. A pipeline passes none, since it runs in its own.

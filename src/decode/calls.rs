@@ -7,6 +7,7 @@ use jit_program::{
 };
 
 use super::Decoder;
+use super::pipeline::{Fused, Purpose};
 use crate::kernels::PatternKernel;
 use crate::pg::cell::Cell;
 use crate::pg::function::{Call, lowering};
@@ -31,13 +32,7 @@ impl Callee {
         let Some(builtin) = self.native else { return self.invoke_plainly(b) };
         let (result, failed) = self.attempt(b, builtin);
         if let Lowering::Optional(_) = builtin.lowering {
-            let fast = |b: &mut Builder| match result.ty() {
-                Type::Word => {
-                    Nullable { value: result, null: b.compare_zero(Comparison::Eq, result) }
-                }
-                _ => Nullable::some(result),
-            };
-            return b.rejoin(failed, |b| self.invoke_plainly(b), fast);
+            return b.rejoin(failed, |b| self.invoke_plainly(b), |b| nullable(b, builtin, result));
         }
         let by_postgres = |b: &mut Builder| {
             let helper = [Helper::Call1, Helper::Call2, Helper::Call3][self.args.len() - 1];
@@ -101,6 +96,16 @@ impl Callee {
     }
 }
 
+/// What a fast path has given.
+fn nullable(b: &mut Builder, builtin: &Builtin, result: Value) -> Nullable {
+    match (builtin.lowering, result.ty()) {
+        (Lowering::Optional(_), Type::Word) => {
+            Nullable { value: result, null: b.compare_zero(Comparison::Eq, result) }
+        }
+        _ => Nullable::some(result),
+    }
+}
+
 /// Folds the hash of one more key into that of the keys before, as PostgreSQL's hash joins do.
 pub(super) fn combine_hashes(b: &mut Builder, earlier: Value, next: Value) -> Value {
     let rotated = b.binary(Operator::RotateLeft32, earlier, Value::word(1));
@@ -154,7 +159,21 @@ impl Decoder<'_> {
     }
 
     pub(super) fn call(&mut self, call: Call) -> Nullable {
-        self.callee(call, 0).evaluate(&mut self.b)
+        let callee = self.callee(call, 0);
+        let Some(Fused { purpose: Purpose::Guess, failed, .. }) = &mut self.stage else {
+            return callee.evaluate(&mut self.b);
+        };
+        let null = self.b.any_null(&callee.args);
+        self.b.choose(
+            null,
+            |_| Nullable::NULL,
+            |b| {
+                let builtin = callee.native.expect("it can be guessed");
+                let (result, left) = callee.attempt(b, builtin);
+                failed.extend(left);
+                nullable(b, builtin, result)
+            },
+        )
     }
 
     /// Two NULLs are not distinct, and a NULL is distinct from any value. Otherwise `=` decides.

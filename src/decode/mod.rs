@@ -63,6 +63,10 @@ struct Decoder<'a> {
     features: Features,
     /// Present while the expression is one of a pipeline's.
     stage: Option<Fused>,
+    /// For the transitions of a pipeline: the states of each grouping set that the loop has looked
+    /// up, and the `ExprContext` that they live in if it is not the node's.
+    group_states: Vec<Option<Value>>,
+    state_context: Option<Address>,
     /// The expression at hand.
     current: Option<&'a Steps>,
     cells: Cells,
@@ -94,6 +98,8 @@ impl<'a> Decoder<'a> {
             b,
             features,
             stage: None,
+            group_states: Vec::new(),
+            state_context: None,
             current: None,
             cells: Cells::default(),
             rows: Vec::new(),
@@ -130,12 +136,15 @@ impl<'a> Decoder<'a> {
         self.current.expect("an expression is being decoded")
     }
 
+    fn purpose(&self) -> Option<Purpose> {
+        self.stage.as_ref().map(|stage| stage.purpose)
+    }
+
     fn step(&mut self, index: usize, step: &Step) {
         let cell = step.result;
         let result = match step.kind {
-            Kind::Return
-                if self.stage.as_ref().is_some_and(|stage| stage.purpose == Purpose::Value) =>
-            {
+            Kind::Transition(_) if self.purpose() == Some(Purpose::Guess) => return,
+            Kind::Return if self.purpose() == Some(Purpose::Value) => {
                 let result = self.read(self.current().result);
                 return self.stage.iter_mut().for_each(|stage| stage.result = result);
             }
@@ -250,6 +259,9 @@ impl<'a> Decoder<'a> {
             Kind::SkipIfSpilled { groups, to } => return self.skip_if_spilled(groups, to),
             Kind::SkipIfRepeated { function, call, per_transition, to } => {
                 return self.skip_if_repeated(function, call, per_transition, to);
+            }
+            Kind::SortInput { function, distinct } => {
+                return self.sort_input(step, function, distinct);
             }
             Kind::Transition(transition) => return self.transition(transition),
         };

@@ -252,20 +252,26 @@ impl<'a> Decoder<'a> {
                 slot
             }
             Row::Projected { ref outputs, projection, .. } => {
-                let columns = Vec::from_iter(0..outputs.len());
-                let slot = self.b.bind(Address::from(projection.slot()));
-                self.on_side_path(|decoder| {
-                    decoder.prepare(row, &columns);
-                    let arrays = decoder.arrays(slot);
-                    for index in columns {
-                        let contents = decoder.column(row, index);
-                        decoder.store_column(arrays, index, contents);
-                    }
-                });
+                let (columns, address) =
+                    (Vec::from_iter(0..outputs.len()), projection.slot().into());
+                let slot =
+                    self.on_side_path(|decoder| decoder.store_columns(row, &columns, address));
                 self.b.helper(Helper::MarkFilled, &[slot]);
                 slot
             }
         }
+    }
+
+    /// Writes some of a row's columns to the start of a slot's arrays, and gives the slot.
+    pub(super) fn store_columns(&mut self, row: RowId, columns: &[usize], slot: Address) -> Value {
+        self.prepare(row, columns);
+        let slot = self.b.bind(slot);
+        let arrays = self.arrays(slot);
+        for (position, &index) in columns.iter().enumerate() {
+            let contents = self.column(row, index);
+            self.store_column(arrays, position, contents);
+        }
+        slot
     }
 
     fn store_column(&mut self, (values, nulls): (Value, Value), index: usize, contents: Nullable) {
@@ -275,7 +281,7 @@ impl<'a> Decoder<'a> {
         );
     }
 
-    fn arrays(&mut self, slot: Value) -> (Value, Value) {
+    pub(super) fn arrays(&mut self, slot: Value) -> (Value, Value) {
         let [values, nulls] =
             [Field::SlotValues, Field::SlotNulls].map(|it| self.b.load(Place::of(slot, it)));
         (values, nulls)

@@ -135,16 +135,19 @@ impl Driver {
         }
     }
 
+    #[inline]
+    fn is_routed(&self, node: Node) -> bool {
+        ptr::fn_addr_eq(node.function(), self.entry)
+    }
+
     #[cold]
     unsafe fn hand_back(&self) {
         self.is_handed_back.set(true);
         // SAFETY: each gets back what it had, unless the server has replaced us since.
         unsafe {
             self.count_qual(false);
-            for Level { node, own, .. } in self
-                .levels
-                .iter()
-                .filter(|level| ptr::fn_addr_eq(level.node.function(), self.entry))
+            for Level { node, own, .. } in
+                self.levels.iter().filter(|level| self.is_routed(level.node))
             {
                 own.get().inspect(|&own| node.route(own));
             }
@@ -160,7 +163,10 @@ impl Driver {
             match (above.is_some_and(|join| join.phase() != Phase::Building), self.leader.get()) {
                 (true, Some(leader)) if leader > port => self.follow(port, leader),
                 (true, _) => {
-                    self.watch();
+                    // The call has come down from a join that is not routed, or was not when it began.
+                    if !self.is_routed(self.site.top()) {
+                        self.watch();
+                    }
                     self.lead(port)
                 }
                 (false, _) => self.lead(port),
@@ -236,7 +242,12 @@ impl Driver {
         let first = self.levels[port].base;
         // SAFETY: that join's own function is not running.
         unsafe {
-            if self.levels[first].join.is_some_and(|join| join.phase() != Phase::InBatch) {
+            // Until it has been rescanned, it may point into a shared table that is gone.
+            let is_stale = || self.levels[first..port].iter().any(|it| it.node.is_due_for_rescan());
+            if self.levels[first]
+                .join
+                .is_some_and(|join| is_stale() || join.phase() != Phase::InBatch)
+            {
                 return false;
             }
             let leg = self.leg(first, leader);

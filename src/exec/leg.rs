@@ -139,10 +139,6 @@ impl Leg {
         // SAFETY: as the caller promises.
         unsafe {
             let run = machine.run(code, function);
-            // The cache of groups gains only once it has learnt them.
-            if run.outcome == Outcome::NewGroup {
-                self.lap_start.set(None);
-            }
             self.count(
                 pairs().zip(pairs_before).map_or(run.rows, |(after, before)| after - before),
                 workshop,

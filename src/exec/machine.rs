@@ -50,7 +50,7 @@ impl Machine {
         let (decoded, counts) = decode(State {
             frame: frame.address(),
             row_memory: row_memory.into(),
-            sink: sink.address(),
+            sink: sink.state(),
         })?;
         let projections = pipeline.stages.iter().filter_map(|stage| match stage.work {
             Work::Project(_, projection) => Some(projection),
@@ -132,7 +132,7 @@ impl Machine {
             });
             let rows = (*frame).row - first;
             self.counts.add(&*frame, rows, outcome.has_row());
-            self.sink.end_run(rows, outcome);
+            self.sink.end_run();
             Run { outcome, rows }
         }
     }

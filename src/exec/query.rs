@@ -94,8 +94,8 @@ impl Query {
 /// The plan's sites, if the settings allow pipelines.
 pub fn sites(root: Node) -> Vec<Site> {
     // SAFETY: a node's executor outlives it.
-    let may_deform = unsafe { Executor::new(root.executor()) }.may_deform();
-    if settings::compile_scans() && may_deform { plan::sites(root) } else { Vec::new() }
+    let executor = unsafe { Executor::new(root.executor()) };
+    if settings::compile_scans() && executor.may_deform() { plan::sites(root) } else { Vec::new() }
 }
 
 /// Runs as an executor is about to. Can raise an ERROR.

@@ -135,7 +135,10 @@ impl Workshop {
 
     /// If there is no room for its sink, the pipeline returns its rows instead.
     fn sink(&self, site: &Site, pipeline: &mut Pipeline) -> Sink {
-        let Some(consumer) = site.consumer else { return Sink::Return };
+        let Some(consumer) = site.consumer.filter(|_| !matches!(pipeline.sink, plan::Sink::Return))
+        else {
+            return Sink::Return;
+        };
         let known = self.sinks.borrow().get(&consumer.node()).cloned();
         match known.or_else(|| Sink::new(&pipeline.sink, &self.shelves)) {
             Some(sink) => self.sinks.borrow_mut().entry(consumer.node()).or_insert(sink).clone(),

@@ -74,9 +74,10 @@ impl Call {
     }
 
     /// The C name, if this is a function of the server under its own OID, which no user can
-    /// replace.
+    /// replace. Our own wrapper of `numeric_avg_accum` counts as that.
     pub fn builtin_name(&self) -> Option<&'static str> {
-        builtin(self.oid).filter(|&(_, address)| address == self.function).map(|(name, _)| name)
+        let (name, address) = builtin(self.oid)?;
+        [address, raw::address!(jit_settled_accum)].contains(&self.function).then_some(name)
     }
 
     /// The name under which bitcode would have this function.

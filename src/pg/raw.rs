@@ -116,6 +116,14 @@ unsafe extern "C-unwind" {
     pub fn DirectFunctionCall1Coll(function: Address, collation: Oid, a: usize) -> usize;
     pub fn DirectFunctionCall2Coll(function: Address, collation: Oid, a: usize, b: usize) -> usize;
     pub fn get_op_hash_functions(operator: Oid, left: &mut Oid, right: &mut Oid) -> bool;
+    pub fn get_opcode(operator: Oid) -> Oid;
+    pub fn type_is_enum(type_id: Oid) -> bool;
+    pub fn exprType(expr: *const pg_sys::Expr) -> Oid;
+    pub fn exprTypmod(expr: *const pg_sys::Expr) -> i32;
+    pub fn exprCollation(expr: *const pg_sys::Expr) -> Oid;
+    pub fn contain_volatile_functions(node: *mut pg_sys::Node) -> bool;
+    pub fn pull_var_clause(node: *mut pg_sys::Node, flags: c_int) -> *mut pg_sys::List;
+    pub fn slot_getsomeattrs_int(slot: *mut TupleTableSlot, count: c_int);
     pub fn op_strict(operator: Oid) -> bool;
     pub fn fmgr_info_cxt(function: Oid, info: *mut pg_sys::FmgrInfo, memory: MemoryContext);
     pub fn GetDatabaseEncoding() -> c_int;

@@ -14,8 +14,8 @@ static HOOKS: OnceLock<(Callback, ExecutorRun_hook_type)> = OnceLock::new();
 /// Has `callback` called before each run of an executor whose expressions go to a JIT provider.
 pub fn install(callback: Callback) {
     // SAFETY: only the backend's own thread comes here.
-    HOOKS.get_or_init(|| {
-        (callback, unsafe { (&raw mut pg_sys::ExecutorRun_hook).replace(Some(on_run)) })
+    HOOKS.get_or_init(|| unsafe {
+        (callback, (&raw mut pg_sys::ExecutorRun_hook).replace(Some(on_run)))
     });
 }
 

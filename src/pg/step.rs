@@ -1,6 +1,6 @@
 //! The steps of an expression in a form that is the same for every server version.
 
-use jit_program::{Address, Comparison, Datum, Field};
+use jit_program::{Address, Comparison, Datum, Field, Storage};
 use pgrx::pg_sys;
 
 use super::cell::Cell;
@@ -70,10 +70,14 @@ pub struct Transition {
 }
 
 impl Transition {
-    /// Has the node's final functions settle a subtotal of ours first. False if one cannot.
-    pub fn redirect_final_functions(&self) -> bool {
-        // SAFETY: a node builds its transition steps last.
-        unsafe { super::aggregate::settle_before_reading(self.node, self.index) }
+    /// Has the node's functions settle a subtotal of ours first. False if one cannot.
+    pub fn redirect_functions(&mut self) -> bool {
+        // SAFETY: a node builds its transition steps last, and the call is still live.
+        unsafe {
+            let is_redirected = super::aggregate::settle_before_each_call(self.node, self.index);
+            self.call = Call::new(std::ptr::with_exposed_provenance_mut(self.call.fcinfo.word()));
+            is_redirected
+        }
     }
 }
 
@@ -116,6 +120,8 @@ impl Step {
         matches!(
             self.kind,
             Helper(_)
+                | Deserialize { .. }
+                | SortInput { .. }
                 | SlotHelper(_)
                 | HashedSubplan { .. }
                 | Subscripts { .. }
@@ -269,6 +275,13 @@ pub enum Kind {
         call: Call,
         per_transition: Address,
         to: Target,
+    },
+    /// `function(state, step, context)` hands its own cell to an aggregate's sort.
+    SortInput {
+        function: Address,
+        /// If an input that has come before may be left out: how the inputs are stored, and the
+        /// `ExprContext` of the states.
+        distinct: Option<(Storage, Address)>,
     },
     Transition(Transition),
 }

@@ -1,6 +1,11 @@
 //! The lists and expression trees of a plan.
 
-use pgrx::pg_sys::{AttrNumber, Expr, List, ListCell, NodeTag, RelabelType, Var};
+use pgrx::pg_sys::{
+    self, AttrNumber, Expr, FuncExpr, List, ListCell, NodeTag, Oid, OpExpr, RelabelType, Var,
+};
+
+use super::text::Collation;
+use super::{function, raw};
 
 /// # Safety
 /// The list is null or outlives the result.
@@ -23,6 +28,75 @@ pub(super) unsafe fn column_number(expr: *const Expr) -> Option<AttrNumber> {
             NodeTag::T_Var => Some((*expr.cast::<Var>()).varattno),
             NodeTag::T_RelabelType => column_number((*expr.cast::<RelabelType>()).arg),
             _ => None,
+        }
+    }
+}
+
+/// # Safety
+/// The list is null or a live one of expressions.
+pub(super) unsafe fn is_volatile(expressions: *mut List) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { raw::contain_volatile_functions(expressions.cast()) }
+}
+
+/// The columns that an Agg node's expressions take from a group's first row.
+///
+/// # Safety
+/// Each list is null or a live one of expressions.
+pub(super) unsafe fn columns_outside_aggregates(lists: &[*mut List]) -> Vec<usize> {
+    let flags = (pg_sys::PVC_INCLUDE_AGGREGATES | pg_sys::PVC_RECURSE_PLACEHOLDERS) as i32;
+    // SAFETY: as the caller promises. The server gives a list of nodes.
+    unsafe {
+        let found = lists.iter().flat_map(|list| cells(raw::pull_var_clause(list.cast(), flags)));
+        found.filter_map(|cell| Some(column_number(cell.ptr_value.cast())? as usize - 1)).collect()
+    }
+}
+
+/// Whether values of the expression that are equal also have the same bytes, as 1.0 and 1.00 do not.
+///
+/// # Safety
+/// It is a live node.
+pub(super) unsafe fn is_equal_only_if_identical(expr: *const Expr) -> bool {
+    use pg_sys::*;
+    // SAFETY: as the caller promises.
+    unsafe {
+        let compares_bytes = || Collation(raw::exprCollation(expr)).is_preloaded();
+        match raw::exprType(expr) {
+            BOOLOID | INT2OID | INT4OID | INT8OID | OIDOID | UUIDOID => true,
+            DATEOID | TIMEOID | TIMESTAMPOID | TIMESTAMPTZOID => true,
+            TEXTOID | VARCHAROID => compares_bytes(),
+            BPCHAROID => compares_bytes() && raw::exprTypmod(expr) >= 0,
+            NUMERICOID => has_one_scale(expr),
+            other => raw::type_is_enum(other),
+        }
+    }
+}
+
+/// # Safety
+/// It is a live node of type numeric.
+unsafe fn has_one_scale(expr: *const Expr) -> bool {
+    // SAFETY: the tag says what a node is.
+    unsafe {
+        let (function, arguments): (Oid, _) = match (*expr).type_ {
+            NodeTag::T_Const => return true,
+            _ if raw::exprTypmod(expr) >= 0 => return true,
+            NodeTag::T_FuncExpr => {
+                ((*expr.cast::<FuncExpr>()).funcid, (*expr.cast::<FuncExpr>()).args)
+            }
+            NodeTag::T_OpExpr => ((*expr.cast::<OpExpr>()).opfuncid, (*expr.cast::<OpExpr>()).args),
+            _ => return false,
+        };
+        let mut arguments =
+            cells(arguments).iter().map(|cell| cell.ptr_value.cast::<Expr>().cast_const());
+        match function::builtin(function).map_or("", |(name, _)| name) {
+            "numeric_floor" | "numeric_ceil" | "int2_numeric" | "int4_numeric" | "int8_numeric" => {
+                true
+            }
+            "numeric_add" | "numeric_sub" | "numeric_mul" => arguments.all(|it| has_one_scale(it)),
+            "extract_date" | "extract_timestamp" | "extract_timestamptz" => {
+                arguments.next().is_some_and(|field| (*field).type_ == NodeTag::T_Const)
+            }
+            _ => false,
         }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::ffi::c_void;
 
+use jit_program::Address;
 use pgrx::pg_sys::{EState, ExprContext, MemoryContext, MemoryContextCallback, PlanState};
 
 use super::raw;
 
 /// The callback's argument is set while it is registered.
+#[derive(Clone, Copy)]
 pub struct ResetWatch(*mut MemoryContextCallback);
 
 impl ResetWatch {
@@ -40,6 +42,40 @@ impl ResetWatch {
             (*self.0).arg = self.0.cast();
             raw::MemoryContextRegisterResetCallback(context, self.0);
         }
+    }
+}
+
+/// A [`ResetWatch`] that keeps to the memory of one `ExprContext`.
+pub struct ContextWatch {
+    context: MemoryContext,
+    watch: ResetWatch,
+}
+
+impl ContextWatch {
+    /// Can raise an ERROR.
+    ///
+    /// # Safety
+    /// `context` is an `ExprContext` whose executor outlasts each use of the result.
+    pub unsafe fn new(context: Address) -> Self {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let context = &*std::ptr::with_exposed_provenance::<ExprContext>(context.word());
+            Self {
+                context: context.ecxt_per_tuple_memory,
+                watch: ResetWatch::new(context.ecxt_estate),
+            }
+        }
+    }
+
+    /// True if the memory has been reset since the last call, and on the first call.
+    #[inline]
+    pub fn has_been_reset(&mut self) -> bool {
+        let has_been_reset = !self.watch.is_watching();
+        if has_been_reset {
+            // SAFETY: as promised to `new`.
+            unsafe { self.watch.watch(self.context) };
+        }
+        has_been_reset
     }
 }
 

@@ -1,9 +1,13 @@
-//! The probes whose keys can be hashed before a row has reached them, with no effect but on speed.
+//! The hash tables whose keys can be known before a row has reached them, with no effect but on speed.
 
+use super::aggregate::GroupingSet;
+use super::body::Body;
 use super::join::Probe;
 use super::pipeline::Pipeline;
+use super::sink::Sink;
 use super::source::Source;
 use super::stage::{Stage, Work};
+use crate::pg::node::Projection;
 
 /// A smaller table stays in the processor's nearer caches.
 const LARGE_TABLE_BYTES: usize = 1 << 20;
@@ -20,6 +24,13 @@ pub struct EarlyProbe<'a> {
     pub columns: Vec<usize>,
 }
 
+/// The one grouping set of an aggregation that is fed straight from a scan.
+pub struct EarlyGroups<'a> {
+    pub set: &'a GroupingSet,
+    /// The scan's, if it has one.
+    pub projection: Option<(&'a Body, Projection)>,
+}
+
 impl EarlyProbe<'_> {
     fn estimated_outer_rows(&self) -> f64 {
         self.probe.node.join().node().outer().map_or(0.0, |outer| outer.estimated_rows())
@@ -34,6 +45,28 @@ impl Pipeline {
             let columns = columns.map(|column| self.source_column(position, column));
             Some(EarlyProbe { position, probe, columns: columns.collect::<Option<_>>()? })
         })
+    }
+
+    /// The scan's qual, if it can be evaluated ahead.
+    pub fn guessed_qual(&self) -> Option<&Body> {
+        self.stages.iter().find_map(|stage| match &stage.work {
+            Work::Filter(qual) if stage.node == self.nodes[0] && qual.can_be_guessed() => {
+                Some(qual)
+            }
+            _ => None,
+        })
+    }
+
+    /// The groups that are fetched into the cache for a whole page, once there are many.
+    pub fn prefetched_groups(&self) -> Option<EarlyGroups<'_>> {
+        let (Sink::Aggregate(aggregate), [_]) = (&self.sink, &self.nodes[..]) else { return None };
+        let [set] = &aggregate.sets[..] else { return None };
+        match self.stages.last().map(|stage| &stage.work) {
+            Some(Work::Project(body, projection)) => body
+                .can_be_guessed()
+                .then_some(EarlyGroups { set, projection: Some((body, *projection)) }),
+            _ => Some(EarlyGroups { set, projection: None }),
+        }
     }
 
     /// The probes whose buckets are fetched into the cache for a whole page, before its first row.

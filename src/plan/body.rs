@@ -1,6 +1,6 @@
 //! An expression of a pipeline, and whether its steps can go into the loop.
 
-use jit_program::builtins::Builtin;
+use jit_program::builtins::{Builtin, Needs};
 
 use super::refusal::Refusal;
 use crate::pg::expr::Expr;
@@ -39,6 +39,11 @@ impl Body {
         Self { expr, input: Slot::Outer, steps: read(expr) }
     }
 
+    /// For an expression that the loop cannot call instead.
+    pub(super) fn require_steps(&self) -> Result<(), Refusal> {
+        self.steps.as_ref().map(drop).map_err(|&refusal| refusal)
+    }
+
     fn each_step(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().flat_map(|steps| &steps.steps)
     }
@@ -72,16 +77,23 @@ impl Body {
     /// Whether it is harmless, and does not allocate or detoast either.
     pub fn is_plain(&self) -> bool {
         self.calls_only(|builtin| !builtin.raises && !builtin.allocates)
+            && !self.each_step().any(|step| matches!(step.kind, Kind::Membership(_)))
+    }
+
+    /// Whether it has a fast path throughout that keeps no state, so that trying it has no effect.
+    pub fn can_be_guessed(&self) -> bool {
+        self.calls_only(|builtin| !matches!(builtin.needs, Needs::Pattern(..)))
     }
 
     fn calls_only(&self, is_allowed: impl Fn(&Builtin) -> bool) -> bool {
         use Kind::*;
+        let lowering = |call: function::Call| {
+            let name = call.builtin_name().filter(|_| !call.collation.has_to_be_loaded())?;
+            function::lowering(name, call.collation)
+        };
         let is_simple = |step: &Step| match step.kind {
-            Call(call) | Hash { call, .. } => {
-                let builtin =
-                    call.builtin_name().and_then(|name| function::lowering(name, call.collation));
-                builtin.is_some_and(&is_allowed) && !call.collation.has_to_be_loaded()
-            }
+            Call(call) | Hash { call, .. } => lowering(call).is_some_and(&is_allowed),
+            Membership(list) => lowering(list.call).is_some_and(|it| is_allowed(it) && !it.raises),
             Return
             | Finish
             | Fetch { .. }
@@ -95,6 +107,12 @@ impl Body {
             | Jump { .. }
             | IsNull { .. }
             | Is { .. } => true,
+            // This is asked only of transitions that count, sum or compare.
+            Transition(_)
+            | SkipIfAnyNull { .. }
+            | SortInput { .. }
+            | SkipIfRepeated { .. }
+            | Copy { .. } => true,
             _ => false,
         };
         self.steps.is_ok() && self.each_step().all(is_simple)

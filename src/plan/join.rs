@@ -17,7 +17,7 @@ pub struct Join {
 }
 
 pub enum Method {
-    Probe(Probe),
+    Probe(Box<Probe>),
     /// Each parameter of the inner side, with the outer column that sets it.
     NestedLoop(Vec<(usize, usize)>),
 }
@@ -40,9 +40,7 @@ pub struct Hashing {
 impl Hashing {
     pub(super) fn new(join: HashJoin, side: Side) -> Result<Self, Refusal> {
         let bodies = Vec::from_iter(join.hashing(side).into_iter().map(Body::of_outer));
-        bodies
-            .iter()
-            .try_for_each(|body| body.steps.as_ref().map(drop).map_err(|refusal| *refusal))?;
+        bodies.iter().try_for_each(Body::require_steps)?;
         Ok(Self { keys: join.keys(side).ok_or(Refusal::StalePlan)?, bodies })
     }
 
@@ -56,13 +54,13 @@ impl Hashing {
 impl Join {
     pub(super) fn new(node: join::Join) -> Result<Self, Refusal> {
         let method = match HashJoin::new(node.node()) {
-            Some(join) => Method::Probe(Probe {
+            Some(join) => Method::Probe(Box::new(Probe {
                 node: join,
                 hashing: Hashing::new(join, Side::Outer)?,
                 clauses: Body::of_outer(join.clauses().ok_or(Refusal::UnknownStep)?),
                 table: join.table_shape(),
                 inner: node.inner().result_type().layout(),
-            }),
+            })),
             None => Method::NestedLoop(node.parameters()),
         };
         let join =

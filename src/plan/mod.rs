@@ -4,6 +4,7 @@
 //! of generated code does all of that. [`sites`] walks the plan for the places where there could be
 //! one, which is cheap. [`Pipeline::at`] reads a site's expressions, once that has been earned.
 
+pub mod aggregate;
 pub mod ahead;
 mod body;
 pub mod join;

@@ -61,11 +61,12 @@ impl Pipeline {
 
     /// False if a loop gains only by what its sink keeps from the node above.
     pub fn gains_on_returned_rows(&self) -> bool {
-        self.fused().any(|stage| match stage.work {
-            Work::Recheck(_) => false,
-            Work::Join(_) | Work::Filter(_) => true,
-            Work::Project(..) => matches!(self.source, Source::HeapPages(_)),
-        })
+        self.source.prefetches()
+            || self.fused().any(|stage| match stage.work {
+                Work::Recheck(_) => false,
+                Work::Join(_) | Work::Filter(_) => true,
+                Work::Project(..) => matches!(self.source, Source::HeapPages(_)),
+            })
     }
 
     fn fused(&self) -> impl Iterator<Item = &Stage> {

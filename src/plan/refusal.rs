@@ -19,14 +19,12 @@ pub enum Refusal {
     TooManyColumns,
     #[strum(to_string = "the table has changed since the statement was planned")]
     StalePlan,
-    #[strum(to_string = "it groups sorted rows")]
-    SortedGroups,
-    #[strum(to_string = "it has grouping sets")]
+    #[strum(to_string = "it sorts its rows again for further grouping sets")]
     GroupingSets,
-    #[strum(to_string = "it combines partial states")]
-    PartialStates,
-    #[strum(to_string = "its key is too wide")]
-    WideKey,
+    #[strum(to_string = "its result or its errors could depend on the order of the sorted rows")]
+    OrderMatters,
+    #[strum(to_string = "its keys are compared by a function that is not written in C")]
+    UserOperator,
     #[strum(to_string = "there is no memory for it")]
     NoMemory,
 }

@@ -37,36 +37,61 @@ struct Destination {
     appends: Vec<Node>,
 }
 
+/// A node that the walk has yet to visit.
+struct Pending {
+    top: Node,
+    destination: Option<Destination>,
+}
+
 /// The sites that have some work for a loop, or a reason why they have none. No node is in two.
 pub fn sites(root: Node) -> Vec<Site> {
-    let (mut sites, mut pending) = (Vec::new(), vec![(root, None)]);
+    let (mut sites, mut pending) = (Vec::new(), vec![Pending { top: root, destination: None }]);
     // Several expressions may have the same SubPlan.
     let mut seen = FxHashSet::default();
-    while let Some((top, destination)) = pending.pop() {
+    while let Some(visit @ Pending { top, .. }) = pending.pop() {
         if !seen.insert(top) {
             continue;
         }
-        let is_append = top.tag() == NodeTag::T_Append;
-        let nodes = if is_append { vec![top] } else { streaming_chain(top) };
+        let nodes = streaming_chain(top);
         for &node in &nodes {
-            let (inputs, passed_on) = match is_append {
-                true => {
-                    (node.members(), destination.clone().map(|it: Destination| it.through(node)))
-                }
-                false => Destination::of(node),
-            };
+            let (inputs, destination) = visit.inputs_of(node);
+            let others = node.children().into_iter().map(|top| Pending { top, destination: None });
+            let inputs = inputs
+                .into_iter()
+                .rev()
+                .map(|top| Pending { top, destination: destination.clone() });
             // Those that come last are taken first, and then count as seen.
-            let others = node.children().into_iter().map(|child| (child, None));
-            let inputs = inputs.into_iter().rev().map(|input| (input, passed_on.clone()));
-            pending.extend(others.chain(inputs).filter(|(child, _)| !nodes.contains(child)));
+            pending.extend(others.chain(inputs).filter(|child| !nodes.contains(&child.top)));
         }
-        match nodes[0].tag() {
-            // An Append that a streaming node pulls from still has members with sites of their own.
-            NodeTag::T_Append if is_append => {}
-            _ => sites.extend(Site::new(nodes, destination)),
+        if top.tag() != NodeTag::T_Append {
+            sites.extend(Site::new(nodes, visit.destination));
         }
     }
     sites
+}
+
+impl Pending {
+    /// The nodes whose rows are consumed for one of its chain, if there are any, and where they go.
+    fn inputs_of(&self, node: Node) -> (Vec<Node>, Option<Destination>) {
+        let destination = self.destination.clone().filter(|_| node == self.top);
+        let consumer = match (node.tag(), destination) {
+            (NodeTag::T_Append, destination) => {
+                return (node.members(), destination.map(|it| it.through(node)));
+            }
+            (NodeTag::T_Sort, Some(Destination { consumer: Consumer::Agg(agg), .. }))
+                if agg.input() == node =>
+            {
+                Some(Consumer::BelowSort(agg))
+            }
+            _ => Consumer::of(node),
+        };
+        let destination = consumer.map(|consumer| Destination {
+            consumer,
+            refusal: consumer.refusal(),
+            appends: Vec::new(),
+        });
+        (Vec::from_iter(consumer.and_then(|consumer| consumer.node().outer())), destination)
+    }
 }
 
 /// `top` and the nodes below it that one loop can stand in for, from the bottom up.
@@ -81,13 +106,6 @@ fn streaming_chain(top: Node) -> Vec<Node> {
 }
 
 impl Destination {
-    /// The nodes whose rows are consumed for `node`, if there are any, and where they go.
-    fn of(node: Node) -> (Vec<Node>, Option<Self>) {
-        let Some(consumer) = Consumer::of(node) else { return (Vec::new(), None) };
-        let destination = Self { consumer, refusal: consumer.refusal(), appends: Vec::new() };
-        (Vec::from_iter(consumer.node().outer()), Some(destination))
-    }
-
     fn through(mut self, append: Node) -> Self {
         if !append.is_stock() {
             self.refusal = Some(Refusal::Wrapped);
@@ -162,7 +180,7 @@ impl Site {
                 || node.qual().is_some()
                 || (reads_pages && node.projection().is_some())
         };
-        self.consumer.is_some() || self.working_nodes().any(pays)
+        self.consumer.is_some() || self.source.prefetches() || self.working_nodes().any(pays)
     }
 
     /// Its nodes, without one that it only pulls rows from.

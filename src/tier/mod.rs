@@ -2,9 +2,7 @@
 //! and price is in [`policy`]. Nothing here knows a plan node.
 
 mod meter;
-mod payoff;
 pub mod policy;
 
 pub use self::meter::{Checkpoint, Meter, Subject};
-pub use self::payoff::Payoff;
 pub use self::policy::{Grain, Policy};

@@ -136,23 +136,3 @@ impl Policy {
 pub fn is_stack_shallow() -> bool {
     server::stack_usage() <= MOST_STACK_USAGE
 }
-
-/// How a loop is judged: over windows of so many rows, by the share that it has to return.
-#[derive(Clone, Copy)]
-pub struct Trial {
-    pub window: usize,
-    pub most_returned: f64,
-}
-
-/// After its first failure, a loop sits out as many calls as so many of its windows have rows.
-pub(super) const WINDOWS_OF_REST: usize = 8;
-
-/// A row that starts a group is looked for twice. Most do at first, however few groups there are,
-/// so the window is long unless the planner expects that share of the rows to start one.
-pub fn grouping_trial(estimated_novelty: f64) -> Trial {
-    let most_returned = 0.7;
-    Trial {
-        window: if estimated_novelty > most_returned { 1 << 14 } else { 1 << 17 },
-        most_returned,
-    }
-}

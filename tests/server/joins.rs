@@ -478,9 +478,35 @@ fn workers_share_tables_and_batches(mode: Mode) -> Result<()> {
         client.batch_execute(LITTLE_MEMORY)?;
         check_plan(client, &inner, "Parallel Hash")?;
         check_rows(client, &["batch", "hash_build"], &[&inner, &left, &full])?;
+        // A rescan of the Gather frees the shared table while the join is in one of its batches.
+        client.batch_execute(&format!(
+            "CREATE VIEW paired WITH (security_barrier) AS SELECT x.id FROM skewed x JOIN heavy y USING (k);
+             SET enable_material = off; {NESTED_LOOPS}; SET enable_hashjoin = on"
+        ))?;
+        let rescanned = "SELECT g, count(id) FROM generate_series(1, 3) g
+            LEFT JOIN (SELECT id FROM paired LIMIT 9000) x ON id > -g GROUP BY 1 ORDER BY 1";
+        check_rows(client, &["batch"], &[rescanned])?;
+        client.batch_execute(HASH_JOINS)?;
         client.batch_execute("RESET work_mem; SET enable_parallel_hash = off")?;
         check_plan(client, &inner, "Gather")?;
         check_rows(client, &["probe", "hash_build"], &[&inner])
+    })
+}
+
+#[test]
+fn a_refused_join_leaves_the_sink_to_the_other_members_of_its_append() -> Result<()> {
+    let columns = (1..=410).map(|n| format!("id + {n} AS c{n}")).join(", ");
+    with_tables(Mode::Baseline, |_, client| {
+        client.batch_execute(&format!("CREATE TABLE wide AS SELECT {columns} FROM dim"))?;
+        let members =
+            ["SELECT x.c1 AS k FROM wide x JOIN wide y ON x.c410 = y.c409", "SELECT k FROM fact"];
+        let queries = [[0, 1], [1, 0]].map(|[first, second]| {
+            format!(
+                "SELECT k % 5, count(*) FROM ({} UNION ALL {}) x GROUP BY 1",
+                members[first], members[second]
+            )
+        });
+        check(client, &["aggregate"], &[&queries[0], &queries[1]])
     })
 }
 

@@ -12,6 +12,7 @@ mod compiler;
 mod extensions;
 mod faults;
 mod fuzz;
+mod groups;
 mod inlining;
 mod interruptions;
 mod joins;

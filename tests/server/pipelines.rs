@@ -138,12 +138,12 @@ fn one_loop_stands_in_for_several_nodes(mode: Mode) -> Result<()> {
 #[test]
 fn a_refusal_is_counted_and_explained() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Baseline)?;
-    let query = "SELECT k, count(*) FROM t WHERE b GROUP BY CUBE (k)";
-    client.batch_execute("SET enable_sort = off")?;
+    let query = "SELECT k, count(*) FROM t WHERE b GROUP BY GROUPING SETS (k, late)";
+    client.batch_execute("SET enable_hashagg = off")?;
     same(&mut client, query)?.unwrap();
     assert!(sql::fallbacks(&mut client)?.contains(&"pipeline_grouping_sets".into()));
     let notes =
         format!("SELECT string_agg(note, '') FROM jit_provider.explain({})", sql::literal(query));
-    assert!(sql::value(&mut client, &notes)?.contains("left aggregation: it has grouping sets"));
+    assert!(sql::value(&mut client, &notes)?.contains("left aggregation: it sorts its rows again"));
     cluster.stop()
 }

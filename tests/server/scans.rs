@@ -56,7 +56,7 @@ pub fn same(client: &mut Client, query: &str) -> Result<Outcome> {
 pub fn same_with_counts(client: &mut Client, query: &str) -> Result<()> {
     same(client, query)?.unwrap();
     let explain = format!(
-        "SELECT regexp_replace(line, 'Memory.*|Buffers.*', '') FROM pg_temp.explained({}) line",
+        "SELECT regexp_replace(line, 'Sort Method.*|Memory.*|Buffers.*', '') FROM pg_temp.explained({}) line",
         sql::literal(query)
     );
     same(client, &explain)?.unwrap();

@@ -8,12 +8,14 @@ use std::time::Duration;
 pub const LAPS: usize = 16;
 /// The slowest laps are left out. They have waited for the disk, the client or another process.
 const COUNTED_LAPS: usize = 12;
+/// More laps than those may have waited. None counts for more than this.
+const MOST_TIMES_MEDIAN: f32 = 4.0;
 /// Compiled code loses if it takes this much longer.
 const TOLERANCE: f32 = 1.04;
 /// PostgreSQL is timed again after so many wins, and then after ever more, as the rows may change.
 const WINS_BEFORE_REVIEW: u32 = 32;
 /// After so many losses in a row, the code is given up.
-const MOST_LOSSES: u32 = 4;
+const MOST_LOSSES: u32 = 5;
 
 /// Who takes the rows.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -82,7 +84,9 @@ impl Race {
             return false;
         }
         self.laps.sort_unstable_by(f32::total_cmp);
-        let pace = self.laps[..COUNTED_LAPS].iter().sum::<f32>() / COUNTED_LAPS as f32;
+        let longest = self.laps[LAPS / 2] * MOST_TIMES_MEDIAN;
+        let counted = self.laps[..COUNTED_LAPS].iter().map(|lap| lap.min(longest));
+        let pace = counted.sum::<f32>() / COUNTED_LAPS as f32;
         match self.side {
             Side::Postgres => self.postgres_pace = pace,
             Side::Compiled => self.compiled_pace = Some(pace),
@@ -101,12 +105,15 @@ impl Race {
             // PostgreSQL's pace may be that of other rows, so it has to win on these.
             (Side::Compiled, _) if !is_ahead || is_reviewed => (Side::Postgres, 0),
             (_, true) => {
-                self.losses = 0;
+                // Code that has lost before may only have met a bad measurement of PostgreSQL.
+                if std::mem::take(&mut self.losses) > 0 {
+                    self.wins = WINS_BEFORE_REVIEW - 2;
+                }
                 (Side::Compiled, 1)
             }
             (_, false) => {
                 (self.losses, self.compiled_pace) = (self.losses + 1, None);
-                (Side::Postgres, 1 << (2 * self.losses))
+                (Side::Postgres, 1 << (2 * (self.losses - 1)))
             }
         };
         stretch

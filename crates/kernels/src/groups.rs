@@ -18,7 +18,8 @@ const SPARSE_BYTES: usize = 256 << 10;
 /// A [`GroupTable`], which comes first so that generated code can take this for one.
 #[repr(C)]
 pub struct Groups {
-    table: GroupTable,
+    /// What generated code reads.
+    pub table: GroupTable,
     probe_hash: usize,
     entries: Buffer<usize>,
     stride: usize,
@@ -38,6 +39,8 @@ impl Groups {
             table: GroupTable {
                 entries: entries.as_ptr().into(),
                 mask: capacity - 1,
+                is_on: false,
+                is_large: false,
                 probe: [0; LONGEST_KEY],
             },
             probe_hash: 0,

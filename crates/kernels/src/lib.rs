@@ -10,6 +10,7 @@ mod list;
 mod lookup;
 mod memory;
 mod regex;
+mod seen;
 mod shelf;
 mod strings;
 
@@ -18,6 +19,7 @@ pub use list::{List, ListSearch};
 pub use lookup::{Element, Key, Lookup};
 pub use memory::{Buffer, Memory};
 pub use regex::{Automaton, RegexSearch};
+pub use seen::Seen;
 pub use shelf::{Shelf, Shelved};
 
 /// Whether an allocation of this size would succeed now. Small ones are taken to.

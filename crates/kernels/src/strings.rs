@@ -48,6 +48,10 @@ impl<T: Copy> Strings<T> {
         Some(())
     }
 
+    pub fn capacity(&self) -> usize {
+        self.entries.capacity()
+    }
+
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.entries.clear();

@@ -68,6 +68,8 @@ pub enum Field {
     // GroupTable
     GroupEntries,
     GroupMask,
+    GroupIsOn,
+    GroupIsLarge,
     GroupProbe,
     // HashJoinState and HashJoinTupleData
     JoinHasOuterRows,
@@ -117,7 +119,8 @@ impl Field {
         use Field::*;
         match self {
             Flag | CaseNull | DomainNull | ArgNull | ResultNull | ParamNull | GroupNull
-            | GroupEmpty | FrameNeedsRecheck | FrameIsNewPage | JoinHasOuterRows => Type::Bool,
+            | GroupEmpty | FrameNeedsRecheck | FrameIsNewPage | JoinHasOuterRows | GroupIsOn
+            | GroupIsLarge => Type::Bool,
             SlotFlags | SlotValid | HeaderInfomask | HeaderInfomask2 => Type::I16,
             HeapSlotOffset | MinimalSlotOffset | WindowNumber | AggCurrentSet => Type::I32,
             _ => Type::Word,

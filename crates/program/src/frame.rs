@@ -63,6 +63,10 @@ pub struct GroupTable {
     pub entries: Address,
     /// One less than the number of entries, which is a power of two.
     pub mask: usize,
+    /// Whether the code may use it.
+    pub is_on: bool,
+    /// Whether the groups that it stands in front of are so many that the code should prefetch them.
+    pub is_large: bool,
     /// Where the code puts a key that is not in the first entry that it tries.
     pub probe: [usize; LONGEST_KEY],
 }
@@ -89,6 +93,8 @@ impl Field {
             Self::FrameBitmap => (offset_of!(Frame, bitmap), 1),
             Self::GroupEntries => (offset_of!(GroupTable, entries), WORD),
             Self::GroupMask => (offset_of!(GroupTable, mask), WORD),
+            Self::GroupIsOn => (offset_of!(GroupTable, is_on), 1),
+            Self::GroupIsLarge => (offset_of!(GroupTable, is_large), 1),
             Self::GroupProbe => (offset_of!(GroupTable, probe), WORD),
             _ => return None,
         };
@@ -108,13 +114,11 @@ pub enum Outcome {
     Declined,
     /// The last row that it took is for the node above, and in [`Frame::returned`].
     Returned,
-    /// Likewise, because the row belongs to a group that the sink does not know yet.
-    NewGroup,
 }
 
 impl Outcome {
     /// Whether there is a row for the node above.
     pub fn has_row(self) -> bool {
-        matches!(self, Self::Returned | Self::NewGroup)
+        self == Self::Returned
     }
 }

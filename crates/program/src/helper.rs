@@ -226,7 +226,7 @@ helpers! {
     /// And of a zoned one.
     ZonedPart(Word, Word) -> Word: PARTIAL;
 
-    // aggregate.c and aggregate_called.c. Each takes a state and an input.
+    // aggregate.c and numeric_sum_called.c. Each takes a state and an input.
     /// Counts and sums in an array of two integers.
     AverageInteger(Word, Word) -> Word: INLINE | PARTIAL | EFFECTS;
     /// Counts and sums in 128 bits.
@@ -235,10 +235,14 @@ helpers! {
     AccumulateFloat8(Word, Word) -> Word: INLINE | PARTIAL | EFFECTS;
     /// Likewise.
     AccumulateFloat4(Word, Word) -> Word: INLINE | PARTIAL | EFFECTS;
-    /// Counts and sums numerics in 128 bits.
+    /// Counts and sums numerics.
     SumDecimal(Word, Decimal) -> Word: INLINE | PARTIAL | EFFECTS;
     /// What that calls for an input of another scale or width.
     SumDecimalWide(Word, Decimal) -> Word: PARTIAL | EFFECTS;
+    /// Counts numerics, and sums them and their squares.
+    AccumulateDecimal(Word, Decimal) -> Word: PARTIAL | EFFECTS;
+    /// Likewise for integers.
+    AccumulateInteger(Word, Word) -> Word: PARTIAL | EFFECTS;
     /// Covers the inputs that are below the state.
     StayAbove(Word, Decimal) -> Word: INLINE | PARTIAL;
     /// Covers the inputs that are above the state.
@@ -308,6 +312,17 @@ helpers! {
     /// `(datum, is_null)`: the second.
     KeyTail(Word, Word) -> Word: INLINE;
 
+    /// `(a, b, size)`: whether two values by reference are known to have the same bytes.
+    SameBytes(Word, Word, Word) -> Word: INLINE;
+
+    // group_called.c and group_prefetch_called.c
+    /// `(grouper)`: starts to fetch the entry for its row into the cache.
+    PrefetchGroup(Word) -> Word: EFFECTS;
+    /// `(grouper)`: likewise for the tuples and states of all such rows since the last call.
+    PrefetchStates(Word) -> Word: EFFECTS;
+    /// `(node)`: likewise for the groups that a hashed Agg node will soon return.
+    PrefetchNextGroups(Word) -> Word: EFFECTS;
+
     // The kernels, whose first or last argument is their state.
     /// `(string, pattern, kernel)`: whether it matches.
     MatchPattern(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
@@ -319,6 +334,10 @@ helpers! {
     FindArm(Word, Word) -> Word: EFFECTS;
     /// `(groups, hash)`: the states of the group whose key is in the table's probe, or zero.
     FindGroup(Word, Word) -> Word: EFFECTS;
+    /// `(kernel, group, value, is_null)`: whether an aggregate is known to have had this input.
+    IsRepeated(Word, Word, Word, Word) -> Word: EFFECTS;
+    /// `(groups)`: the states for its grouper's row, unless that is for the node above.
+    LookUpGroup(Word) -> Word: PARTIAL | EFFECTS;
     /// `(groups, start, size)`: a number that stands for these bytes in a key.
     InternKey(Word, Word, Word) -> Word: NONE;
     /// `(scan, row)`: puts a row of its current page in a heap scan's slot.

@@ -1,120 +1,139 @@
 //! The sink that advances the states of the Agg node above.
 //!
-//! A row of an unknown group is returned, so that the node itself creates or spills the group.
+//! A row is returned if it ends a sorted group, or if its hashed group has to be spilled.
 
 use jit_program::{
-    Address, Builder, Comparison, Field, GroupTable, Helper, Nullable, Operator, Outcome, Path,
-    Place, Storage, UNCOVERED, Value,
+    Address, Builder, Comparison, Field, Helper, Nullable, Outcome, Path, Place, Storage,
+    UNCOVERED, Value,
 };
 
-use super::{Purpose, RowLoop};
+use super::{Purpose, RowLoop, SetState, SinkState};
 use crate::decode::rows::RowId;
-use crate::plan::sink::Aggregate;
-
-/// 2^64 divided by the golden ratio, which spreads consecutive keys evenly.
-const HASH_MULTIPLIER: i64 = 0x9e37_79b9_7f4a_7c15_u64 as i64;
+use crate::plan::aggregate::{Aggregate, GroupingSet, Key};
 
 impl<'a> RowLoop<'a> {
-    pub(super) fn aggregate(&mut self, row: RowId, aggregate: &'a Aggregate, table: Address) {
-        let Aggregate { node, transitions, keys } = aggregate;
-        let table = self.decoder.b.bind(table);
-        let key = self.group_key(row, keys, table);
-        let (states, unknown) = find_group(&mut self.decoder.b, table, &key);
-        self.return_row_on(unknown, row, Outcome::NewGroup);
+    pub(super) fn aggregate(&mut self, row: RowId, aggregate: &'a Aggregate, state: &SinkState) {
+        let Aggregate { node, transitions, sorted_keys, sets, sort, distinct } = aggregate;
+        let (mut returned, unprepared) = (Vec::new(), self.decoder.rows.clone());
+        if sorted_keys.is_some() || sets.len() > 1 {
+            let b = &mut self.decoder.b;
+            let is_open = b.bind(state.own);
+            let is_open = b.load(Place::of(is_open, Field::Flag));
+            let is_closed = b.not(is_open);
+            returned.extend(b.split(is_closed));
+        }
+        if sort.is_some() {
+            self.decoder.state_context = Some(state.sets[0].context);
+            // A row that might raise an error is sorted, and raises it when its turn has come.
+            if !transitions.is_harmless() {
+                self.enter(node.row_context(), true);
+                returned.extend(self.evaluate(row, None, transitions, Purpose::Guess).failed);
+            }
+        }
+        returned.extend(self.other_group(
+            row,
+            sorted_keys.as_deref().unwrap_or_default(),
+            node.first_row(),
+        ));
 
+        // The transitions find the states of a sorted group in the node.
+        let mut states = vec![None; if sort.is_some() { 0 } else { node.sorted_sets() }];
+        for (set, state) in sets.iter().zip(&state.sets) {
+            states.push(Some(self.find_group(row, set, state, &mut returned)));
+        }
+        if let [Some(group)] = states[..] {
+            returned.extend(self.new_values(row, distinct, group, state.sets[0].context));
+        }
+        // These paths have left before the columns of the later ones were prepared.
+        let rows = std::mem::replace(&mut self.decoder.rows, unprepared);
+        let returned = self.decoder.b.gather(returned, |_| {});
+        self.return_row_on(returned, row, Outcome::Returned);
+        self.decoder.rows = rows;
+
+        self.decoder.group_states = states;
+        if let (Some(_), [Some(states)]) = (sort, &self.decoder.group_states[..]) {
+            let b = &mut self.decoder.b;
+            b.increment(Place { base: *states, field: Field::Word, index: Value::word(-1) });
+        }
         self.enter(node.row_context(), transitions.uses_context());
-        self.evaluate(row, None, transitions, Purpose::Transitions(states));
+        self.evaluate(row, None, transitions, Purpose::Effect);
         self.finished.extend(self.decoder.b.suspend());
     }
 
-    /// The words that stand for a row's group. A row with a toasted key is returned.
-    fn group_key(&mut self, row: RowId, keys: &[(usize, Storage)], table: Value) -> Vec<Value> {
+    /// The paths on which a key has other bits than in the group's first row. It may still be equal,
+    /// which the node decides.
+    fn other_group(&mut self, row: RowId, keys: &[Key], first_row: Address) -> Vec<Path> {
         self.decoder.prepare(row, &Vec::from_iter(keys.iter().map(|&(index, _)| index)));
-        let (mut key, mut null_flags, mut toasted) = (Vec::new(), Value::ZERO, None);
+        let slot = self.decoder.b.bind(first_row);
+        let (values, nulls) = self.decoder.arrays(slot);
+        let mut paths = Vec::new();
         for &(index, storage) in keys {
             let column = self.decoder.column(row, index);
+            let first = self
+                .decoder
+                .load(Place::at(values, Field::Word, index), Place::at(nulls, Field::Flag, index));
             let b = &mut self.decoder.b;
-            let earlier = b.binary(Operator::ShiftLeft, null_flags, Value::word(1));
-            null_flags = b.binary(Operator::Or, earlier, column.null);
-            key.extend(key_words(b, table, column, storage, &mut toasted));
+            let either = b.any_null(&[column, first]);
+            let both = |b: &mut Builder| Nullable::some(b.and(column.null, first.null));
+            let is_same = b.choose(either, both, |b| {
+                Nullable::some(same_bits(b, column.value, first.value, storage))
+            });
+            let differs = b.not(is_same.value);
+            paths.extend(b.split(differs));
         }
-        self.return_row_on(toasted, row, Outcome::Returned);
-        if !keys.is_empty() {
-            key.push(null_flags);
-        }
-        key
+        paths
+    }
+
+    /// The path on which the group has not had the row's value in one of these columns.
+    fn new_values(
+        &mut self,
+        row: RowId,
+        columns: &[Key],
+        group: Value,
+        context: Address,
+    ) -> Option<Path> {
+        self.decoder.prepare(row, &Vec::from_iter(columns.iter().map(|&(index, _)| index)));
+        let all_repeat = columns.iter().fold(Value::TRUE, |all, &(index, storage)| {
+            let value = self.decoder.column(row, index);
+            let is_repeated = self.decoder.is_repeated(group, value, storage, context);
+            self.decoder.b.and(all, is_repeated)
+        });
+        let has_new = self.decoder.b.not(all_repeat);
+        self.decoder.b.split(has_new)
+    }
+
+    /// The states of the row's group. The path on which it is for the node is added to `returned`.
+    fn find_group(
+        &mut self,
+        row: RowId,
+        set: &GroupingSet,
+        state: &SetState,
+        returned: &mut Vec<Path>,
+    ) -> Value {
+        let cache = self.decoder.b.bind(state.cache);
+        self.decoder.prepare(row, &Vec::from_iter(set.keys.iter().map(|&(index, _)| index)));
+        let cached = set.key_words().and_then(|_| self.find_in_cache(row, &set.keys, cache));
+
+        self.decoder.on_side_path(|decoder| decoder.store_columns(row, &set.columns, state.row));
+        let b = &mut self.decoder.b;
+        let states = b.helper(Helper::LookUpGroup, &[cache]);
+        let is_uncovered = b.compare(Comparison::Eq, states, Value::word(UNCOVERED));
+        returned.extend(b.split(is_uncovered));
+        let paths = cached.into_iter().chain(b.suspend().map(|path| (path, states)));
+        b.join(paths.map(|(path, states)| (path, vec![Nullable::some(states)])).collect())[0].value
     }
 }
 
-/// The words for one grouping column. The path on which it is not in place joins `toasted`.
-fn key_words(
-    b: &mut Builder,
-    table: Value,
-    column: Nullable,
-    storage: Storage,
-    toasted: &mut Option<Path>,
-) -> Vec<Value> {
-    let (datum, null) = (b.datum(column.value), column.null);
-    let mut unless_null = |word: &dyn Fn(&mut Builder) -> Value| {
-        b.choose(null, |_| Nullable::NULL, |b| Nullable::some(word(b))).value
+fn same_bits(b: &mut Builder, value: Value, other: Value, storage: Storage) -> Value {
+    let size = match storage {
+        Storage::ByValue(_) => {
+            let value = b.datum(value);
+            return b.compare(Comparison::Eq, value, other);
+        }
+        Storage::Fixed(size) => size.into(),
+        Storage::Varlena => -1,
+        Storage::CString => -2,
     };
-    match storage {
-        Storage::Fixed(16) => (0..2)
-            .map(|half| unless_null(&|b| b.load(Place::at(datum, Field::Word, half))))
-            .collect(),
-        Storage::Fixed(size) => vec![unless_null(&|b| {
-            b.helper(Helper::InternKey, &[table, datum, Value::word(size.into())])
-        })],
-        Storage::ByValue(_) => vec![b.select(null, Value::ZERO, datum)],
-        Storage::Varlena => {
-            let head = b.helper(Helper::KeyHead, &[table, datum, null]);
-            let is_toasted = b.compare(Comparison::Eq, head, Value::word(UNCOVERED));
-            let path = b.split(is_toasted);
-            *toasted = b.unite(toasted.take(), path);
-            vec![head, b.helper(Helper::KeyTail, &[datum, null])]
-        }
-        Storage::CString => unreachable!("the sink would have been refused"),
-    }
-}
-
-/// The states of the group with this key, and the path on which there are none. The first entry
-/// is tried here, and the others by the kernel.
-fn find_group(b: &mut Builder, table: Value, key: &[Value]) -> (Value, Option<Path>) {
-    let hash = key.iter().fold(Value::ZERO, |hash, &word| mix(b, hash, word));
-    let [entries, mask] =
-        [Field::GroupEntries, Field::GroupMask].map(|it| b.load(Place::of(table, it)));
-    let entry_bytes = (GroupTable::HEAD_WORDS + key.len()) * size_of::<usize>();
-    let index = b.binary(Operator::And, hash, mask);
-    let offset = b.binary(Operator::Multiply, index, Value::word(entry_bytes as i64));
-    let entry = b.binary(Operator::Add, entries, offset);
-
-    let states = b.load(Place::of(entry, Field::Word));
-    let mut differs = b.compare_zero(Comparison::Eq, states);
-    for (position, &word) in key.iter().enumerate() {
-        let known = b.load(Place::at(entry, Field::Word, GroupTable::HEAD_WORDS + position));
-        let unequal = b.compare(Comparison::Ne, known, word);
-        differs = b.or(differs, unequal);
-    }
-    let mut unknown = None;
-    let search = |b: &mut Builder| {
-        for (position, &word) in key.iter().enumerate() {
-            b.store(Place::at(table, Field::GroupProbe, position), word);
-        }
-        let states = b.helper(Helper::FindGroup, &[table, hash]);
-        let is_unknown = b.compare_zero(Comparison::Eq, states);
-        unknown = b.split(is_unknown);
-        Nullable::some(states)
-    };
-    (b.choose(differs, search, |_| Nullable::some(states)).value, unknown)
-}
-
-/// Adds a word to the hash of those before.
-fn mix(b: &mut Builder, hash: Value, word: Value) -> Value {
-    let both = b.binary(Operator::Xor, hash, word);
-    if both == Value::ZERO {
-        return both;
-    }
-    let [low, high] = [Operator::Multiply, Operator::MultiplyHigh]
-        .map(|half| b.binary(half, both, Value::word(HASH_MULTIPLIER)));
-    b.binary(Operator::Xor, low, high)
+    let is_same = b.helper(Helper::SameBytes, &[value, other, Value::word(size)]);
+    b.compare_zero(Comparison::Ne, is_same)
 }

@@ -7,6 +7,7 @@ mod aggregate;
 mod ahead;
 mod batch;
 mod filter;
+mod group_cache;
 mod hash_build;
 mod hashing;
 mod heap_pages;
@@ -33,23 +34,35 @@ use crate::plan::stage::Work;
 use crate::plan::{Body, Pipeline, Sink, Source};
 
 /// What the driver has made for a pipeline's code to work on.
-#[derive(Clone, Copy)]
 pub struct State {
     pub frame: Address,
     /// The context for what a row of the source allocates.
     pub row_memory: Address,
-    /// The struct of a sink that has one.
-    pub sink: Address,
+    pub sink: SinkState,
+}
+
+pub struct SinkState {
+    /// A hash build's `TableBuilder`, or an aggregation's flag that it takes rows.
+    pub own: Address,
+    pub sets: Vec<SetState>,
+}
+
+/// For one grouping set. See `src/pg/node/grouper.rs`.
+pub struct SetState {
+    pub cache: Address,
+    pub grouper: Address,
+    pub row: Address,
+    pub context: Address,
 }
 
 /// What an expression of a pipeline is evaluated for.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(super) enum Purpose {
-    /// To drop the row, or to fill the columns of another.
+    /// To drop the row, to fill the columns of another, or to advance aggregate states.
     Effect,
     Value,
-    /// To advance the aggregate states at this address.
-    Transitions(Value),
+    /// To learn what it would give. A path on which a fast path fails is given up.
+    Guess,
 }
 
 /// What the decoder keeps while an expression is one of a pipeline's.
@@ -59,7 +72,7 @@ pub(super) struct Fused {
     pub input: Slot,
     pub has_inner: bool,
     /// The paths on which the row has failed a clause.
-    failed: Vec<Path>,
+    pub failed: Vec<Path>,
     /// A projection's columns so far.
     pub outputs: Vec<Output>,
     pub result: Nullable,
@@ -102,10 +115,9 @@ pub fn decode(
         counts,
         counter: Some(None),
     };
-    if let (Source::HeapPages(heap), probes @ [_, ..]) =
-        (pipeline.source, &pipeline.prefetched_probes()[..])
-    {
-        each.prefetch_for_page(heap, probes, [first, end]);
+    if let Source::HeapPages(heap) = pipeline.source {
+        each.prefetch_for_probes(heap, [first, end]);
+        each.prefetch_for_groups(heap, [first, end], &state.sink);
     }
 
     let b = &mut each.decoder.b;
@@ -124,7 +136,7 @@ pub fn decode(
             (row, Some(hash))
         }
     };
-    each.through_nodes(row, hash, state);
+    each.through_nodes(row, hash, &state);
     while let Some(open) = each.open_joins.pop() {
         each.close_join(open);
     }
@@ -155,7 +167,7 @@ impl<'a> RowLoop<'a> {
         &mut self,
         source_row: RowId,
         mut hash: Option<Value>,
-        state: State,
+        state: &State,
     ) -> Option<()> {
         let (pipeline, mut row) = (self.pipeline, source_row);
         let mut sieves = pipeline.sieves();
@@ -183,8 +195,8 @@ impl<'a> RowLoop<'a> {
         }
         match &pipeline.sink {
             Sink::Return => self.return_row(row, Outcome::Returned),
-            Sink::Aggregate(aggregate) => self.aggregate(row, aggregate, state.sink),
-            Sink::HashBuild(build) => self.hash_build(row, build, state.sink),
+            Sink::Aggregate(aggregate) => self.aggregate(row, aggregate, &state.sink),
+            Sink::HashBuild(build) => self.hash_build(row, build, state.sink.own),
         }
         Some(())
     }

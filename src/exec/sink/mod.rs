@@ -5,19 +5,19 @@ mod hash_build;
 
 use std::rc::Rc;
 
-use jit_program::{Address, Outcome};
+use jit_program::Address;
 
 use self::aggregate::Aggregate;
 use self::hash_build::HashBuild;
+use crate::decode::pipeline::SinkState;
 use crate::kernels::LazyShelves;
 use crate::plan;
-use crate::stable::Stable;
 use crate::stats::Path;
 
 #[derive(Clone)]
 pub enum Sink {
     Return,
-    Aggregate(Rc<Stable<Aggregate>>),
+    Aggregate(Rc<Aggregate>),
     HashBuild(HashBuild),
 }
 
@@ -41,18 +41,18 @@ impl Sink {
         Some(match sink {
             plan::Sink::Return => Self::Return,
             plan::Sink::Aggregate(plan) => {
-                Self::Aggregate(Rc::new(Stable::new(Aggregate::new(plan, &shelves.memory)?)))
+                Self::Aggregate(Rc::new(Aggregate::new(plan, &shelves.memory)?))
             }
             plan::Sink::HashBuild(plan) => Self::HashBuild(HashBuild::new(plan)),
         })
     }
 
-    /// Where its struct for generated code lies.
-    pub fn address(&self) -> Address {
+    /// What its code has to be bound to.
+    pub fn state(&self) -> SinkState {
         match self {
-            Self::Return => Address::NULL,
-            Self::Aggregate(aggregate) => aggregate.address(),
-            Self::HashBuild(build) => build.builder.address,
+            Self::Return => SinkState { own: Address::NULL, sets: Vec::new() },
+            Self::Aggregate(aggregate) => aggregate.state(),
+            Self::HashBuild(build) => SinkState { own: build.builder.address, sets: Vec::new() },
         }
     }
 
@@ -60,6 +60,9 @@ impl Sink {
     pub fn path(&self) -> Option<Path> {
         match self {
             Self::Return => None,
+            Self::Aggregate(aggregate) if aggregate.is_below_sort() => {
+                Some(Path::AggregateBelowSort)
+            }
             Self::Aggregate(_) => Some(Path::Aggregate),
             Self::HashBuild(_) => Some(Path::HashBuild),
         }
@@ -72,23 +75,22 @@ impl Sink {
         let is_open = unsafe {
             match self {
                 Self::Return => return Readiness::Returns,
-                Self::Aggregate(aggregate) => (*aggregate.pointer()).catch_up(),
+                Self::Aggregate(aggregate) => {
+                    aggregate.catch_up();
+                    true
+                }
                 Self::HashBuild(build) => build.is_open(),
             }
         };
         if is_open { Readiness::Absorbs } else { Readiness::Closed }
     }
 
-    /// Follows each run of the code, in which it has taken so many rows from its source.
+    /// Follows each run of the code.
     #[inline]
-    pub unsafe fn end_run(&self, rows: usize, outcome: Outcome) {
-        // SAFETY: as the caller promises.
-        unsafe {
-            match self {
-                Self::Return => {}
-                Self::Aggregate(aggregate) => (*aggregate.pointer()).observe(rows, outcome),
-                Self::HashBuild(build) => build.builder.link_rows(),
-            }
+    pub unsafe fn end_run(&self) {
+        if let Self::HashBuild(build) = self {
+            // SAFETY: as the caller promises.
+            unsafe { build.builder.link_rows() }
         }
     }
 }

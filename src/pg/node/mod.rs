@@ -1,10 +1,12 @@
 //! The nodes of a running plan. Here is what they all have, and each kind has a file of its own.
 
 pub mod agg;
+pub mod grouper;
 pub mod hash_join;
 pub mod heap_scan;
 pub mod join;
 mod plan_state;
 pub mod scan;
+pub mod sort;
 
 pub use self::plan_state::{Node, Projection};

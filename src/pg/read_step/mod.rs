@@ -6,6 +6,7 @@ use jit_program::{Address, Datum, Field};
 use pgrx::pg_sys::ExprEvalOp::*;
 use pgrx::pg_sys::{self, ExprEvalStep, ExprState};
 
+use super::aggregate;
 use super::cell::Cell;
 use super::function::Call;
 use super::raw::{self, address};
@@ -218,7 +219,11 @@ unsafe fn aggregates(opcode: Type, state: &ExprState, op: &ExprEvalStep) -> Opti
             })
         };
         Some(match opcode {
-            EEOP_AGG_ORDERED_TRANS_DATUM => Kind::Helper(address!(ExecEvalAggOrderedTransDatum)),
+            EEOP_AGG_ORDERED_TRANS_DATUM => Kind::SortInput {
+                function: address!(ExecEvalAggOrderedTransDatum),
+                distinct: aggregate::distinct_input(&*d.agg_trans.pertrans)
+                    .map(|(_, storage)| (storage, d.agg_trans.aggcontext.into())),
+            },
             EEOP_AGG_ORDERED_TRANS_TUPLE => Kind::Helper(address!(ExecEvalAggOrderedTransTuple)),
             EEOP_AGGREF => Kind::AggregateResult(d.aggref.aggno as usize),
             EEOP_WINDOW_FUNC => Kind::WindowResult(d.window_func.wfstate.into()),

@@ -56,7 +56,17 @@ const WANTED: &[&str] = &[
 ];
 
 /// The paths of `src/stats.rs` along which their compiled loops must send rows.
-const WANTED_PATHS: [&str; 6] = ["probe", "nested_loop", "hash_build", "batch", "sieve", "subplan"];
+const WANTED_PATHS: [&str; 9] = [
+    "aggregate",
+    "aggregate_below_sort",
+    "repeated",
+    "probe",
+    "nested_loop",
+    "hash_build",
+    "batch",
+    "sieve",
+    "subplan",
+];
 
 #[derive(Default)]
 pub struct Tally {

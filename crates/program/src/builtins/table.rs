@@ -125,6 +125,10 @@ macro_rules! integer {
 pub(super) static GROUPS: &[&[Builtin]] = &[
     comparisons!("bool", [Bool, Bool], CompareUnsigned),
     comparisons!("oid", [I32, I32], CompareUnsigned),
+    &[
+        row("enum_eq", &[I32, I32], Bool, CompareUnsigned(Eq)),
+        row("enum_ne", &[I32, I32], Bool, CompareUnsigned(Ne)),
+    ],
     // Integers
     comparisons!("int2", [I16, I16], CompareSigned),
     comparisons!("int24", [I16, I32], CompareSigned),
@@ -317,6 +321,8 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         in_place("int4_accum", &[Word, I32], H::SumInteger).fixed_size(),
         in_place("float4_accum", &[Word, F32], H::AccumulateFloat4).fixed_size().raising(),
         in_place("float8_accum", &[Word, F64], H::AccumulateFloat8).fixed_size().raising(),
+        in_place("numeric_accum", &[Word, Decimal], H::AccumulateDecimal),
+        in_place("int8_accum", &[Word, Word], H::AccumulateInteger),
         in_place("numeric_avg_accum", &[Word, Decimal], H::SumDecimal).needing(Subtotal),
         in_place("numeric_larger", &[Word, Decimal], H::StayAbove),
         in_place("numeric_smaller", &[Word, Decimal], H::StayBelow),

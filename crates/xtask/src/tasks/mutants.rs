@@ -31,7 +31,7 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "array_kept_over_rescan",
-        file: "src/kernels.rs",
+        file: "src/kernels/mod.rs",
         right: "=> watch.has_rescanned(),",
         wrong: "=> watch.has_rescanned() && kernel.search.table().is_none(),",
     },
@@ -97,7 +97,7 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "null_list_element",
-        file: "src/kernels.rs",
+        file: "src/kernels/mod.rs",
         right: "truth.map_or(2, i64::from)",
         wrong: "truth.map_or(0, i64::from)",
     },
@@ -115,7 +115,7 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "null_group_merged",
-        file: "src/decode/pipeline/aggregate.rs",
+        file: "src/decode/pipeline/group_cache.rs",
         right: "Operator::Or, earlier, column.null",
         wrong: "Operator::And, earlier, column.null",
     },
@@ -139,9 +139,27 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "subplan_forgets_null",
-        file: "src/kernels.rs",
+        file: "src/kernels/subplan.rs",
         right: "2 * i64::from(table.has_null)",
         wrong: "i64::from(table.has_null) / 2",
+    },
+    Mutant {
+        name: "spill_begins_late",
+        file: "bitcode/group_called.c",
+        right: "    node->hash_ngroups_current++;",
+        wrong: "    node->hash_ngroups_limit = PG_INT32_MAX; node->hash_mem_limit += 64;",
+    },
+    Mutant {
+        name: "unsorted_rows_uncounted",
+        file: "bitcode/group_called.c",
+        right: "entry))[-1];",
+        wrong: "entry))[-1] / 2;",
+    },
+    Mutant {
+        name: "distinct_kept_over_groups",
+        file: "src/kernels/distinct.rs",
+        right: "if is_new_group {",
+        wrong: "if is_new_group && group != 0 {",
     },
     Mutant {
         name: "long_strings_equal",

@@ -31,7 +31,6 @@ impl Generator<'_> {
         let mut select = self.filtered(from, outer_id);
         select.items.push(Expr::form("int4", self.some_id(), []));
         self.group_by_keys(&mut select, &[1, 1, 2]);
-        self.note_groups(false);
         if self.chance(80) {
             self.make_grouping_sets(&mut select);
         }
@@ -50,10 +49,9 @@ impl Generator<'_> {
         if keys.is_empty() {
             return;
         }
-        let mut has_few_keys = false;
         if self.is_large {
             // The copies of a row differ only in their ids, so those decide on the number of groups.
-            has_few_keys = self.chance(35);
+            let has_few_keys = self.chance(35);
             let by_id = if has_few_keys { "% 7" } else { self.pick(&["/ 2", "% 1500"]) };
             keys[0] = Expr::form("int4", format!("{} {by_id}", self.some_id()), []);
             if has_few_keys {
@@ -61,7 +59,6 @@ impl Generator<'_> {
                 keys.extend(self.several(&[0, 1], |g| g.varying("bool", 1)));
             }
         }
-        self.note_groups(has_few_keys);
         for key in keys {
             select.items.push(key);
             select.groups.push(Expr::fixed(select.items.len().to_string()));

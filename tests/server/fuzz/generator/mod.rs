@@ -4,7 +4,6 @@ mod aggregates;
 mod expressions;
 mod extras;
 mod grouping;
-mod hashed_order;
 mod joins;
 mod selects;
 mod settings;
@@ -18,7 +17,6 @@ mod windows;
 use fastrand::Rng;
 
 use self::extras::Extras;
-use self::hashed_order::Groups;
 use self::sources::{Cte, Scope};
 use super::catalog::{Catalog, Type, pick};
 use super::query::{Order, Query};
@@ -69,29 +67,19 @@ pub struct Generator<'a> {
     /// The joins that give several rows for one. Their number bounds the size of results.
     fan_outs: u32,
     has_star: bool,
-    groups: Groups,
 }
 
 impl<'a> Generator<'a> {
     pub fn query(catalog: &'a Catalog, tables: &'a [Table], rng: &mut Rng) -> Query {
-        let seed = rng.u64(..);
-        let draw = |order| {
-            let mut generator = Self::new(catalog, tables, seed, order);
-            (generator.draw(), generator.groups)
-        };
-        let (query, groups) = draw(Order::Fixed);
-        if query.order == Order::Fixed && hashed_order::may_differ(&query, groups) {
-            return draw(Order::Free).0;
-        }
-        query
+        Self::new(catalog, tables, rng.u64(..)).draw()
     }
 
-    fn new(catalog: &'a Catalog, tables: &'a [Table], seed: u64, order: Order) -> Self {
+    fn new(catalog: &'a Catalog, tables: &'a [Table], seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
             catalog,
             tables,
-            order,
+            order: Order::Fixed,
             is_large: tables.iter().any(Table::is_large) && rng.u8(..100) < 60,
             is_parallel: false,
             edges: 0,
@@ -104,7 +92,6 @@ impl<'a> Generator<'a> {
             scanned: Vec::new(),
             fan_outs: 0,
             has_star: false,
-            groups: Groups::None,
             rng,
         }
     }

@@ -155,7 +155,6 @@ impl Generator<'_> {
 
     fn distinct(&mut self, outer_id: Option<&str>) -> Select {
         let mut select = self.filtered_rows(outer_id);
-        self.note_groups(false);
         select.items.push(self.coarse_id());
         select.items.extend(self.several(&[1, 2], Self::key));
         select.distinct = "DISTINCT ";
@@ -195,9 +194,6 @@ impl Generator<'_> {
                 select.finish()
             })
         });
-        if operator == "UNION" {
-            self.note_groups(false);
-        }
         let order =
             if self.chance(40) { self.order_by_columns(left.types.len()) } else { Vec::new() };
         let limit = Expr::clause("\n ", "", self.limit(!order.is_empty()));

@@ -2,7 +2,7 @@
 
 use super::Generator;
 
-pub const SMALL_WORK_MEM: &str = "work_mem = 64";
+const SMALL_WORK_MEM: &str = "work_mem = 64";
 
 /// Each with the percentage that have it of simple queries, of composite ones, and of large ones.
 const SETTINGS: [(&str, [u8; 3]); 14] = [

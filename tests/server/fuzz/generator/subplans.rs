@@ -49,7 +49,6 @@ impl Generator<'_> {
         ];
         // All but the arrays may stop at the first row that decides, and so might miss an error in a later one.
         let template = self.pick(if self.is_ordered() { &templates } else { &templates[..2] });
-        self.note_groups(true);
         let rows = self.subquery(Self::wide_correlation, |g| g.varying(ty, 1));
         Expr::form("bool", template, [tested, rows])
     }
@@ -79,7 +78,6 @@ impl Generator<'_> {
     pub(super) fn semi_join(&mut self) -> Expr {
         let (outer_id, ty) = (self.some_id(), self.some_type());
         let outer_value = self.column(ty);
-        self.note_groups(false);
         self.rescanned(|g| {
             let mut select = Select::from(g.source());
             // The join stops at the first match, and so might miss an error in a later row.

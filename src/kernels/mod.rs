@@ -4,10 +4,12 @@
 //! owns nothing. No panic may cross generated code, so a kernel that has one just stops covering.
 #![allow(unsafe_code)]
 
+mod distinct;
+mod subplan;
+
 use std::cell::LazyCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::time::Duration;
 
 use jit_kernels::groups::Groups;
 use jit_kernels::{
@@ -17,12 +19,12 @@ use jit_kernels::{
 use jit_program::builtins::{Case, Syntax};
 use jit_program::{Datum, UNCOVERED};
 
+pub use self::distinct::DistinctKernel;
+pub use self::subplan::SubplanKernel;
 use crate::pg::function::Call;
 use crate::pg::memory::{self, OwnedContext};
-use crate::pg::subplan::HashedSubplan;
 use crate::pg::text::{self, Collation, LazyCollation};
-use crate::pg::watch::{RescanWatch, ResetWatch};
-use crate::stats::Path;
+use crate::pg::watch::RescanWatch;
 use crate::{budget, reserve};
 
 /// What the kernels of one executor run share. Together they may take as much as one hash table.
@@ -196,88 +198,6 @@ unsafe extern "C-unwind" fn jit_find_in_list(
     found.map_or(UNCOVERED, |truth| truth.map_or(2, i64::from))
 }
 
-/// `IN (subquery)`, once PostgreSQL has put the subquery's rows in its hash table.
-pub struct SubplanKernel {
-    subplan: HashedSubplan,
-    element: Element,
-    memory: Memory,
-    watch: ResetWatch,
-    /// The look-ups that PostgreSQL has made in this table. `None` once we have tried to copy it.
-    calls: Option<usize>,
-    lookup: Option<Lookup>,
-    answers: u64,
-}
-
-impl SubplanKernel {
-    /// Copying a row takes about half as long as one of PostgreSQL's look-ups.
-    const ROW_TIME: Duration = Duration::from_nanos(30);
-    /// Copying cannot be cancelled, so it must be over soon.
-    const MOST_ROWS: usize = 1 << 19;
-
-    /// Can raise an ERROR.
-    pub fn new(shelves: &Shelves, subplan: HashedSubplan, element: Element) -> Self {
-        let (memory, watch) = (shelves.memory.clone(), subplan.watch());
-        Self { subplan, element, memory, watch, calls: Some(0), lookup: None, answers: 0 }
-    }
-
-    #[cold]
-    fn copy_if_paid_for(&mut self, rows: usize) -> Option<()> {
-        let calls = self.calls.as_mut()?;
-        *calls += 1;
-        if *calls <= rows / 8 || rows > Self::MOST_ROWS {
-            return None;
-        }
-        *calls = 0;
-        if budget::buy(Self::ROW_TIME * rows as u32) {
-            self.calls = None;
-            // SAFETY: the table's column has the type that the equality takes on its right.
-            let keys =
-                unsafe { self.subplan.values().map(|value| stored_key(self.element, value)) };
-            reserve::admit(rows * size_of::<Key<'_>>()).ok()?;
-            self.lookup = Lookup::new(&keys.collect::<Option<Vec<_>>>()?, &self.memory);
-        }
-        Some(())
-    }
-}
-
-impl Drop for SubplanKernel {
-    fn drop(&mut self) {
-        Path::Subplan.add(self.answers);
-    }
-}
-
-/// # Safety
-/// A value of this type is stored at `place`, and outlives the result.
-unsafe fn stored_key<'a>(element: Element, place: *const u8) -> Option<Key<'a>> {
-    // SAFETY: as the caller promises.
-    unsafe {
-        let datum = match element {
-            Element::Int2 => place.cast::<i16>().read() as usize,
-            Element::Int4 => place.cast::<i32>().read() as usize,
-            Element::Int8 => place.cast::<usize>().read(),
-            Element::Text | Element::Padded => place as usize,
-        };
-        key(element, datum)
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn jit_find_in_subplan(kernel: &mut SubplanKernel, value: usize) -> i64 {
-    let Some(table) = kernel.subplan.table() else { return UNCOVERED };
-    if kernel.subplan.has_rebuilt(&mut kernel.watch) {
-        (kernel.calls, kernel.lookup) = (Some(0), None);
-    }
-    let found = without_panic(|| {
-        if kernel.lookup.is_none() {
-            kernel.copy_if_paid_for(table.rows)?;
-        }
-        // SAFETY: the decoder takes the element from the function that compares this value.
-        Some(kernel.lookup.as_ref()?.find(unsafe { key(kernel.element, value) }?).is_some())
-    });
-    kernel.answers += u64::from(found.is_some());
-    found.map_or(UNCOVERED, |found| if found { 1 } else { 2 * i64::from(table.has_null) })
-}
-
 /// The arms of a CASE that compare one value with literals.
 pub struct ArmKernel {
     element: Element,
@@ -324,11 +244,6 @@ unsafe extern "C-unwind" fn jit_find_arm(kernel: &mut ArmKernel, value: usize) -
         kernel.literals.iter().position(is_equal).map(|position| position as u32)
     });
     position.map_or(-1, i64::from)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn jit_find_group(groups: &mut Groups, hash: usize) -> usize {
-    without_panic(|| Some(groups.find(hash))).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]

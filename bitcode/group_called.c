@@ -1,0 +1,499 @@
+/*
+ * Finds and adds the groups of an aggregation, in the Agg node's own hash table.
+ *
+ * The order in which groups come out follows from their hashes, the order of insertion and each
+ * growth of the table, and after a spill also from the memory that they have taken. So we insert
+ * with PostgreSQL's function and allocate what it would, and leave it whatever could differ.
+ */
+#include "group.h"
+
+#include "access/parallel.h"
+#include "common/hashfn.h"
+#include "executor/executor.h"
+#include "utils/datum.h"
+#include "utils/fmgroids.h"
+#include "utils/memutils.h"
+
+/* simplehash.h grows a table that is a tenth full once a key is further than this from its place.
+ */
+#define FURTHEST 25
+/* Beyond so many groups, a cache in front of the table only adds to the misses. */
+#define MOST_CACHED 8192
+
+extern Datum jit_hash_integer(int64 value);
+extern int64 jit_hash_text(Datum text);
+extern int64 jit_hash_padded(Datum text);
+extern int64 jit_hash_numeric(Datum numeric);
+
+static Hashing
+hashing_of(Oid function, bool compares_bytes)
+{
+    switch (function)
+    {
+    case F_HASHINT2:
+    case F_HASHINT4:
+    case F_HASHINT8:
+    case F_TIMESTAMP_HASH:
+#ifdef F_HASHDATE
+    case F_HASHDATE:
+    case F_TIMESTAMPTZ_HASH:
+#endif
+        return AS_INTEGER;
+    case F_HASHTEXT:
+        return compares_bytes ? AS_TEXT : BY_FUNCTION;
+    case F_HASHBPCHAR:
+        return compares_bytes ? AS_PADDED : BY_FUNCTION;
+    case F_HASH_NUMERIC:
+        return AS_NUMERIC;
+    default:
+        return BY_FUNCTION;
+    }
+}
+
+static Grouper *
+new_grouper(AggState *node, TupleDesc type, int key_count)
+{
+    MemoryContext memory = node->ss.ps.state->es_query_cxt;
+    MemoryContext before = MemoryContextSwitchTo(memory);
+    Grouper *grouper = palloc0(offsetof(Grouper, hashings) + key_count * sizeof(Hashing));
+
+    grouper->node = node;
+    grouper->row =
+        ExecStoreAllNullTuple(ExecInitExtraTupleSlot(node->ss.ps.state, type, &TTSOpsVirtual));
+    grouper->former = jit_new_former(type, memory);
+    grouper->key_count = key_count;
+    MemoryContextSwitchTo(before);
+    return grouper;
+}
+
+Grouper *
+jit_new_grouper(AggState *node, int number, bool *is_open)
+{
+    AggStatePerHash set = &node->perhash[number];
+    Grouper *grouper = new_grouper(node, set->hashslot->tts_tupleDescriptor, set->numCols);
+
+    grouper->set = set;
+    grouper->is_open = is_open;
+    /* Each worker scatters its groups differently. */
+    grouper->seed = DO_AGGSPLIT_SKIPFINAL(node->aggsplit) ? murmurhash32(ParallelWorkerNumber) : 0;
+    for (int key = 0; key < set->numCols; key++)
+    {
+        Oid collation = set->aggnode->grpCollations[key];
+        bool compares_bytes = collation == DEFAULT_COLLATION_OID || collation == C_COLLATION_OID;
+
+        grouper->hashings[key] = hashing_of(set->hashfunctions[key].fn_oid, compares_bytes);
+    }
+    return grouper;
+}
+
+/* For a node that groups sorted rows, whose keys are equal only if they have the same bytes. */
+Grouper *
+jit_new_private_grouper(AggState *node)
+{
+    Agg *plan = (Agg *) node->ss.ps.plan;
+    MemoryContext before = MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
+    TupleDesc type = CreateTemplateTupleDesc(plan->numCols);
+
+    for (int key = 0; key < plan->numCols; key++)
+        TupleDescCopyEntry(type, (AttrNumber) (key + 1), ExecGetResultType(outerPlanState(node)),
+                           plan->grpColIdx[key]);
+
+    Grouper *grouper = new_grouper(node, type, plan->numCols);
+
+    grouper->context = CreateWorkExprContext(node->ss.ps.state);
+    for (int key = 0; key < plan->numCols; key++)
+        grouper->hashings[key] = grouper->former->columns[key].is_by_value ? AS_INTEGER : AS_BYTES;
+    MemoryContextSwitchTo(before);
+    jit_clear_private_groups(grouper);
+    return grouper;
+}
+
+void
+jit_clear_private_groups(Grouper *grouper)
+{
+    ReScanExprContext(grouper->context);
+    grouper->private_table = tuplehash_create(grouper->context->ecxt_per_tuple_memory, 16, NULL);
+}
+
+TupleTableSlot *
+jit_grouper_row(Grouper *grouper)
+{
+    return grouper->row;
+}
+
+ExprContext *
+jit_grouper_context(Grouper *grouper)
+{
+    return grouper->context;
+}
+
+/* A Datum may have any bits above those of its type. */
+INLINE int64
+extended(Datum value, int size)
+{
+    int unused = 64 - 8 * size;
+
+    return (int64) (value << unused) >> unused;
+}
+
+INLINE int64
+hash_of_bytes(Datum value, int size)
+{
+    Bytes bytes = {DatumGetPointer(value), size};
+
+    if (size < 0 && !in_place(value, &bytes))
+        return UNCOVERED;
+    return hash_bytes((const unsigned char *) bytes.start, (int) bytes.size);
+}
+
+INLINE int64
+native_hash(Hashing hashing, Datum value, int size)
+{
+    if (likely(hashing == AS_INTEGER))
+        return (int64) jit_hash_integer(extended(value, size));
+    if (hashing == AS_TEXT || hashing == AS_BYTES)
+        return hash_of_bytes(value, size);
+    if (hashing == AS_PADDED)
+        return jit_hash_padded(value);
+    return hashing == AS_NUMERIC ? jit_hash_numeric(value) : UNCOVERED;
+}
+
+/* False if it would take a call of PostgreSQL's, and that `may_call` not be made. */
+INLINE bool
+hash_row(Grouper *grouper, bool may_call, uint32 *result)
+{
+    uint32 hash = grouper->seed;
+
+    for (int key = 0; key < grouper->key_count; key++)
+    {
+        Datum value = grouper->row->tts_values[key];
+        int64 part = 0;
+
+        if (!grouper->row->tts_isnull[key])
+            part = native_hash(grouper->hashings[key], value, grouper->former->columns[key].size);
+        if (unlikely(part == UNCOVERED))
+        {
+            if (!may_call)
+                return false;
+            part = (int64) FunctionCall1Coll(&grouper->set->hashfunctions[key],
+                                             grouper->set->aggnode->grpCollations[key], value);
+        }
+        hash = pg_rotate_left32(hash, 1) ^ (uint32) part;
+    }
+    *result = murmurhash32(hash);
+    return true;
+}
+
+/* Whether a group's tuple starts with the very bytes of the row's keys. */
+INLINE bool
+has_keys(Grouper *grouper, MinimalTuple tuple)
+{
+    const char *at = (const char *) tuple + tuple->t_hoff - MINIMAL_TUPLE_OFFSET;
+
+    for (int key = 0; key < grouper->key_count; key++)
+    {
+        FormedColumn column = grouper->former->columns[key];
+        Datum value = grouper->row->tts_values[key];
+        bool is_null = (tuple->t_infomask & HEAP_HASNULL) && att_isnull(key, tuple->t_bits);
+
+        if (is_null != grouper->row->tts_isnull[key])
+            return false;
+        if (is_null)
+            continue;
+        if (column.size > 0 || *at == 0)
+            at = (const char *) TYPEALIGN(column.align, at);
+        if (column.is_by_value)
+        {
+            if (extended(fetch_att(at, true, column.size) ^ value, column.size) != 0)
+                return false;
+        }
+        else if (!jit_same_bytes((Datum) at, value, column.size))
+            return false;
+        at += column.size > 0 ? column.size : VARSIZE_ANY(at);
+    }
+    return true;
+}
+
+typedef enum Search
+{
+    FOUND,
+    ABSENT,
+    /* Only the equality functions could tell, or an insertion would make the table grow first. */
+    UNDECIDED
+} Search;
+
+INLINE Search
+search(Grouper *grouper, tuplehash_hash *table, uint32 hash, TupleHashEntry *found)
+{
+    for (uint32 distance = 0; distance <= FURTHEST || grouper->set == NULL; distance++)
+    {
+        uint32 index = (hash + distance) & table->sizemask;
+        TupleHashEntry entry = &table->data[index];
+
+        if (entry->status == tuplehash_SH_EMPTY)
+            return ABSENT;
+        if (entry->hash == hash)
+        {
+            *found = entry;
+            return has_keys(grouper, entry->firstTuple) ? FOUND : UNDECIDED;
+        }
+        /* Keys lie in the order of their places. */
+        if (((index - entry->hash) & table->sizemask) < distance)
+            return ABSENT;
+    }
+    return UNDECIDED;
+}
+
+/* Gives a new entry its tuple, with so many zeroed bytes before it. */
+INLINE TupleHashEntry
+insert(Grouper *grouper, tuplehash_hash *table, uint32 hash, MemoryContext memory, size_t before)
+{
+    MinimalTuple formed = HJTUPLE_MINTUPLE(jit_form_row(grouper->former, grouper->row));
+    bool was_there;
+    TupleHashEntry entry = tuplehash_insert_hash(table, NULL, hash, &was_there);
+    char *chunk = MemoryContextAlloc(memory, before + formed->t_len);
+
+    memset(chunk, 0, before);
+    entry->firstTuple = memcpy(chunk + before, formed, formed->t_len);
+    return entry;
+}
+
+INLINE void
+start_states(AggState *node, AggStatePerGroup states, MemoryContext memory)
+{
+    MemoryContext before = MemoryContextSwitchTo(memory);
+
+    for (int index = 0; index < node->numtrans; index++)
+    {
+        AggStatePerTrans transition = &node->pertrans[index];
+        Datum value = transition->initValue;
+
+        if (!transition->initValueIsNull && !transition->transtypeByVal)
+            value = datumCopy(value, false, transition->transtypeLen);
+        states[index].transValue = value;
+        states[index].transValueIsNull = states[index].noTransValue = transition->initValueIsNull;
+    }
+    MemoryContextSwitchTo(before);
+}
+
+static size_t
+memory_in_use(AggState *node)
+{
+    size_t bytes = MemoryContextMemAllocated(node->hash_metacxt, true) +
+                   MemoryContextMemAllocated(node->hashcontext->ecxt_per_tuple_memory, true);
+
+#if PG_VERSION_NUM >= 180000
+    bytes += MemoryContextMemAllocated(node->hash_tablecxt, true);
+#endif
+    return bytes;
+}
+
+/*
+ * With several sets, a row cannot be left to the node once it is in some of them. So all are left
+ * to it from when one more could reach the limit, by doubling every table and every block.
+ */
+bool
+jit_has_room_for_all_sets(AggState *node)
+{
+    return !node->hash_spill_mode && memory_in_use(node) < node->hash_mem_limit / 3 &&
+           node->hash_ngroups_current + node->num_hashes <= node->hash_ngroups_limit;
+}
+
+/* False if the group is one too many. It is then taken out again, for the node to start spilling.
+ */
+static bool
+start_group(Grouper *grouper, TupleHashEntry entry)
+{
+    AggState *node = grouper->node;
+    TupleHashTable table = grouper->set->hashtable;
+
+    if (memory_in_use(node) > node->hash_mem_limit ||
+        node->hash_ngroups_current >= node->hash_ngroups_limit)
+    {
+        tuplehash_delete_item(table->hashtab, entry);
+        return false;
+    }
+    node->hash_ngroups_current++;
+#if PG_VERSION_NUM < 180000
+    entry->additional =
+        node->numtrans == 0
+            ? NULL
+            : MemoryContextAlloc(table->tablecxt, node->numtrans * sizeof(AggStatePerGroupData));
+#endif
+    start_states(node, states_of(node, entry), node->hashcontext->ecxt_per_tuple_memory);
+    if (node->num_hashes > 1 || node->aggstrategy == AGG_MIXED)
+        *grouper->is_open = jit_has_room_for_all_sets(node);
+    return true;
+}
+
+static pg_noinline TupleHashEntry
+look_up_by_postgres(Grouper *grouper, uint32 hash, bool *is_new)
+{
+    TupleTableSlot *slot = ExecClearTuple(grouper->set->hashslot);
+    int count = grouper->former->count;
+
+    memcpy(slot->tts_values, grouper->row->tts_values, count * sizeof(Datum));
+    memcpy(slot->tts_isnull, grouper->row->tts_isnull, count * sizeof(bool));
+    ExecStoreVirtualTuple(slot);
+
+    TupleHashEntry entry = LookupTupleHashEntryHash(
+        grouper->set->hashtable, slot, grouper->node->hash_spill_mode ? NULL : is_new, hash);
+
+    ResetExprContext(grouper->node->tmpcontext);
+    return entry;
+}
+
+/* It comes on top of the `work_mem` that the sort may take. */
+INLINE size_t
+private_memory_limit(void)
+{
+    return (size_t) Min(work_mem / 4, Max(work_mem / 16, 1024)) * 1024;
+}
+
+static int64
+find_or_add_privately(Grouper *grouper)
+{
+    AggState *node = grouper->node;
+    MemoryContext memory = grouper->context->ecxt_per_tuple_memory;
+    TupleHashEntry entry;
+    uint32 hash;
+
+    if (!hash_row(grouper, false, &hash))
+        return UNCOVERED;
+
+    Search outcome = search(grouper, grouper->private_table, hash, &entry);
+
+    if (outcome == FOUND)
+        return (int64) states_before(node, entry);
+    if (outcome == ABSENT && MemoryContextMemAllocated(memory, true) < private_memory_limit())
+    {
+        entry = insert(grouper, grouper->private_table, hash, memory,
+                       states_size(node) + sizeof(int64));
+        start_states(node, states_before(node, entry), memory);
+    }
+    /* A group's first row has to go through the sort, for the node to come across the group. */
+    return UNCOVERED;
+}
+
+int64
+jit_find_or_add_group(Grouper *grouper)
+{
+    if (grouper->set == NULL)
+        return find_or_add_privately(grouper);
+
+    AggState *node = grouper->node;
+    TupleHashTable groups = grouper->set->hashtable;
+    tuplehash_hash *table = groups->hashtab;
+    TupleHashEntry entry = NULL;
+    bool is_new = false;
+    uint32 hash;
+
+    hash_row(grouper, true, &hash);
+
+    Search outcome = search(grouper, table, hash, &entry);
+
+    if (unlikely(outcome == UNDECIDED ||
+                 (outcome == FOUND && table->members >= table->grow_threshold)))
+        entry = look_up_by_postgres(grouper, hash, &is_new);
+    else if (outcome == ABSENT && !node->hash_spill_mode)
+    {
+        size_t before = PG_VERSION_NUM >= 180000 ? states_size(node) : 0;
+
+        entry = insert(grouper, table, hash, groups->tablecxt, before);
+        is_new = true;
+    }
+    if (entry == NULL || (is_new && !start_group(grouper, entry)))
+        return UNCOVERED;
+    /* The groups of a DISTINCT have no states, and any word but zero serves. */
+    return node->numtrans > 0 ? (int64) states_of(node, entry) : 1;
+}
+
+static bool
+has_far_key(tuplehash_hash *table)
+{
+    for (uint32 index = 0; index < table->size; index++)
+    {
+        TupleHashEntry entry = &table->data[index];
+
+        if (entry->status != tuplehash_SH_EMPTY &&
+            ((index - entry->hash) & table->sizemask) > FURTHEST)
+            return true;
+    }
+    return false;
+}
+
+/* True if the groups are few, and no look-up of a known one could make their table grow. */
+bool
+jit_may_cache_groups(Grouper *grouper)
+{
+    tuplehash_hash *table = table_of_groups(grouper);
+
+    if (table->members > MOST_CACHED || grouper->set == NULL)
+        return table->members <= MOST_CACHED;
+    if (table->members >= table->grow_threshold)
+        return false;
+    if (table->members <= FURTHEST || table->members * (uint64) 11 < table->size)
+        return true;
+    /* Going through the table is paid for by the look-ups since the last time. */
+    if (table->members != grouper->checked.members || table->size != grouper->checked.size)
+    {
+        if (++grouper->unchecked_calls < table->size / 16)
+            return false;
+        grouper->checked = (Check) {table->members, table->size, has_far_key(table)};
+        grouper->unchecked_calls = 0;
+    }
+    return !grouper->checked.has_far_key;
+}
+
+void
+jit_forget_check(Grouper *grouper)
+{
+    grouper->checked = (Check) {0};
+}
+
+uint32
+jit_count_groups(Grouper *grouper)
+{
+    return table_of_groups(grouper)->members;
+}
+
+/* Gives the node the states that the rows left out of the sort have made, and their number. */
+int64
+jit_adopt_private_group(Grouper *grouper)
+{
+    AggState *node = grouper->node;
+    AttrNumber *columns = ((Agg *) node->ss.ps.plan)->grpColIdx;
+    TupleHashEntry entry;
+    uint32 hash;
+
+    for (int key = 0; key < grouper->key_count; key++)
+    {
+        bool *is_null = &grouper->row->tts_isnull[key];
+        Datum value = slot_getattr(node->tmpcontext->ecxt_outertuple, columns[key], is_null);
+
+        if (!*is_null && grouper->former->columns[key].size < 0)
+            value = PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
+        grouper->row->tts_values[key] = value;
+    }
+    if (!hash_row(grouper, false, &hash) ||
+        search(grouper, grouper->private_table, hash, &entry) != FOUND)
+        return 0;
+    memcpy(node->pergroups[0], states_before(node, entry), states_size(node));
+    return ((int64 *) states_before(node, entry))[-1];
+}
+
+Datum
+jit_prefetch_group(Datum address)
+{
+    Grouper *grouper = (Grouper *) address;
+    tuplehash_hash *table = table_of_groups(grouper);
+    uint32 hash;
+
+    if (grouper->guess_count < lengthof(grouper->guesses) && hash_row(grouper, false, &hash))
+    {
+        __builtin_prefetch(&table->data[hash & table->sizemask]);
+        __builtin_prefetch(&table->data[hash & table->sizemask] + 2);
+        grouper->guesses[grouper->guess_count++] = hash;
+    }
+    return 0;
+}
