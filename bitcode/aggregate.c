@@ -5,6 +5,7 @@
 
 #include "catalog/pg_type_d.h"
 #include "utils/array.h"
+#include "utils/memutils.h"
 
 /* CREATE AGGREGATE can give a state any array to start from. */
 INLINE void *
@@ -112,4 +113,76 @@ int64
 jit_stay_below(Datum state, DECIMAL_PARAMS(input))
 {
     return stay(state, decimal_order(DECIMAL(input), open_decimal(state)));
+}
+
+extern int64 jit_text_order(Datum left, Datum right);
+
+INLINE int64
+stay_as_text(Datum first, Datum second)
+{
+    return jit_text_order(first, second) > 0 ? 0 : UNCOVERED;
+}
+
+int64
+jit_text_stays_above(Datum state, Datum input)
+{
+    return stay_as_text(state, input);
+}
+
+int64
+jit_text_stays_below(Datum state, Datum input)
+{
+    return stay_as_text(input, state);
+}
+
+/* An infinity has the most or the least months that there can be, and so is not covered. */
+INLINE bool
+add_to_interval(Interval *sum, Datum input)
+{
+    const Interval *span = (Interval *) input;
+    const int32 most_months = 1 << 30;
+    Interval total;
+
+    if (span->month > most_months || span->month < -most_months ||
+        __builtin_add_overflow(sum->month, span->month, &total.month) ||
+        __builtin_add_overflow(sum->day, span->day, &total.day) ||
+        __builtin_add_overflow(sum->time, span->time, &total.time) || total.month > most_months ||
+        total.month < -most_months)
+        return false;
+    *sum = total;
+    return true;
+}
+
+/* PostgreSQL makes a new state before it frees the old, which tells on when groups spill. */
+INLINE int64
+as_if_replaced(Datum state, size_t size)
+{
+    pfree(MemoryContextAlloc(GetMemoryChunkContext(DatumGetPointer(state)), size));
+    return 0;
+}
+
+int64
+jit_sum_interval(Datum state, Datum input)
+{
+    return PG_VERSION_NUM < 170000 && add_to_interval((Interval *) state, input)
+               ? as_if_replaced(state, sizeof(Interval))
+               : UNCOVERED;
+}
+
+int64
+jit_average_interval(Datum state, Datum input)
+{
+#if PG_VERSION_NUM >= 170000
+    if (!add_to_interval(&((IntervalState *) state)->sum, input))
+        return UNCOVERED;
+    ((IntervalState *) state)->count++;
+    return 0;
+#else
+    Interval *sum_and_count = elements(state, 2, INTERVALOID);
+
+    if (sum_and_count == NULL || !add_to_interval(sum_and_count, input))
+        return UNCOVERED;
+    sum_and_count[1].time++;
+    return as_if_replaced(state, VARSIZE(state));
+#endif
 }

@@ -2,11 +2,13 @@
  * PostgreSQL's own aggregate states, which we advance in place. So tiers can take turns on one,
  * and spilling, partial aggregation and final functions need not know of us.
  *
- * numeric.c keeps these structs private. jit_states_match() tries them before any is used.
+ * numeric.c keeps these structs private. jit_has_known_states() tries them before any is used.
  */
 #pragma once
 
 #include "decimal.h"
+
+#include "datatype/timestamp.h"
 
 /* Int128AggState */
 typedef struct IntegerState
@@ -16,6 +18,13 @@ typedef struct IntegerState
     int128 sum;
     int128 squares;
 } IntegerState;
+
+/* The start of IntervalAggState, from 17 on. */
+typedef struct IntervalState
+{
+    int64 count;
+    Interval sum;
+} IntervalState;
 
 /* NumericSumAccum: two sums to the base 10000, whose digits are carried only now and then. */
 typedef struct DigitSum

@@ -59,12 +59,25 @@ same_state(NumericState *theirs, const NumericState *ours)
     return is_same && theirs->not_finite[0] == 1;
 }
 
+static bool
+intervals_match(void)
+{
+#if PG_VERSION_NUM >= 170000
+    Interval span = {.time = 5, .day = 6, .month = 7};
+    const IntervalState *state = (IntervalState *) advance(interval_avg_accum, 0, (Datum) &span);
+
+    return state->count == 1 && memcmp(&state->sum, &span, sizeof span) == 0;
+#else
+    return true;
+#endif
+}
+
 /*
  * Advances states both ways and compares. This fails on a server whose private structs have
  * changed, and on one whose compiler has fused multiplications with additions.
  */
-bool
-jit_states_match(void)
+static bool
+states_match(void)
 {
     const int inputs = 12;
     Datum floats[2], integers[2], numerics[2];
@@ -96,4 +109,14 @@ jit_states_match(void)
            ours->count == inputs + 1 && ours->count == theirs->count && ours->sum == theirs->sum &&
            ours->squares == theirs->squares &&
            same_state((NumericState *) numerics[0], (NumericState *) numerics[1]);
+}
+
+bool
+jit_has_known_states(void)
+{
+    static int verdict = -1;
+
+    if (verdict < 0)
+        verdict = states_match() && intervals_match();
+    return verdict;
 }

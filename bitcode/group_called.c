@@ -8,31 +8,24 @@
 #include "group.h"
 
 #include "access/parallel.h"
-#include "common/hashfn.h"
-#include "executor/executor.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
-/* simplehash.h grows a table that is a tenth full once a key is further than this from its place.
- */
-#define FURTHEST 25
 /* Beyond so many groups, a cache in front of the table only adds to the misses. */
 #define MOST_CACHED 8192
 
-extern Datum jit_hash_integer(int64 value);
-extern int64 jit_hash_text(Datum text);
-extern int64 jit_hash_padded(Datum text);
-extern int64 jit_hash_numeric(Datum numeric);
-
-static Hashing
-hashing_of(Oid function, bool compares_bytes)
+Hashing
+jit_hashing_of(Oid function, Oid collation)
 {
+    bool compares_bytes = collation == DEFAULT_COLLATION_OID || collation == C_COLLATION_OID;
+
     switch (function)
     {
     case F_HASHINT2:
     case F_HASHINT4:
     case F_HASHINT8:
+    case F_HASHENUM:
     case F_TIMESTAMP_HASH:
 #ifdef F_HASHDATE
     case F_HASHDATE:
@@ -43,6 +36,8 @@ hashing_of(Oid function, bool compares_bytes)
         return compares_bytes ? AS_TEXT : BY_FUNCTION;
     case F_HASHBPCHAR:
         return compares_bytes ? AS_PADDED : BY_FUNCTION;
+    case F_UUID_HASH:
+        return AS_BYTES;
     case F_HASH_NUMERIC:
         return AS_NUMERIC;
     default:
@@ -50,16 +45,14 @@ hashing_of(Oid function, bool compares_bytes)
     }
 }
 
-static Grouper *
-new_grouper(AggState *node, TupleDesc type, int key_count)
+Grouper *
+jit_new_bare_grouper(EState *executor, TupleDesc type, int key_count)
 {
-    MemoryContext memory = node->ss.ps.state->es_query_cxt;
+    MemoryContext memory = executor->es_query_cxt;
     MemoryContext before = MemoryContextSwitchTo(memory);
     Grouper *grouper = palloc0(offsetof(Grouper, hashings) + key_count * sizeof(Hashing));
 
-    grouper->node = node;
-    grouper->row =
-        ExecStoreAllNullTuple(ExecInitExtraTupleSlot(node->ss.ps.state, type, &TTSOpsVirtual));
+    grouper->row = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(executor, type, &TTSOpsVirtual));
     grouper->former = jit_new_former(type, memory);
     grouper->key_count = key_count;
     MemoryContextSwitchTo(before);
@@ -70,19 +63,24 @@ Grouper *
 jit_new_grouper(AggState *node, int number, bool *is_open)
 {
     AggStatePerHash set = &node->perhash[number];
-    Grouper *grouper = new_grouper(node, set->hashslot->tts_tupleDescriptor, set->numCols);
+    EState *executor = node->ss.ps.state;
+    Grouper *grouper =
+        jit_new_bare_grouper(executor, set->hashslot->tts_tupleDescriptor, set->numCols);
+    Grouper *of_input =
+        jit_new_bare_grouper(executor, node->hash_spill_wslot->tts_tupleDescriptor, 0);
 
+    grouper->node = node;
     grouper->set = set;
+    grouper->table = &set->hashtable;
+    grouper->spilled_row = of_input->row;
+    grouper->spill_former = of_input->former;
+    grouper->width = set->largestGrpColIdx;
     grouper->is_open = is_open;
     /* Each worker scatters its groups differently. */
     grouper->seed = DO_AGGSPLIT_SKIPFINAL(node->aggsplit) ? murmurhash32(ParallelWorkerNumber) : 0;
     for (int key = 0; key < set->numCols; key++)
-    {
-        Oid collation = set->aggnode->grpCollations[key];
-        bool compares_bytes = collation == DEFAULT_COLLATION_OID || collation == C_COLLATION_OID;
-
-        grouper->hashings[key] = hashing_of(set->hashfunctions[key].fn_oid, compares_bytes);
-    }
+        grouper->hashings[key] =
+            jit_hashing_of(set->hashfunctions[key].fn_oid, set->aggnode->grpCollations[key]);
     return grouper;
 }
 
@@ -98,8 +96,9 @@ jit_new_private_grouper(AggState *node)
         TupleDescCopyEntry(type, (AttrNumber) (key + 1), ExecGetResultType(outerPlanState(node)),
                            plan->grpColIdx[key]);
 
-    Grouper *grouper = new_grouper(node, type, plan->numCols);
+    Grouper *grouper = jit_new_bare_grouper(node->ss.ps.state, type, plan->numCols);
 
+    grouper->node = node;
     grouper->context = CreateWorkExprContext(node->ss.ps.state);
     for (int key = 0; key < plan->numCols; key++)
         grouper->hashings[key] = grouper->former->columns[key].is_by_value ? AS_INTEGER : AS_BYTES;
@@ -121,127 +120,16 @@ jit_grouper_row(Grouper *grouper)
     return grouper->row;
 }
 
+TupleTableSlot *
+jit_grouper_spilled_row(Grouper *grouper)
+{
+    return grouper->spilled_row;
+}
+
 ExprContext *
 jit_grouper_context(Grouper *grouper)
 {
     return grouper->context;
-}
-
-/* A Datum may have any bits above those of its type. */
-INLINE int64
-extended(Datum value, int size)
-{
-    int unused = 64 - 8 * size;
-
-    return (int64) (value << unused) >> unused;
-}
-
-INLINE int64
-hash_of_bytes(Datum value, int size)
-{
-    Bytes bytes = {DatumGetPointer(value), size};
-
-    if (size < 0 && !in_place(value, &bytes))
-        return UNCOVERED;
-    return hash_bytes((const unsigned char *) bytes.start, (int) bytes.size);
-}
-
-INLINE int64
-native_hash(Hashing hashing, Datum value, int size)
-{
-    if (likely(hashing == AS_INTEGER))
-        return (int64) jit_hash_integer(extended(value, size));
-    if (hashing == AS_TEXT || hashing == AS_BYTES)
-        return hash_of_bytes(value, size);
-    if (hashing == AS_PADDED)
-        return jit_hash_padded(value);
-    return hashing == AS_NUMERIC ? jit_hash_numeric(value) : UNCOVERED;
-}
-
-/* False if it would take a call of PostgreSQL's, and that `may_call` not be made. */
-INLINE bool
-hash_row(Grouper *grouper, bool may_call, uint32 *result)
-{
-    uint32 hash = grouper->seed;
-
-    for (int key = 0; key < grouper->key_count; key++)
-    {
-        Datum value = grouper->row->tts_values[key];
-        int64 part = 0;
-
-        if (!grouper->row->tts_isnull[key])
-            part = native_hash(grouper->hashings[key], value, grouper->former->columns[key].size);
-        if (unlikely(part == UNCOVERED))
-        {
-            if (!may_call)
-                return false;
-            part = (int64) FunctionCall1Coll(&grouper->set->hashfunctions[key],
-                                             grouper->set->aggnode->grpCollations[key], value);
-        }
-        hash = pg_rotate_left32(hash, 1) ^ (uint32) part;
-    }
-    *result = murmurhash32(hash);
-    return true;
-}
-
-/* Whether a group's tuple starts with the very bytes of the row's keys. */
-INLINE bool
-has_keys(Grouper *grouper, MinimalTuple tuple)
-{
-    const char *at = (const char *) tuple + tuple->t_hoff - MINIMAL_TUPLE_OFFSET;
-
-    for (int key = 0; key < grouper->key_count; key++)
-    {
-        FormedColumn column = grouper->former->columns[key];
-        Datum value = grouper->row->tts_values[key];
-        bool is_null = (tuple->t_infomask & HEAP_HASNULL) && att_isnull(key, tuple->t_bits);
-
-        if (is_null != grouper->row->tts_isnull[key])
-            return false;
-        if (is_null)
-            continue;
-        if (column.size > 0 || *at == 0)
-            at = (const char *) TYPEALIGN(column.align, at);
-        if (column.is_by_value)
-        {
-            if (extended(fetch_att(at, true, column.size) ^ value, column.size) != 0)
-                return false;
-        }
-        else if (!jit_same_bytes((Datum) at, value, column.size))
-            return false;
-        at += column.size > 0 ? column.size : VARSIZE_ANY(at);
-    }
-    return true;
-}
-
-typedef enum Search
-{
-    FOUND,
-    ABSENT,
-    /* Only the equality functions could tell, or an insertion would make the table grow first. */
-    UNDECIDED
-} Search;
-
-INLINE Search
-search(Grouper *grouper, tuplehash_hash *table, uint32 hash, TupleHashEntry *found)
-{
-    for (uint32 distance = 0; distance <= FURTHEST || grouper->set == NULL; distance++)
-    {
-        uint32 index = (hash + distance) & table->sizemask;
-        TupleHashEntry entry = &table->data[index];
-
-        if (entry->status == tuplehash_SH_EMPTY)
-            return ABSENT;
-        if (entry->hash == hash)
-        {
-            *found = entry;
-            return has_keys(grouper, entry->firstTuple) ? FOUND : UNDECIDED;
-        }
-        /* Keys lie in the order of their places. */
-        if (((index - entry->hash) & table->sizemask) < distance)
-            return ABSENT;
-    }
-    return UNDECIDED;
 }
 
 /* Gives a new entry its tuple, with so many zeroed bytes before it. */
@@ -276,8 +164,8 @@ start_states(AggState *node, AggStatePerGroup states, MemoryContext memory)
     MemoryContextSwitchTo(before);
 }
 
-static size_t
-memory_in_use(AggState *node)
+size_t
+jit_memory_of_groups(AggState *node)
 {
     size_t bytes = MemoryContextMemAllocated(node->hash_metacxt, true) +
                    MemoryContextMemAllocated(node->hashcontext->ecxt_per_tuple_memory, true);
@@ -295,7 +183,7 @@ memory_in_use(AggState *node)
 bool
 jit_has_room_for_all_sets(AggState *node)
 {
-    return !node->hash_spill_mode && memory_in_use(node) < node->hash_mem_limit / 3 &&
+    return !node->hash_spill_mode && jit_memory_of_groups(node) < node->hash_mem_limit / 3 &&
            node->hash_ngroups_current + node->num_hashes <= node->hash_ngroups_limit;
 }
 
@@ -307,11 +195,19 @@ start_group(Grouper *grouper, TupleHashEntry entry)
     AggState *node = grouper->node;
     TupleHashTable table = grouper->set->hashtable;
 
-    if (memory_in_use(node) > node->hash_mem_limit ||
+    if (jit_memory_of_groups(node) > node->hash_mem_limit ||
         node->hash_ngroups_current >= node->hash_ngroups_limit)
     {
-        tuplehash_delete_item(table->hashtab, entry);
-        return false;
+        /* Only in a batch can we start that ourselves, because the tapes are there by then. */
+        if (!node->table_filled)
+        {
+#if PG_VERSION_NUM < 180000
+            pfree(entry->firstTuple);
+#endif
+            tuplehash_delete_item(table->hashtab, entry);
+            return false;
+        }
+        node->hash_spill_mode = true;
     }
     node->hash_ngroups_current++;
 #if PG_VERSION_NUM < 180000
@@ -380,16 +276,19 @@ jit_find_or_add_group(Grouper *grouper)
 {
     if (grouper->set == NULL)
         return find_or_add_privately(grouper);
+    hash_row(grouper, true, &grouper->hash);
+    return jit_find_or_add_hashed_group(grouper);
+}
 
+int64
+jit_find_or_add_hashed_group(Grouper *grouper)
+{
     AggState *node = grouper->node;
     TupleHashTable groups = grouper->set->hashtable;
     tuplehash_hash *table = groups->hashtab;
     TupleHashEntry entry = NULL;
     bool is_new = false;
-    uint32 hash;
-
-    hash_row(grouper, true, &hash);
-
+    uint32 hash = grouper->hash;
     Search outcome = search(grouper, table, hash, &entry);
 
     if (unlikely(outcome == UNDECIDED ||

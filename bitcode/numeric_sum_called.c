@@ -159,6 +159,23 @@ jit_accumulate_integer(Datum state, int64 input)
     return jit_accumulate_decimal(state, input, 0, 0);
 }
 
+/* In the place of numeric_avg_accum, for a state that is read after each input. */
+Datum
+jit_add_to_numeric_sum(PG_FUNCTION_ARGS)
+{
+    NumericState *state = (NumericState *) PG_GETARG_POINTER(0);
+    Decimal input = PG_ARGISNULL(0) || PG_ARGISNULL(1) ? (Decimal) {.scale = BOXED}
+                                                       : open_decimal(PG_GETARG_DATUM(1));
+    Addend addend;
+
+    if (input.scale < 0 || input.scale > state->largest_scale ||
+        !fit(&state->sum, (Wide) {input.low, input.scale}, &addend))
+        return numeric_avg_accum(fcinfo);
+    add(&state->sum, addend);
+    count_inputs(state, 1, input.scale);
+    PG_RETURN_POINTER(state);
+}
+
 static NumericState *
 settled(FunctionCallInfo fcinfo)
 {

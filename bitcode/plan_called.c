@@ -13,8 +13,8 @@
 #include "utils/syscache.h"
 
 /* One that is polymorphic calls those of its elements or members, which may be a user's. */
-static bool
-runs_only_c(Oid function, Oid type)
+bool
+jit_runs_only_c(Oid function, Oid type)
 {
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
 
@@ -41,8 +41,8 @@ keys_run_only_c(AggState *node, Agg *plan, FmgrInfo *hashes)
     {
         Oid type = TupleDescAttr(input, plan->grpColIdx[key] - 1)->atttypid;
 
-        if (!runs_only_c(get_opcode(plan->grpOperators[key]), type) ||
-            (hashes != NULL && !runs_only_c(hashes[key].fn_oid, type)))
+        if (!jit_runs_only_c(get_opcode(plan->grpOperators[key]), type) ||
+            (hashes != NULL && !jit_runs_only_c(hashes[key].fn_oid, type)))
             return false;
     }
     return true;

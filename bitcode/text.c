@@ -83,6 +83,25 @@ jit_uuid_order(Datum a, Datum b)
     return memcmp(DatumGetPointer(a), DatumGetPointer(b), UUID_LEN);
 }
 
+/* The labels of an enum that have even OIDs are in the order of those. */
+int64
+jit_enum_order(Datum a, Datum b)
+{
+    return (Oid) a == (Oid) b || ((a | b) & 1) == 0 ? ORDER((Oid) a, (Oid) b) : UNCOVERED;
+}
+
+int64
+jit_later_label(Datum a, Datum b)
+{
+    return jit_enum_order(a, b) == UNCOVERED ? UNCOVERED : (int32) Max((Oid) a, (Oid) b);
+}
+
+int64
+jit_earlier_label(Datum a, Datum b)
+{
+    return jit_enum_order(a, b) == UNCOVERED ? UNCOVERED : (int32) Min((Oid) a, (Oid) b);
+}
+
 int64
 jit_text_size(Datum text)
 {

@@ -52,6 +52,8 @@ impl Clang {
             .compiler(self.tool("clang"))
             .flags(&self.flags)
             .flag("-fvisibility=hidden")
+            // What an initializer leaves out is zero.
+            .flag("-Wno-missing-field-initializers")
             .warnings_into_errors(true);
         build
     }

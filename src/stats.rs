@@ -93,6 +93,22 @@ pub enum Path {
     Sieve,
     /// Our table of a hashed subplan's rows has been asked for it.
     Subplan,
+    /// A Unique or a SetOp node knew it already.
+    Duplicate,
+    /// It went into a Sort node's sort, or was dropped on the way.
+    Sort,
+    /// It was dropped there for its first key.
+    BeyondBound,
+    /// It was sorted by one integer for all its keys.
+    SortByKeys,
+    /// It was sorted by an integer for the start of its keys.
+    SortByPrefixes,
+    /// A stand-in has dealt with it: as a hashed group, a sorted row, or a row of a window.
+    Groups,
+    SortedRows,
+    Window,
+    /// It was written to a tape of the Agg node.
+    Spill,
 }
 
 impl From<Refusal> for Fallback {

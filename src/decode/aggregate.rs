@@ -96,6 +96,7 @@ impl Decoder<'_> {
         cells::store(&mut self.b, step.result, value);
         let (function, args) =
             (self.b.bind(function), vec![self.state, self.b.bind(step.address), self.context]);
+        self.b.helper(Helper::AdoptInputSort, &args[1..2]);
         self.b.perform(Op::Invoke(function, args));
         self.b.meet(repeated);
     }
@@ -254,6 +255,7 @@ impl Advance {
 fn special_lowering(step: &mut Transition) -> Option<&'static Builtin> {
     builtins::find(step.call.builtin_name()?).filter(|builtin| match builtin.needs {
         Needs::Aggregate => aggregate::states_match(),
+        Needs::AggregateByBytes => step.call.collation.orders_by_bytes(),
         Needs::Subtotal => aggregate::states_match() && step.redirect_functions(),
         _ => false,
     })

@@ -274,6 +274,17 @@ impl<'a> Decoder<'a> {
         slot
     }
 
+    /// Likewise, each to its own place.
+    pub(super) fn store_in_place(&mut self, row: RowId, columns: &[usize], slot: Address) {
+        self.prepare(row, columns);
+        let slot = self.b.bind(slot);
+        let arrays = self.arrays(slot);
+        for &index in columns {
+            let contents = self.column(row, index);
+            self.store_column(arrays, index, contents);
+        }
+    }
+
     fn store_column(&mut self, (values, nulls): (Value, Value), index: usize, contents: Nullable) {
         self.b.store_nullable(
             [Place::at(values, Field::Word, index), Place::at(nulls, Field::Flag, index)],

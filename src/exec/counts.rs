@@ -67,7 +67,7 @@ impl Counts {
                 Tally::Returned => node.count_returned(rows),
                 Tally::FirstFilter => node.count_filtered(rows),
                 Tally::SecondFilter => node.count_filtered_second(rows),
-                Tally::Sieved => {}
+                Tally::Sieved | Tally::BeyondBound | Tally::Spilled => {}
             }
         }
         *told = frame.counters;
@@ -86,6 +86,8 @@ impl Counts {
             let path = match count.tally {
                 Tally::FirstFilter | Tally::SecondFilter => Path::Filter,
                 Tally::Sieved => Path::Sieve,
+                Tally::BeyondBound => Path::BeyondBound,
+                Tally::Spilled => Path::Spill,
                 // A join that rows are pulled from has the source's count.
                 Tally::Returned if count.counter.is_none() => continue,
                 Tally::Returned if HashJoin::new(count.node).is_some() => Path::Probe,

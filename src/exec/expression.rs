@@ -39,7 +39,7 @@ pub unsafe fn watch(expr: Expr, policy: Policy) {
     // SAFETY: as the caller promises.
     unsafe {
         expr.executor().begin_jit();
-        let expression = raw::palloc(size_of::<Expression>()).cast::<Expression>();
+        let expression = expr.allocate(size_of::<Expression>()).cast::<Expression>();
         let meter = Meter::new(policy, Subject { grain: Grain::Call, steps: expr.step_count() });
         let (left, current) = (meter.period(), expr.interpreter());
         expression.write(Expression { left, current, code: None, expr, meter });

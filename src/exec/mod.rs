@@ -12,4 +12,5 @@ mod machine;
 pub mod query;
 mod sink;
 mod source;
+mod stand_in;
 pub mod workshop;

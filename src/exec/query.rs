@@ -6,12 +6,14 @@ use std::rc::Rc;
 use pgrx::pg_sys::{PlanState, TupleTableSlot};
 
 use super::driver::Driver;
+use super::stand_in::StandIns;
 use super::workshop::Workshop;
 use crate::code::Decoded;
 use crate::pg::context::Executor;
 use crate::pg::expr::Expr;
 use crate::pg::node::Node;
-use crate::plan::{self, Site};
+use crate::pg::node::stand_in::StandIn;
+use crate::plan::{self, Findings};
 use crate::settings;
 use crate::stats::Fallback;
 use crate::tier::{Policy, policy};
@@ -30,6 +32,7 @@ struct Pipelines {
     drivers: Vec<Rc<Driver>>,
     /// By the number of its node: each port's driver, and its position there.
     ports: Vec<Option<(Rc<Driver>, usize)>>,
+    stand_ins: StandIns,
 }
 
 impl Query {
@@ -55,7 +58,7 @@ impl Query {
         let Some(root) = executor.root() else { return };
         let found = self.workshop.guarded(executor, |programs| {
             // SAFETY: the executor has started.
-            let pipelines = self.find(sites(unsafe { Node::new(root) }), policy);
+            let pipelines = self.find(walk(unsafe { Node::new(root) }), policy);
             for (expr, decoded) in self.offered.take() {
                 if let (Ok(decoded), true) =
                     (decoded, self.workshop.covered.borrow().contains(&expr.address()))
@@ -66,14 +69,17 @@ impl Query {
             Ok(pipelines)
         });
         let pipelines = found.map_err(Fallback::count).unwrap_or_default();
-        for driver in &self.pipelines.get_or_init(|| pipelines).drivers {
-            // SAFETY: the query keeps its drivers, where `next_row` finds them.
-            unsafe { driver.watch() };
+        let pipelines = self.pipelines.get_or_init(|| pipelines);
+        // SAFETY: the query keeps both, where the two entries find them. A driver takes a stand-in
+        // for the node's own function.
+        unsafe {
+            pipelines.stand_ins.route(jit_stand_in_row);
+            pipelines.drivers.iter().for_each(|driver| driver.watch());
         }
     }
 
-    fn find(&self, sites: Vec<Site>, policy: Policy) -> Pipelines {
-        let mut pipelines = Pipelines::default();
+    fn find(&self, Findings { sites, stand_ins }: Findings, policy: Policy) -> Pipelines {
+        let mut pipelines = Pipelines { stand_ins: StandIns::new(stand_ins), ..Default::default() };
         for site in sites {
             site.left.iter().for_each(|(_, refusal)| refusal.count());
             if !site.is_open() {
@@ -91,11 +97,15 @@ impl Query {
     }
 }
 
-/// The plan's sites, if the settings allow pipelines.
-pub fn sites(root: Node) -> Vec<Site> {
+/// It finds nothing unless the settings allow pipelines.
+pub fn walk(root: Node) -> Findings {
     // SAFETY: a node's executor outlives it.
     let executor = unsafe { Executor::new(root.executor()) };
-    if settings::compile_scans() && executor.may_deform() { plan::sites(root) } else { Vec::new() }
+    if settings::compile_scans() && executor.may_deform() {
+        plan::walk(root)
+    } else {
+        Findings::default()
+    }
 }
 
 /// Runs as an executor is about to. Can raise an ERROR.
@@ -117,14 +127,30 @@ pub unsafe fn before_run(root: *mut PlanState) {
     }
 }
 
+/// # Safety
+/// The node has been routed by its query, which outlasts the result.
+#[inline]
+unsafe fn pipelines_of<'a>(node: Node) -> &'a Pipelines {
+    // SAFETY: as the caller promises.
+    unsafe { Query::of(Executor::new(node.executor())).pipelines.get().unwrap_unchecked() }
+}
+
 unsafe extern "C-unwind" fn next_row(node: *mut PlanState) -> *mut TupleTableSlot {
     // SAFETY: only a driver of this node's query routes it here.
     unsafe {
         let node = Node::new(node);
-        let pipelines =
-            Query::of(Executor::new(node.executor())).pipelines.get().unwrap_unchecked();
         let (driver, position) =
-            pipelines.ports.get_unchecked(node.number()).as_ref().unwrap_unchecked();
+            pipelines_of(node).ports.get_unchecked(node.number()).as_ref().unwrap_unchecked();
         driver.next_row(*position)
+    }
+}
+
+/// `Node::is_stock` knows it by its name.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn jit_stand_in_row(node: *mut PlanState) -> *mut TupleTableSlot {
+    // SAFETY: only the nodes that have a stand-in are routed here.
+    unsafe {
+        let node = Node::new(node);
+        StandIn::next_row(pipelines_of(node).stand_ins.of(node))
     }
 }

@@ -16,7 +16,7 @@ use crate::pg::context::Executor;
 use crate::pg::expr::Expr;
 use crate::pg::node::Node;
 use crate::pg::server;
-use crate::plan::{self, Pipeline, Refusal, Site};
+use crate::plan::{self, Pipeline, Site};
 use crate::reserve;
 use crate::stats::Fallback;
 use crate::tier::{Checkpoint, Meter, policy};
@@ -133,18 +133,18 @@ impl Workshop {
         Machine::new(site, pipeline, sink, decode).map(Some)
     }
 
-    /// If there is no room for its sink, the pipeline returns its rows instead.
+    /// If its sink cannot be made, the pipeline returns its rows instead.
     fn sink(&self, site: &Site, pipeline: &mut Pipeline) -> Sink {
         let Some(consumer) = site.consumer.filter(|_| !matches!(pipeline.sink, plan::Sink::Return))
         else {
             return Sink::Return;
         };
         let known = self.sinks.borrow().get(&consumer.node()).cloned();
-        match known.or_else(|| Sink::new(&pipeline.sink, &self.shelves)) {
-            Some(sink) => self.sinks.borrow_mut().entry(consumer.node()).or_insert(sink).clone(),
-            None => {
+        match known.map_or_else(|| Sink::new(&pipeline.sink, &self.shelves), Ok) {
+            Ok(sink) => self.sinks.borrow_mut().entry(consumer.node()).or_insert(sink).clone(),
+            Err(refusal) => {
                 pipeline.sink = plan::Sink::Return;
-                pipeline.left.push((consumer.name(), Refusal::NoMemory));
+                pipeline.left.push((consumer.name(), refusal));
                 Sink::Return
             }
         }

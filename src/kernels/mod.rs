@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod distinct;
+mod sort;
 mod subplan;
 
 use std::cell::LazyCell;

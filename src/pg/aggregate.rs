@@ -1,8 +1,6 @@
 //! What has to hold before generated code may advance PostgreSQL's aggregate states in place, or
 //! leave some of their inputs out.
 
-use std::cell::Cell;
-
 use jit_program::{Address, Storage};
 use pgrx::pg_sys::{self, AggState, AggStatePerTransData, FmgrInfo};
 
@@ -12,15 +10,10 @@ use super::{function, raw, tree};
 /// Whether this server's states and arithmetic are what `bitcode/aggregate.h` takes them to be.
 pub fn states_match() -> bool {
     unsafe extern "C-unwind" {
-        fn jit_states_match() -> bool;
+        fn jit_has_known_states() -> bool;
     }
-    thread_local! {
-        static MATCH: Cell<Option<bool>> = const { Cell::new(None) };
-    }
-    // SAFETY: it only allocates a little in the current memory context.
-    let verdict = MATCH.get().unwrap_or_else(|| unsafe { jit_states_match() });
-    MATCH.set(Some(verdict));
-    verdict
+    // SAFETY: its first call allocates a little in the current memory context.
+    unsafe { jit_has_known_states() }
 }
 
 /// Has every function that is given a state of `numeric_avg_accum` first settle its subtotal. False

@@ -86,6 +86,24 @@ impl Expr {
         unsafe { Executor::new((*self.parent()).state) }
     }
 
+    /// Memory that lasts as long as it does. An Agg node has some expressions among its groups, where
+    /// one byte of ours could make it spill earlier. Can raise an ERROR.
+    ///
+    /// # Safety
+    /// The current memory context is its own.
+    #[inline]
+    pub unsafe fn allocate(&self, size: usize) -> *mut c_void {
+        // SAFETY: an expression's parent outlives it.
+        unsafe {
+            match (*self.parent()).type_ {
+                pg_sys::NodeTag::T_AggState => {
+                    raw::MemoryContextAllocZero((*(*self.parent()).state).es_query_cxt, size)
+                }
+                _ => raw::palloc(size),
+            }
+        }
+    }
+
     pub fn step_count(&self) -> usize {
         self.state().steps_len as usize
     }

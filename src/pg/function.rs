@@ -111,7 +111,7 @@ pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
         Needs::ByteOrder => collation.orders_by_bytes(),
         Needs::Preloaded => collation.is_preloaded(),
         Needs::AsciiCase => collation.has_ascii_case(),
-        Needs::Aggregate | Needs::Subtotal => false,
+        Needs::Aggregate | Needs::AggregateByBytes | Needs::Subtotal => false,
     })
 }
 
@@ -128,6 +128,18 @@ pub(super) fn builtin(oid: Oid) -> Option<(&'static str, Address)> {
         let entry = (index != u16::MAX).then(|| &*raw::fmgr_builtins.as_ptr().add(index.into()))?;
         Some((CStr::from_ptr(entry.name).to_str().ok()?, entry.function))
     }
+}
+
+/// Whether nobody can tell how often an operator is applied to this expression's values.
+///
+/// # Safety
+/// The expression is a live node.
+pub(super) unsafe fn operator_runs_only_c(operator: Oid, expr: *const pgrx::pg_sys::Expr) -> bool {
+    unsafe extern "C-unwind" {
+        fn jit_runs_only_c(function: Oid, argument: Oid) -> bool;
+    }
+    // SAFETY: as the caller promises. An operator that has been dropped raises no ERROR.
+    unsafe { jit_runs_only_c(raw::get_opcode(operator), raw::exprType(expr)) }
 }
 
 /// Going by the address needs no catalog, and cannot be misled by one.

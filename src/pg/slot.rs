@@ -3,6 +3,7 @@
 use jit_program::{Address, Column, SlotKind};
 use pgrx::pg_sys::{self, TupleDesc, TupleTableSlot, TupleTableSlotOps};
 
+use super::raw;
 use super::tupdesc::{self, Layout};
 
 /// A descriptor, and the kind of slot if that is always the same.
@@ -57,5 +58,21 @@ impl SlotType {
         assert!(!self.descriptor.is_null());
         // SAFETY: as promised to `new`.
         unsafe { tupdesc::layout(self.descriptor) }
+    }
+}
+
+/// Whether the slot has a row. Can raise an ERROR.
+///
+/// # Safety
+/// It is live, and its rows have so many columns.
+#[inline]
+pub(super) unsafe fn deform_unless_empty(slot: *mut TupleTableSlot, width: usize) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let has_row = u32::from((*slot).tts_flags) & pg_sys::TTS_FLAG_EMPTY == 0;
+        if has_row && ((*slot).tts_nvalid as usize) < width {
+            raw::slot_getsomeattrs_int(slot, width as i32);
+        }
+        has_row
     }
 }

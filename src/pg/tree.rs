@@ -17,6 +17,13 @@ pub(super) unsafe fn cells<'a>(list: *const List) -> &'a [ListCell] {
     }
 }
 
+/// # Safety
+/// There are so many attribute numbers at `numbers`.
+pub(super) unsafe fn indexes(numbers: *const AttrNumber, count: i32) -> Vec<usize> {
+    // SAFETY: as the caller promises.
+    (0..count as usize).map(|index| unsafe { *numbers.add(index) } as usize - 1).collect()
+}
+
 /// The attribute number, if the expression is only a column, perhaps under another type's name.
 ///
 /// # Safety

@@ -8,6 +8,9 @@ use crate::pg::node::agg::{Agg, HashedSet};
 use crate::pg::node::sort::Sort;
 use crate::pg::step::Slot;
 
+/// With fewer groups, their table stays in the processor's nearer caches.
+pub const MANY_GROUPS: usize = 8192;
+
 /// A column of the node's input.
 pub type Key = (usize, Storage);
 
@@ -22,6 +25,8 @@ pub struct Aggregate {
     pub sort: Option<Sort>,
     /// The Sort then also gets each row that brings a new value in one of these columns.
     pub distinct: Vec<Key>,
+    /// The columns that are kept of a row whose group has no room, if the loop may spill it.
+    pub spilled: Option<Vec<usize>>,
 }
 
 pub struct GroupingSet {
@@ -72,7 +77,10 @@ impl Aggregate {
         let (sorted_keys, sets) =
             (sorted_keys.as_deref().map(keys), sets.into_iter().map(set).collect());
         let distinct = keys(&sort.map_or_else(Vec::new, |_| node.distinct_columns()));
-        let aggregate = Self { node, transitions, sorted_keys, sets, sort, distinct };
+        // The node evaluates the arguments of a row that it spills, too.
+        let may_spill = transitions.is_harmless() || transitions.can_be_guessed();
+        let spilled = (node.has_one_table() && may_spill).then(|| node.spilled_columns());
+        let aggregate = Self { node, transitions, sorted_keys, sets, sort, distinct, spilled };
         if aggregate.columns().any(|index| index >= MOST_COMPILED_COLUMNS) {
             return Err(Refusal::TooManyColumns);
         }
@@ -84,7 +92,10 @@ impl Aggregate {
         let sorted =
             self.sorted_keys.iter().flatten().chain(&self.distinct).map(|&(index, _)| index);
         let hashed = self.sets.iter().flat_map(|set| set.columns.iter().copied());
-        sorted.chain(hashed).chain(self.transitions.columns(Slot::Outer))
+        sorted
+            .chain(hashed)
+            .chain(self.spilled.iter().flatten().copied())
+            .chain(self.transitions.columns(Slot::Outer))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The hash tables whose keys can be known before a row has reached them, with no effect but on speed.
 
-use super::aggregate::GroupingSet;
+use super::aggregate::{Aggregate, MANY_GROUPS};
 use super::body::Body;
 use super::join::Probe;
 use super::pipeline::Pipeline;
@@ -24,10 +24,10 @@ pub struct EarlyProbe<'a> {
     pub columns: Vec<usize>,
 }
 
-/// The one grouping set of an aggregation that is fed straight from a scan.
+/// The keys of a table of groups that is fed straight from a scan.
 pub struct EarlyGroups<'a> {
-    pub set: &'a GroupingSet,
-    /// The scan's, if it has one.
+    pub columns: Vec<usize>,
+    /// The scan's, if the columns are those of its result.
     pub projection: Option<(&'a Body, Projection)>,
 }
 
@@ -59,13 +59,26 @@ impl Pipeline {
 
     /// The groups that are fetched into the cache for a whole page, once there are many.
     pub fn prefetched_groups(&self) -> Option<EarlyGroups<'_>> {
-        let (Sink::Aggregate(aggregate), [_]) = (&self.sink, &self.nodes[..]) else { return None };
-        let [set] = &aggregate.sets[..] else { return None };
-        match self.stages.last().map(|stage| &stage.work) {
-            Some(Work::Project(body, projection)) => body
-                .can_be_guessed()
-                .then_some(EarlyGroups { set, projection: Some((body, *projection)) }),
-            _ => Some(EarlyGroups { set, projection: None }),
+        let keys = match &self.sink {
+            Sink::Aggregate(Aggregate { sets, .. }) if sets.len() == 1 => {
+                sets[0].columns[..sets[0].keys.len()].to_vec()
+            }
+            Sink::SetOperation(input) if input.estimated_groups() > MANY_GROUPS => {
+                (0..input.keys()).collect()
+            }
+            _ => return None,
+        };
+        if self.stages.iter().any(|stage| stage.join().is_some()) {
+            return None;
+        }
+        let of_source = keys.iter().map(|&key| self.source_column(self.stages.len(), key));
+        match (of_source.collect(), &self.stages.last().map(|stage| &stage.work), self.nodes.len())
+        {
+            (Some(columns), ..) => Some(EarlyGroups { columns, projection: None }),
+            (None, Some(Work::Project(body, projection)), 1) if body.can_be_guessed() => {
+                Some(EarlyGroups { columns: keys, projection: Some((body, *projection)) })
+            }
+            _ => None,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Finds the pipelines of a plan, and says why the rest stays with PostgreSQL. It changes nothing.
 //!
 //! A pipeline takes rows from a [`Source`], through some [`stage::Stage`]s, into a [`Sink`], and one loop
-//! of generated code does all of that. [`sites`] walks the plan for the places where there could be
+//! of generated code does all of that. [`walk`] searches the plan for the places where there could be
 //! one, which is cheap. [`Pipeline::at`] reads a site's expressions, once that has been earned.
 
 pub mod aggregate;
@@ -20,4 +20,4 @@ pub use self::pipeline::Pipeline;
 pub use self::refusal::Refusal;
 pub use self::sink::Sink;
 pub use self::source::Source;
-pub use self::walk::{Site, sites};
+pub use self::walk::{Findings, Site, walk};

@@ -48,7 +48,10 @@ impl Pipeline {
         if let Some(consumer) = site.consumer {
             match consumer.sink() {
                 Ok(sink) => pipeline.sink = sink,
-                Err(refusal) => pipeline.left.push((consumer.name(), refusal)),
+                Err(refusal) => {
+                    pipeline.sink = consumer.lesser_sink();
+                    pipeline.left.push((consumer.name(), refusal));
+                }
             }
         }
         pipeline
@@ -61,12 +64,11 @@ impl Pipeline {
 
     /// False if a loop gains only by what its sink keeps from the node above.
     pub fn gains_on_returned_rows(&self) -> bool {
-        self.source.prefetches()
-            || self.fused().any(|stage| match stage.work {
-                Work::Recheck(_) => false,
-                Work::Join(_) | Work::Filter(_) => true,
-                Work::Project(..) => matches!(self.source, Source::HeapPages(_)),
-            })
+        self.fused().any(|stage| match stage.work {
+            Work::Recheck(_) => false,
+            Work::Join(_) | Work::Filter(_) => true,
+            Work::Project(..) => matches!(self.source, Source::HeapPages(_)),
+        })
     }
 
     fn fused(&self) -> impl Iterator<Item = &Stage> {

@@ -25,6 +25,8 @@ pub enum Refusal {
     OrderMatters,
     #[strum(to_string = "its keys are compared by a function that is not written in C")]
     UserOperator,
+    #[strum(to_string = "only PostgreSQL can hash the type of one of its keys")]
+    KeyType,
     #[strum(to_string = "there is no memory for it")]
     NoMemory,
 }

@@ -1,7 +1,6 @@
 //! Where a pipeline's rows come from.
 
 use crate::pg::node::Node;
-use crate::pg::node::agg::Agg;
 use crate::pg::node::hash_join::{HashJoin, Side};
 use crate::pg::node::heap_scan::HeapScan;
 use crate::pg::node::scan::Scan;
@@ -38,13 +37,6 @@ impl Source {
             Self::Pull(pull) => pull.scan,
             Self::Batch(_) => None,
         }
-    }
-
-    /// Whether it is the output of a hashed aggregation with so many groups that the loop gains just
-    /// by fetching them into the cache.
-    pub fn prefetches(self) -> bool {
-        const MANY_GROUPS: f64 = 20_000.0;
-        matches!(self, Self::Pull(Pull { node, .. }) if Agg::new(node).is_some_and(Agg::is_hashed) && node.estimated_rows() > MANY_GROUPS)
     }
 
     /// That of its rows, if they are read as stored tuples.

@@ -1,4 +1,4 @@
-//! One walk from a plan's root, which finds the places where a pipeline could run.
+//! One walk from a plan's root, which finds the places where a pipeline or a stand-in could run.
 
 use jit_program::MOST_COUNTERS;
 use pgrx::pg_sys::NodeTag;
@@ -12,9 +12,11 @@ use crate::pg::expr::Expr;
 use crate::pg::node::Node;
 use crate::pg::node::hash_join::HashJoin;
 use crate::pg::node::join::Join;
+use crate::pg::node::sort::Sort;
+use crate::pg::node::stand_in::Role;
 
-/// A node takes at most four counters.
-const MOST_NODES: usize = MOST_COUNTERS / 4;
+/// A node takes at most four counters, and the sink one.
+const MOST_NODES: usize = (MOST_COUNTERS - 1) / 4;
 
 /// The nodes that one pipeline would stand in for.
 #[derive(Clone)]
@@ -43,9 +45,17 @@ struct Pending {
     destination: Option<Destination>,
 }
 
-/// The sites that have some work for a loop, or a reason why they have none. No node is in two.
-pub fn sites(root: Node) -> Vec<Site> {
-    let (mut sites, mut pending) = (Vec::new(), vec![Pending { top: root, destination: None }]);
+/// What can be done for a plan.
+#[derive(Default)]
+pub struct Findings {
+    /// Those that have some work for a loop, or a reason why they have none. No node is in two.
+    pub sites: Vec<Site>,
+    pub stand_ins: Vec<(Node, Role)>,
+}
+
+pub fn walk(root: Node) -> Findings {
+    let (mut findings, mut pending) =
+        (Findings::default(), vec![Pending { top: root, destination: None }]);
     // Several expressions may have the same SubPlan.
     let mut seen = FxHashSet::default();
     while let Some(visit @ Pending { top, .. }) = pending.pop() {
@@ -54,43 +64,44 @@ pub fn sites(root: Node) -> Vec<Site> {
         }
         let nodes = streaming_chain(top);
         for &node in &nodes {
-            let (inputs, destination) = visit.inputs_of(node);
+            findings
+                .stand_ins
+                .extend(Role::of(node).filter(|_| node.is_stock()).map(|it| (node, it)));
             let others = node.children().into_iter().map(|top| Pending { top, destination: None });
-            let inputs = inputs
-                .into_iter()
-                .rev()
-                .map(|top| Pending { top, destination: destination.clone() });
+            let inputs = visit.inputs_of(node).into_iter().rev();
             // Those that come last are taken first, and then count as seen.
             pending.extend(others.chain(inputs).filter(|child| !nodes.contains(&child.top)));
         }
         if top.tag() != NodeTag::T_Append {
-            sites.extend(Site::new(nodes, visit.destination));
+            findings.sites.extend(Site::new(nodes, visit.destination));
         }
     }
-    sites
+    findings
 }
 
 impl Pending {
     /// The nodes whose rows are consumed for one of its chain, if there are any, and where they go.
-    fn inputs_of(&self, node: Node) -> (Vec<Node>, Option<Destination>) {
+    fn inputs_of(&self, node: Node) -> Vec<Self> {
         let destination = self.destination.clone().filter(|_| node == self.top);
-        let consumer = match (node.tag(), destination) {
-            (NodeTag::T_Append, destination) => {
-                return (node.members(), destination.map(|it| it.through(node)));
+        let consumers = match (Sort::new(node), destination) {
+            (_, destination) if node.tag() == NodeTag::T_Append => {
+                let destination = destination.map(|it| it.through(node));
+                let member = |top| Self { top, destination: destination.clone() };
+                return node.members().into_iter().map(member).collect();
             }
-            (NodeTag::T_Sort, Some(Destination { consumer: Consumer::Agg(agg), .. }))
+            (Some(sort), Some(Destination { consumer: Consumer::Agg(agg), .. }))
                 if agg.input() == node =>
             {
-                Some(Consumer::BelowSort(agg))
+                vec![Consumer::BelowSort(agg, sort)]
             }
-            _ => Consumer::of(node),
+            _ => Consumer::all_of(node),
         };
-        let destination = consumer.map(|consumer| Destination {
-            consumer,
-            refusal: consumer.refusal(),
-            appends: Vec::new(),
-        });
-        (Vec::from_iter(consumer.and_then(|consumer| consumer.node().outer())), destination)
+        let input = |consumer: Consumer| {
+            let destination =
+                Destination { consumer, refusal: consumer.refusal(), appends: Vec::new() };
+            Some(Self { top: consumer.input()?, destination: Some(destination) })
+        };
+        consumers.into_iter().filter_map(input).collect()
     }
 }
 
@@ -180,7 +191,7 @@ impl Site {
                 || node.qual().is_some()
                 || (reads_pages && node.projection().is_some())
         };
-        self.consumer.is_some() || self.source.prefetches() || self.working_nodes().any(pays)
+        self.consumer.is_some() || self.working_nodes().any(pays)
     }
 
     /// Its nodes, without one that it only pulls rows from.

@@ -58,7 +58,7 @@ unsafe fn parts(root: Node) -> Vec<Part> {
             note: None,
         }
     });
-    let mut sites = query::sites(root);
+    let mut sites = query::walk(root).sites;
     sites.sort_by_key(|site| site.nodes[0].number());
     let pipelines = sites.iter().map(|site| {
         let mut notes = Vec::new();

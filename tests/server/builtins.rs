@@ -1,5 +1,7 @@
 //! Every row of the table of built-ins, over the cross product of its types' edge values.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use jit_program::builtins::{self, Builtin, Needs};
@@ -16,8 +18,14 @@ test_in_modes!(every_row_matches_the_interpreter {
     stitched: Mode::Baseline,
 });
 
-/// These came with 18.
-const NEWER: [&str; 2] = ["hashdate", "timestamptz_hash"];
+/// The rows that only some major versions have.
+const VERSIONED: [(&str, RangeInclusive<u32>); 5] = [
+    ("hashdate", 18..=u32::MAX),
+    ("timestamptz_hash", 18..=u32::MAX),
+    ("interval_avg_accum", 17..=u32::MAX),
+    ("interval_accum", 0..=16),
+    ("interval_pl", 0..=16),
+];
 
 /// A call of a row's function on `a` and `b`, and the tables of edge values that those are.
 struct Call {
@@ -50,19 +58,20 @@ fn for_every_row(mode: Mode, check: fn(&mut Client, &Builtin, Call) -> Result<()
     for row in builtins::all() {
         match sql::with_jit(&mut client, false, |client| sql_function(client, row))? {
             Some((name, types)) => check(&mut client, row, call(row, &name, &types))?,
-            None => ensure!(
-                installation().release.major < 18 && NEWER.contains(&row.name),
-                "{} is unknown",
-                row.name
-            ),
+            None => ensure!(is_absent(row.name), "{} is unknown", row.name),
         }
     }
     check_no_fallbacks(&mut client)?;
     cluster.stop()
 }
 
+pub fn is_absent(name: &str) -> bool {
+    let major = installation().release.major;
+    VERSIONED.iter().any(|(row, majors)| *row == name && !majors.contains(&major))
+}
+
 pub fn is_transition(row: &Builtin) -> bool {
-    matches!(row.needs, Needs::Aggregate | Needs::Subtotal)
+    matches!(row.needs, Needs::Aggregate | Needs::AggregateByBytes | Needs::Subtotal)
 }
 
 /// The name and argument types of a function, or of an aggregate, that a row is the code of.
@@ -73,7 +82,7 @@ fn sql_function(client: &mut Client, row: &Builtin) -> Result<Option<(String, Ve
         "p.oid"
     };
     let query = format!(
-        "SELECT p.proname::text, ARRAY(SELECT CASE typname WHEN 'any' THEN 'numeric' ELSE typname::text END
+        "SELECT p.proname::text, ARRAY(SELECT CASE typname WHEN 'any' THEN 'numeric' WHEN 'anyenum' THEN 'mood' ELSE typname::text END
                                          FROM unnest(p.proargtypes) WITH ORDINALITY a(oid, n) JOIN pg_type USING (oid) ORDER BY n)
            FROM pg_proc p JOIN pg_proc code ON code.oid = {code}
           WHERE code.prosrc = $1 AND p.pronargs > 0 AND 'name'::regtype <> ALL (p.proargtypes) = ($1 NOT LIKE 'name%')
@@ -93,7 +102,14 @@ fn call(row: &Builtin, name: &str, types: &[String]) -> Call {
     let first = if takes_unit { "unit" } else { &types[0] };
     let (text, second) = if is_transition(row) {
         let inputs = "unnest(ARRAY[a.v, b.v, a.v, NULL, b.v]) t(x)";
-        (format!("(SELECT pg_catalog.{}(x) FROM {inputs})", identifier(name)), first)
+        let input = format!("x{}", collate(first));
+        let call = match row.name {
+            "ordered_set_transition" => {
+                format!("percentile_disc(0.5) WITHIN GROUP (ORDER BY {input})")
+            }
+            _ => format!("pg_catalog.{}({input})", identifier(name)),
+        };
+        (format!("(SELECT {call} FROM {inputs})"), first)
     } else {
         (
             format!("pg_catalog.{}({})", identifier(name), args.join(", ")),

@@ -1,6 +1,11 @@
 -- The values at which operators are most likely to go wrong, in a table per type.
 CREATE SCHEMA edge;
 
+-- A label that is added in between gets an odd OID, which says nothing of its order.
+CREATE TYPE edge.label AS ENUM ('low', 'high', 'top');
+ALTER TYPE edge.label ADD VALUE 'level' BEFORE 'high';
+COMMIT;
+
 -- A varlena is stored twice: with a long header, and then as short, compressed or toasted.
 CREATE FUNCTION edge.fill(type regtype, VARIADIC literals text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -72,9 +77,8 @@ SELECT id, v FROM unnest('{year, YEAR, quarter, month, week, day, dow, isodow, d
                            years, decade, timezone, "", "day ", NULL}'::text[]) WITH ORDINALITY u(v, id);
 
 -- For the functions that take any enum.
-CREATE TYPE edge.mood AS ENUM ('low', 'level', 'high');
-CREATE TABLE edge.anyenum AS
-SELECT id, v FROM unnest('{low, level, high, NULL}'::edge.mood[]) WITH ORDINALITY u(v, id);
+CREATE TABLE edge.mood AS
+SELECT id, v FROM unnest(enum_range(NULL::edge.label) || NULL::edge.label) WITH ORDINALITY u(v, id);
 
 -- The query gives one text per pair that meets its %s. If it fails, each pair is tried alone.
 CREATE FUNCTION edge.outcomes(query text, firsts int, seconds int) RETURNS SETOF text LANGUAGE plpgsql AS $$

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use postgres::Client;
 use testbed::{Cluster, sql};
 
-use crate::scans::{self, EXPLAINED, same, same_with_counts};
+use crate::scans::{self, EXPLAINED, same, same_on_path, same_with_counts};
 use crate::support::{
     Mode, PARALLEL, check_no_fallbacks, rows_by_path, taking_rows, test_in_modes,
 };
@@ -16,17 +16,13 @@ fn start(mode: Mode) -> Result<(Cluster, Client)> {
         "SET jit = off; CREATE TYPE mood AS ENUM ('low', 'fine', 'high');
          CREATE TABLE many AS SELECT g AS id, hashint4(g) % 9000 AS k, md5((g % 12000)::text) AS s,
              (hashint4(g) % 100000 * 10.0 ^ (g % 7 - 4))::numeric(20, 3) AS n, (g % 50)::numeric(6, 2) AS whole,
-             timestamptz '2024-01-01' + g * interval '17 min' AS at, (enum_range(NULL::mood))[g % 4] AS m,
+             timestamptz '2024-01-01' + g * interval '17 min' AS at, (enum_range(NULL::mood))[g % 4] AS m, g % 99 * interval '1 month -1 day 1 s' AS span,
              nullif(g % 300, 7) AS who, g / 7.0::float8 AS f FROM generate_series(1, 30000) g;
          CREATE TABLE parent (id int PRIMARY KEY, k int, x int); CREATE TABLE child () INHERITS (parent);
          INSERT INTO child SELECT g % 20, g, g FROM generate_series(1, 2000) g;
          ANALYZE many, parent, child; CREATE SEQUENCE calls; RESET jit",
     )?;
     Ok((cluster, client))
-}
-
-fn same_on_path(client: &mut Client, path: &str, query: &str) -> Result<()> {
-    taking_rows(client, path, |client| same_with_counts(client, query)).context(query.to_owned())
 }
 
 test_in_modes!(hashed_groups_match {
@@ -48,8 +44,19 @@ fn hashed_groups_match(mode: Mode) -> Result<()> {
             "SELECT count(*), sum(total) FROM (SELECT sum(n) AS total FROM many GROUP BY k HAVING avg(whole) > 20) x",
             "SELECT t.k, count(*), sum(t.n) FROM many JOIN t ON t.id % 5000 = many.k WHERE many.id < 3000 GROUP BY 1",
             "SELECT n, u, word, md5(s), sum(n), avg(n) FROM t GROUP BY n, u, word, s",
+            "SELECT k, sum(span), avg(span), max(m), min(s COLLATE \"C\") FROM many GROUP BY 1",
         ] {
             same_on_path(&mut client, "aggregate", query)?;
+        }
+        let each =
+            "SELECT id / 2, sum(n * 2), array_agg(who) FROM many GROUP BY 1 HAVING sum(k) > 0";
+        same_on_path(&mut client, "groups", each)?;
+        if work_mem != "64MB" {
+            same_on_path(
+                &mut client,
+                "spill",
+                "SELECT s, sum(n * whole), count(*) FROM many GROUP BY 1",
+            )?;
         }
     }
     // Near its limit, a node with several sets is given all rows.
@@ -57,6 +64,12 @@ fn hashed_groups_match(mode: Mode) -> Result<()> {
     same_with_counts(&mut client, cube)?;
     sql::set(&mut client, "work_mem", "64MB")?;
     same_on_path(&mut client, "aggregate", cube)?;
+    for operation in ["EXCEPT", "INTERSECT ALL", "EXCEPT ALL"] {
+        let query = format!(
+            "SELECT who, m FROM many WHERE k > 8000 {operation} SELECT k % 400, m FROM many WHERE id < 9000"
+        );
+        same_on_path(&mut client, "duplicate", &query)?;
+    }
     client.batch_execute(&format!("RESET ALL; {PARALLEL}; SET enable_sort = off"))?;
     let totals = "SELECT count(*), sum(a), sum(b) FROM (SELECT sum(n) AS a, avg(whole) AS b FROM many GROUP BY who, m) x";
     taking_rows(&mut client, "aggregate", |client| same(client, totals))?.unwrap();

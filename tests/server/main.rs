@@ -28,6 +28,8 @@ mod releases;
 mod rooms;
 mod rounding;
 mod scans;
+mod sorts;
 mod strings;
 mod support;
 mod tools;
+mod windows;

@@ -56,11 +56,16 @@ pub fn same(client: &mut Client, query: &str) -> Result<Outcome> {
 pub fn same_with_counts(client: &mut Client, query: &str) -> Result<()> {
     same(client, query)?.unwrap();
     let explain = format!(
-        "SELECT regexp_replace(line, 'Sort Method.*|Memory.*|Buffers.*', '') FROM pg_temp.explained({}) line",
+        "SELECT regexp_replace(line, 'Sort Method.*|Memory.*|Buffers.*', '') FROM pg_temp.explained({}) line
+          WHERE line !~ 'Storage:'",
         sql::literal(query)
     );
     same(client, &explain)?.unwrap();
     Ok(())
+}
+
+pub fn same_on_path(client: &mut Client, path: &str, query: &str) -> Result<()> {
+    taking_rows(client, path, |client| same_with_counts(client, query)).context(query.to_owned())
 }
 
 pub const EXPLAINED: &str = "CREATE FUNCTION pg_temp.explained(query text) RETURNS SETOF text LANGUAGE plpgsql AS $$

@@ -8,7 +8,7 @@ use strum::{Display, FromRepr};
 use crate::{Address, Column, Field, Position};
 
 /// The most counts of rows that one pipeline keeps.
-pub const MOST_COUNTERS: usize = 48;
+pub const MOST_COUNTERS: usize = 49;
 /// The most words in a grouping key.
 pub const LONGEST_KEY: usize = 33;
 

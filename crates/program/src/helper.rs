@@ -125,6 +125,12 @@ helpers! {
     CharOrder(Word, Word) -> Word: INLINE;
     /// The order of two UUIDs.
     UuidOrder(Word, Word) -> Word: INLINE;
+    /// The order of two labels of an enum.
+    EnumOrder(Word, Word) -> Word: INLINE | PARTIAL;
+    /// The later of them.
+    LaterLabel(Word, Word) -> Word: INLINE | PARTIAL;
+    /// The earlier of them.
+    EarlierLabel(Word, Word) -> Word: INLINE | PARTIAL;
     /// A string's bytes.
     TextSize(Word) -> Word: INLINE | PARTIAL;
     /// A string's characters.
@@ -247,6 +253,24 @@ helpers! {
     StayAbove(Word, Decimal) -> Word: INLINE | PARTIAL;
     /// Covers the inputs that are above the state.
     StayBelow(Word, Decimal) -> Word: INLINE | PARTIAL;
+    /// Covers the strings whose bytes are below the state's.
+    TextStaysAbove(Word, Word) -> Word: PARTIAL;
+    /// Covers the strings whose bytes are above the state's.
+    TextStaysBelow(Word, Word) -> Word: PARTIAL;
+    /// Sums intervals.
+    SumInterval(Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// Counts and sums intervals.
+    AverageInterval(Word, Word) -> Word: PARTIAL | EFFECTS;
+
+    // sort_node_called.c
+    /// `(feeder, value, is_null)`: whether a sort under a LIMIT would drop a row with this first key.
+    IsBeyondBound(Word, Word, Word) -> Word: EFFECTS;
+    /// `(feeder, slot)`: adds a row to the sort.
+    PutInSort(Word, Word) -> Word: EFFECTS;
+    /// `(step)`: has the sort that it adds to use our keys, once that is large.
+    AdoptInputSort(Word) -> Word: EFFECTS;
+    /// `(state, value)`: likewise for an aggregate such as `percentile_cont`, and adds the value.
+    AddToOrderedSet(Word, Word) -> Word: PARTIAL | EFFECTS;
 
     // pipeline.c
     /// `(memory)`: frees what the last row has allocated there.
@@ -315,13 +339,15 @@ helpers! {
     /// `(a, b, size)`: whether two values by reference are known to have the same bytes.
     SameBytes(Word, Word, Word) -> Word: INLINE;
 
-    // group_called.c and group_prefetch_called.c
+    // group_*_called.c and set_operation_called.c
     /// `(grouper)`: starts to fetch the entry for its row into the cache.
     PrefetchGroup(Word) -> Word: EFFECTS;
     /// `(grouper)`: likewise for the tuples and states of all such rows since the last call.
     PrefetchStates(Word) -> Word: EFFECTS;
-    /// `(node)`: likewise for the groups that a hashed Agg node will soon return.
-    PrefetchNextGroups(Word) -> Word: EFFECTS;
+    /// `(grouper)`: writes its row to the tape of a later batch, if the node is spilling.
+    SpillRow(Word) -> Word: PARTIAL | EFFECTS;
+    /// `(grouper, side, first side)`: counts its row for a set operation, unless that is new.
+    CountInSet(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
 
     // The kernels, whose first or last argument is their state.
     /// `(string, pattern, kernel)`: whether it matches.

@@ -1,26 +1,22 @@
 //! The sink that advances the states of the Agg node above.
 //!
-//! A row is returned if it ends a sorted group, or if its hashed group has to be spilled.
+//! A row is returned if it ends a sorted group, or if its hashed group starts a spill.
 
 use jit_program::{
     Address, Builder, Comparison, Field, Helper, Nullable, Outcome, Path, Place, Storage,
     UNCOVERED, Value,
 };
 
-use super::{Purpose, RowLoop, SetState, SinkState};
+use super::{Purpose, RowLoop, SetState, SinkState, Tally};
 use crate::decode::rows::RowId;
 use crate::plan::aggregate::{Aggregate, GroupingSet, Key};
 
 impl<'a> RowLoop<'a> {
     pub(super) fn aggregate(&mut self, row: RowId, aggregate: &'a Aggregate, state: &SinkState) {
-        let Aggregate { node, transitions, sorted_keys, sets, sort, distinct } = aggregate;
+        let Aggregate { node, transitions, sorted_keys, sets, sort, distinct, .. } = aggregate;
         let (mut returned, unprepared) = (Vec::new(), self.decoder.rows.clone());
         if sorted_keys.is_some() || sets.len() > 1 {
-            let b = &mut self.decoder.b;
-            let is_open = b.bind(state.own);
-            let is_open = b.load(Place::of(is_open, Field::Flag));
-            let is_closed = b.not(is_open);
-            returned.extend(b.split(is_closed));
+            returned.extend(self.unless_open(state.own));
         }
         if sort.is_some() {
             self.decoder.state_context = Some(state.sets[0].context);
@@ -39,7 +35,9 @@ impl<'a> RowLoop<'a> {
         // The transitions find the states of a sorted group in the node.
         let mut states = vec![None; if sort.is_some() { 0 } else { node.sorted_sets() }];
         for (set, state) in sets.iter().zip(&state.sets) {
-            states.push(Some(self.find_group(row, set, state, &mut returned)));
+            let (group, homeless) = self.find_group(row, set, state);
+            states.push(Some(group));
+            returned.extend(self.spill(homeless, row, aggregate, state));
         }
         if let [Some(group)] = states[..] {
             returned.extend(self.new_values(row, distinct, group, state.sets[0].context));
@@ -60,9 +58,54 @@ impl<'a> RowLoop<'a> {
         self.finished.extend(self.decoder.b.suspend());
     }
 
+    /// The path on which a flag says that the node has to be given the row.
+    pub(super) fn unless_open(&mut self, flag: Address) -> Option<Path> {
+        let b = &mut self.decoder.b;
+        let flag = b.bind(flag);
+        let is_open = b.load(Place::of(flag, Field::Flag));
+        let is_closed = b.not(is_open);
+        b.split(is_closed)
+    }
+
+    /// Spills the row on another path, where that can be done. Gives the paths on which it cannot.
+    fn spill(
+        &mut self,
+        path: Option<Path>,
+        row: RowId,
+        aggregate: &'a Aggregate,
+        state: &SetState,
+    ) -> Vec<Path> {
+        let (Some(columns), true) = (&aggregate.spilled, path.is_some()) else {
+            return Vec::from_iter(path);
+        };
+        let (rest, rows) = (self.decoder.b.suspend(), self.decoder.rows.clone());
+        self.decoder.b.meet(path);
+        let mut left = Vec::new();
+        if !aggregate.transitions.is_harmless() {
+            self.enter(aggregate.node.row_context(), true);
+            left = self.evaluate(row, None, &aggregate.transitions, Purpose::Guess).failed;
+        }
+        self.decoder.store_in_place(row, columns, state.spilled_row);
+        let b = &mut self.decoder.b;
+        let grouper = b.bind(state.grouper);
+        let outcome = b.helper(Helper::SpillRow, &[grouper]);
+        let is_left = b.compare(Comparison::Eq, outcome, Value::word(UNCOVERED));
+        left.extend(b.split(is_left));
+        let spilled = Vec::from_iter(b.suspend());
+        self.drop_rows(spilled, aggregate.node.node(), Tally::Spilled);
+        self.decoder.rows = rows;
+        self.decoder.b.meet(rest);
+        left
+    }
+
     /// The paths on which a key has other bits than in the group's first row. It may still be equal,
     /// which the node decides.
-    fn other_group(&mut self, row: RowId, keys: &[Key], first_row: Address) -> Vec<Path> {
+    pub(super) fn other_group(
+        &mut self,
+        row: RowId,
+        keys: &[Key],
+        first_row: Address,
+    ) -> Vec<Path> {
         self.decoder.prepare(row, &Vec::from_iter(keys.iter().map(|&(index, _)| index)));
         let slot = self.decoder.b.bind(first_row);
         let (values, nulls) = self.decoder.arrays(slot);
@@ -102,14 +145,13 @@ impl<'a> RowLoop<'a> {
         self.decoder.b.split(has_new)
     }
 
-    /// The states of the row's group. The path on which it is for the node is added to `returned`.
+    /// The states of the row's group. Also gives the path on which it has none.
     fn find_group(
         &mut self,
         row: RowId,
         set: &GroupingSet,
         state: &SetState,
-        returned: &mut Vec<Path>,
-    ) -> Value {
+    ) -> (Value, Option<Path>) {
         let cache = self.decoder.b.bind(state.cache);
         self.decoder.prepare(row, &Vec::from_iter(set.keys.iter().map(|&(index, _)| index)));
         let cached = set.key_words().and_then(|_| self.find_in_cache(row, &set.keys, cache));
@@ -118,9 +160,10 @@ impl<'a> RowLoop<'a> {
         let b = &mut self.decoder.b;
         let states = b.helper(Helper::LookUpGroup, &[cache]);
         let is_uncovered = b.compare(Comparison::Eq, states, Value::word(UNCOVERED));
-        returned.extend(b.split(is_uncovered));
+        let homeless = b.split(is_uncovered);
         let paths = cached.into_iter().chain(b.suspend().map(|path| (path, states)));
-        b.join(paths.map(|(path, states)| (path, vec![Nullable::some(states)])).collect())[0].value
+        let paths = paths.map(|(path, states)| (path, vec![Nullable::some(states)]));
+        (b.join(paths.collect())[0].value, homeless)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Uses a hash table before a row has reached it: to prefetch what it will need, or to drop the row.
 
-use jit_program::{Builder, Comparison, Field, Helper, Path, Place, Value};
+use jit_program::{Address, Builder, Comparison, Field, Helper, Path, Place, Value};
 
 use super::{Fused, Purpose, RowLoop, SinkState};
 use crate::decode::rows::{Row, RowId};
@@ -90,14 +90,17 @@ impl<'a> RowLoop<'a> {
         rows: [Value; 2],
         sink: &SinkState,
     ) {
-        let (Some(EarlyGroups { set, projection }), [state]) =
+        let (Some(EarlyGroups { columns, projection }), [state]) =
             (self.pipeline.prefetched_groups(), &sink.sets[..])
         else {
             return;
         };
         let [cache, grouper] =
             [state.cache, state.grouper].map(|address| self.decoder.b.bind(address));
-        let is_large = self.decoder.b.load(Place::of(cache, Field::GroupIsLarge));
+        let is_large = match state.cache {
+            Address::NULL => Value::TRUE,
+            _ => self.decoder.b.load(Place::of(cache, Field::GroupIsLarge)),
+        };
         let guess = |each: &mut Self, mut row, _| {
             let mut skipped = Vec::new();
             if let Some((body, projection)) = projection {
@@ -105,7 +108,7 @@ impl<'a> RowLoop<'a> {
                 (row, skipped) =
                     (each.decoder.add_row(Row::Projected { outputs, projection }), failed);
             }
-            each.decoder.store_columns(row, &set.columns[..set.keys.len()], state.row);
+            each.decoder.store_columns(row, &columns, state.row);
             each.decoder.b.helper(Helper::PrefetchGroup, &[grouper]);
             skipped
         };

@@ -6,6 +6,7 @@
 mod aggregate;
 mod ahead;
 mod batch;
+mod distinct;
 mod filter;
 mod group_cache;
 mod hash_build;
@@ -16,6 +17,7 @@ mod nested_loop;
 mod probe;
 mod project;
 mod pull;
+mod sort;
 mod tally;
 
 use jit_program::{
@@ -29,6 +31,7 @@ use super::rows::{Output, Row, RowId, StoredRow};
 use super::{Bound, Decoder, Features};
 use crate::kernels::LazyShelves;
 use crate::pg::node::Node;
+use crate::pg::node::grouper::Grouper;
 use crate::pg::step::{Kind, Slot, Step, server};
 use crate::plan::stage::Work;
 use crate::plan::{Body, Pipeline, Sink, Source};
@@ -42,7 +45,7 @@ pub struct State {
 }
 
 pub struct SinkState {
-    /// A hash build's `TableBuilder`, or an aggregation's flag that it takes rows.
+    /// A hash build's `TableBuilder`, a sort's `Feeder`, or else the flag that it takes rows.
     pub own: Address,
     pub sets: Vec<SetState>,
 }
@@ -52,7 +55,15 @@ pub struct SetState {
     pub cache: Address,
     pub grouper: Address,
     pub row: Address,
+    pub spilled_row: Address,
     pub context: Address,
+}
+
+impl SetState {
+    pub fn new(grouper: Grouper, cache: Address) -> Self {
+        let (row, spilled_row, context) = (grouper.row(), grouper.spilled_row(), grouper.context());
+        Self { cache, grouper: grouper.0, row, spilled_row, context }
+    }
 }
 
 /// What an expression of a pipeline is evaluated for.
@@ -197,6 +208,9 @@ impl<'a> RowLoop<'a> {
             Sink::Return => self.return_row(row, Outcome::Returned),
             Sink::Aggregate(aggregate) => self.aggregate(row, aggregate, &state.sink),
             Sink::HashBuild(build) => self.hash_build(row, build, state.sink.own),
+            Sink::Sort(input) => self.sort(row, input, state.sink.own),
+            Sink::Unique(node, keys) => self.unique(row, *node, keys, state.sink.own),
+            Sink::SetOperation(input) => self.count_in_set(row, *input, &state.sink.sets[0]),
         }
         Some(())
     }

@@ -4,7 +4,6 @@ use jit_program::{Address, Comparison, Field, Helper, Outcome, Place};
 
 use super::RowLoop;
 use crate::decode::rows::{Row, RowId, SlotRow};
-use crate::pg::node::agg::Agg;
 use crate::plan::source::Pull;
 use crate::plan::stage::Work;
 
@@ -14,9 +13,6 @@ impl RowLoop<'_> {
         let b = &mut self.decoder.b;
         let function = b.load(Place::of(self.frame, Field::FrameProduce));
         let node = b.bind(Address::from(pull.node.pointer()));
-        if Agg::new(pull.node).is_some_and(Agg::is_hashed) {
-            b.helper(Helper::PrefetchNextGroups, &[node]);
-        }
         let slot = b.helper(Helper::PullRow, &[function, node]);
         let has_ended = b.compare_zero(Comparison::Eq, slot);
         let ended = b.split(has_ended);

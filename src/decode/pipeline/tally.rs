@@ -15,6 +15,10 @@ pub enum Tally {
     SecondFilter,
     /// It has been dropped on its way to this join, whose table lacks its hash.
     Sieved,
+    /// It has been dropped on its way into this Sort, which has enough better rows.
+    BeyondBound,
+    /// This Agg node had no room for its group.
+    Spilled,
 }
 
 #[derive(Clone, Copy)]

@@ -13,15 +13,13 @@ use crate::kernels::without_panic;
 use crate::pg::expr::{Expr, Route, private};
 use crate::pg::node::agg::Agg;
 use crate::pg::node::grouper::Grouper;
-use crate::pg::node::sort::Sort;
+use crate::pg::node::sort::{Feeder, Sort};
 use crate::pg::watch::ResetWatch;
-use crate::plan;
+use crate::plan::{self, aggregate::MANY_GROUPS};
 use crate::stable::Stable;
 
 /// Room for the cache of one set's groups.
 const CACHE_BYTES: usize = 1 << 20;
-/// With fewer groups, their table stays in the processor's nearer caches.
-const MANY_GROUPS: usize = 8192;
 
 pub struct Aggregate {
     /// While it is false, the code returns each row to the node.
@@ -48,6 +46,7 @@ struct GroupSet {
 /// For a sink that aggregates rows before they are sorted. Only the first of each group goes on.
 struct BelowSort {
     sort: Sort,
+    feeder: Feeder,
     /// They are routed to [`first_transitions`], and have this route of their own.
     transitions: Expr,
     own: Cell<Option<Route>>,
@@ -78,6 +77,7 @@ impl Aggregate {
             .map(|keys| keys.iter().map(|&(index, _)| index + 1).max().unwrap_or(0));
         let below_sort = plan.sort.map(|sort| BelowSort {
             sort,
+            feeder: Feeder::new(sort),
             transitions: plan.transitions.expr,
             own: Cell::new(None),
             watch: Cell::new(node.watch()),
@@ -89,12 +89,7 @@ impl Aggregate {
         let set = |set: &Stable<GroupSet>| {
             // SAFETY: the code is not running.
             let grouper = unsafe { (*set.pointer()).grouper };
-            SetState {
-                cache: set.address(),
-                grouper: grouper.0,
-                row: grouper.row(),
-                context: grouper.context(),
-            }
+            SetState::new(grouper, set.address())
         };
         SinkState { own: self.is_open.address(), sets: self.sets.iter().map(set).collect() }
     }
@@ -145,7 +140,10 @@ impl BelowSort {
             }));
         }
         // SAFETY: the Sort is asking for a row.
-        unsafe { self.sort.has_begun_anew(&mut self.watch.get()) }
+        unsafe {
+            self.feeder.begin();
+            self.sort.has_begun_anew(&mut self.watch.get())
+        }
     }
 }
 
@@ -198,7 +196,7 @@ unsafe extern "C-unwind" fn first_transitions(
     // evaluated, because their function looks there, and may change it.
     unsafe {
         let sink = &*private::<Aggregate>(state);
-        let BelowSort { sort, transitions, own, watch } =
+        let BelowSort { sort, transitions, own, watch, .. } =
             sink.below_sort.as_ref().unwrap_unchecked();
         if sink.has_dropped_groups() && watch.get().is_watching() {
             sort.node().count_returned((*sink.sets[0].pointer()).grouper.hand_over_group());

@@ -3,15 +3,19 @@
 mod aggregate;
 mod hash_build;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use jit_program::Address;
 
 use self::aggregate::Aggregate;
 use self::hash_build::HashBuild;
-use crate::decode::pipeline::SinkState;
+use crate::decode::pipeline::{SetState, SinkState};
 use crate::kernels::LazyShelves;
-use crate::plan;
+use crate::pg::node::distinct::Unique;
+use crate::pg::node::grouper::Grouper;
+use crate::pg::node::sort::Feeder;
+use crate::plan::{self, Refusal};
 use crate::stats::Path;
 
 #[derive(Clone)]
@@ -19,6 +23,10 @@ pub enum Sink {
     Return,
     Aggregate(Rc<Aggregate>),
     HashBuild(HashBuild),
+    Sort(Feeder),
+    /// With the width of its keys, and the flag that the node has a row to compare with.
+    Unique(Unique, usize, Rc<Cell<bool>>),
+    SetOperation(Grouper),
 }
 
 /// What a sink would do with the rows of the next call.
@@ -36,23 +44,37 @@ pub enum Readiness {
 /// The unsafe ones are called only while the pipeline's top node is being asked for a row, and no
 /// code that has this sink is running.
 impl Sink {
-    /// `None` if there is no room. Can raise an ERROR.
-    pub fn new(sink: &plan::Sink, shelves: &LazyShelves) -> Option<Self> {
-        Some(match sink {
+    /// Can raise an ERROR.
+    pub fn new(sink: &plan::Sink, shelves: &LazyShelves) -> Result<Self, Refusal> {
+        Ok(match sink {
             plan::Sink::Return => Self::Return,
-            plan::Sink::Aggregate(plan) => {
-                Self::Aggregate(Rc::new(Aggregate::new(plan, &shelves.memory)?))
-            }
+            plan::Sink::Aggregate(plan) => Self::Aggregate(Rc::new(
+                Aggregate::new(plan, &shelves.memory).ok_or(Refusal::NoMemory)?,
+            )),
             plan::Sink::HashBuild(plan) => Self::HashBuild(HashBuild::new(plan)),
+            plan::Sink::Sort(input) => Self::Sort(Feeder::new(input.node)),
+            plan::Sink::Unique(node, keys) => {
+                let width = keys.iter().map(|&(index, _)| index + 1).max().unwrap_or(0);
+                Self::Unique(*node, width, Rc::default())
+            }
+            plan::Sink::SetOperation(input) => {
+                Self::SetOperation(Grouper::of_set(*input).ok_or(Refusal::KeyType)?)
+            }
         })
     }
 
     /// What its code has to be bound to.
     pub fn state(&self) -> SinkState {
+        let only = |own| SinkState { own, sets: Vec::new() };
         match self {
-            Self::Return => SinkState { own: Address::NULL, sets: Vec::new() },
+            Self::Return => only(Address::NULL),
             Self::Aggregate(aggregate) => aggregate.state(),
-            Self::HashBuild(build) => SinkState { own: build.builder.address, sets: Vec::new() },
+            Self::HashBuild(build) => only(build.builder.address),
+            Self::Sort(feeder) => only(feeder.0),
+            Self::Unique(.., is_open) => only(is_open.as_ptr().into()),
+            Self::SetOperation(grouper) => {
+                SinkState { own: Address::NULL, sets: vec![SetState::new(*grouper, Address::NULL)] }
+            }
         }
     }
 
@@ -65,6 +87,8 @@ impl Sink {
             }
             Self::Aggregate(_) => Some(Path::Aggregate),
             Self::HashBuild(_) => Some(Path::HashBuild),
+            Self::Sort(_) => Some(Path::Sort),
+            Self::Unique(..) | Self::SetOperation(_) => Some(Path::Duplicate),
         }
     }
 
@@ -80,6 +104,12 @@ impl Sink {
                     true
                 }
                 Self::HashBuild(build) => build.is_open(),
+                Self::Sort(feeder) => feeder.begin(),
+                Self::Unique(node, width, is_open) => {
+                    is_open.set(node.has_last_row(*width));
+                    true
+                }
+                Self::SetOperation(_) => true,
             }
         };
         if is_open { Readiness::Absorbs } else { Readiness::Closed }

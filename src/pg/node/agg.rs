@@ -8,7 +8,7 @@ use super::plan_state::Node;
 use super::sort::Sort;
 use crate::pg::expr::Expr;
 use crate::pg::watch::ResetWatch;
-use crate::pg::{aggregate, function, raw, tree};
+use crate::pg::{aggregate, function, raw, slot, tree};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Agg(Node);
@@ -18,13 +18,6 @@ pub struct HashedSet {
     /// The columns of the input that a group's tuple has. The first are its keys.
     pub columns: Vec<usize>,
     pub keys: usize,
-}
-
-/// # Safety
-/// There are so many attribute numbers at `numbers`.
-unsafe fn indexes(numbers: *const pg_sys::AttrNumber, count: i32) -> Vec<usize> {
-    // SAFETY: as the caller promises.
-    (0..count as usize).map(|index| unsafe { *numbers.add(index) } as usize - 1).collect()
 }
 
 /// The plan.
@@ -51,6 +44,20 @@ impl Agg {
 
     pub fn is_hashed(self) -> bool {
         self.state().aggstrategy == AGG_HASHED
+    }
+
+    /// Whether it hashes, and has no grouping sets.
+    pub fn has_one_table(self) -> bool {
+        self.is_hashed() && self.plan().groupingSets.is_null() && self.state().num_hashes == 1
+    }
+
+    /// The columns of its input that a spilled row keeps.
+    pub fn spilled_columns(self) -> Vec<usize> {
+        // SAFETY: a node that hashes has this set.
+        let is_needed = |&column: &usize| unsafe {
+            raw::bms_is_member(column as i32 + 1, self.state().colnos_needed)
+        };
+        (0..self.state().max_colno_needed as usize).filter(is_needed).collect()
     }
 
     /// Whether it keeps its input, to sort it again for further grouping sets.
@@ -85,7 +92,7 @@ impl Agg {
         // SAFETY: that phase has a plan, with so many columns.
         (!self.is_hashed()).then(|| unsafe {
             let plan = &*self.first_phase().aggnode;
-            indexes(plan.grpColIdx, plan.numCols)
+            tree::indexes(plan.grpColIdx, plan.numCols)
         })
     }
 
@@ -94,7 +101,7 @@ impl Agg {
         let set = |number: usize| unsafe {
             let set = &*self.state().perhash.add(number);
             HashedSet {
-                columns: indexes(set.hashGrpColIdxInput, set.numhashGrpCols),
+                columns: tree::indexes(set.hashGrpColIdxInput, set.numhashGrpCols),
                 keys: set.numCols as usize,
             }
         };
@@ -235,15 +242,8 @@ impl Agg {
     /// It is asking for an input row.
     #[inline]
     pub unsafe fn has_sorted_group(self, width: usize) -> bool {
-        let slot = self.state().ss.ss_ScanTupleSlot;
         // SAFETY: the slot is empty before the first row, and else has all the input's columns.
-        unsafe {
-            let has_row = u32::from((*slot).tts_flags) & pg_sys::TTS_FLAG_EMPTY == 0;
-            if has_row && ((*slot).tts_nvalid as usize) < width {
-                raw::slot_getsomeattrs_int(slot, width as i32);
-            }
-            has_row
-        }
+        unsafe { slot::deform_unless_empty(self.state().ss.ss_ScanTupleSlot, width) }
     }
 
     /// For [`Self::has_dropped_groups`]. Can raise an ERROR.

@@ -4,10 +4,13 @@ use jit_program::Address;
 use pgrx::pg_sys::PlanState;
 
 use super::agg::Agg;
+use super::distinct::SetInput;
 
 unsafe extern "C-unwind" {
     fn jit_new_grouper(node: *mut PlanState, set: i32, is_open: Address) -> Grouper;
     fn jit_new_private_grouper(node: *mut PlanState) -> Grouper;
+    fn jit_new_set_grouper(node: *mut PlanState) -> Grouper;
+    fn jit_grouper_spilled_row(grouper: Grouper) -> Address;
     fn jit_grouper_row(grouper: Grouper) -> Address;
     fn jit_grouper_context(grouper: Grouper) -> Address;
     fn jit_find_or_add_group(grouper: Grouper) -> i64;
@@ -42,6 +45,19 @@ impl Grouper {
     pub fn private(node: Agg) -> Self {
         // SAFETY: the node is an Agg.
         unsafe { jit_new_private_grouper(node.node().pointer()) }
+    }
+
+    /// For the table of a set operation. `None` if its keys are not for us.
+    pub fn of_set(input: SetInput) -> Option<Self> {
+        // SAFETY: the node is a hashed SetOp.
+        Some(unsafe { jit_new_set_grouper(input.node().pointer()) })
+            .filter(|it| it.0 != Address::NULL)
+    }
+
+    /// The virtual slot in which the code puts a row that is to be spilled, or null.
+    pub fn spilled_row(self) -> Address {
+        // SAFETY: it only reads a member.
+        unsafe { jit_grouper_spilled_row(self) }
     }
 
     /// The virtual slot in which the code puts a row's grouping columns.

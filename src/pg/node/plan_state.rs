@@ -111,6 +111,11 @@ impl Node {
         (!outer.is_null()).then_some(Self(outer))
     }
 
+    /// Its second child, if it has one.
+    pub fn inner(self) -> Option<Self> {
+        (!self.state().righttree.is_null()).then_some(Self(self.state().righttree))
+    }
+
     /// The nodes right below it, which include those of its InitPlans and SubPlans.
     pub fn children(self) -> Vec<Self> {
         unsafe extern "C-unwind" fn collect(child: *mut PlanState, children: *mut c_void) -> bool {
@@ -183,10 +188,13 @@ impl Node {
         }
     }
 
-    /// Whether PostgreSQL's own functions run it. An extension's wrapper must see every row.
+    /// Whether PostgreSQL's own functions run it, or a stand-in. An extension's wrapper must see every row.
     pub fn is_stock(self) -> bool {
         let functions = [self.state().ExecProcNode, self.state().ExecProcNodeReal];
-        functions.into_iter().flatten().all(|function| server::is_own_code(function as usize))
+        functions.into_iter().flatten().all(|function| {
+            server::is_own_code(function as usize)
+                || function as usize == raw::address!(jit_stand_in_row).word()
+        })
     }
 }
 

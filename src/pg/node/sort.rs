@@ -1,5 +1,6 @@
 //! A Sort node.
 
+use jit_program::Address;
 use pgrx::pg_sys::{self, MemoryContext, NodeTag, Oid, SortState};
 
 use super::plan_state::Node;
@@ -40,6 +41,11 @@ impl Sort {
         }
     }
 
+    /// Whether a LIMIT has told it how many rows are wanted.
+    pub fn is_bounded(self) -> bool {
+        self.state().bounded
+    }
+
     /// Whether it keeps its rows for a rescan, a mark or a backward fetch.
     pub fn is_read_again(self) -> bool {
         self.state().randomAccess
@@ -60,5 +66,34 @@ impl Sort {
             unsafe { watch.watch(jit_memory_of_sort(self.0.pointer())) };
         }
         is_new
+    }
+}
+
+unsafe extern "C-unwind" {
+    fn jit_new_feeder(node: *mut pg_sys::PlanState) -> Feeder;
+    fn jit_begin_feeding(feeder: Feeder) -> bool;
+}
+
+/// That of `bitcode/sort_node_called.c`, which puts rows into a node's sort. It lies in the query's
+/// memory.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Feeder(pub Address);
+
+/// Either can raise an ERROR.
+impl Feeder {
+    pub fn new(node: Sort) -> Self {
+        // SAFETY: the node is a Sort.
+        unsafe { jit_new_feeder(node.0.pointer()) }
+    }
+
+    /// Adopts the current sort, unless that has been done. False if it cannot be fed by us.
+    ///
+    /// # Safety
+    /// The node is asking for an input row.
+    #[inline]
+    pub unsafe fn begin(self) -> bool {
+        // SAFETY: as the caller promises.
+        unsafe { jit_begin_feeding(self) }
     }
 }

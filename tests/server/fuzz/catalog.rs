@@ -11,7 +11,7 @@ use postgres::Client;
 /// By its name in `pg_type`.
 pub type Type = &'static str;
 
-pub const TYPES: [Type; 20] = [
+pub const TYPES: [Type; 21] = [
     "bool",
     "char",
     "oid",
@@ -32,6 +32,7 @@ pub const TYPES: [Type; 20] = [
     "bpchar",
     "bytea",
     "jsonb",
+    "mood",
 ];
 
 /// These are inlined or called, and put native code between calls.
@@ -97,12 +98,12 @@ impl Catalog {
             "(SELECT aggtransfn FROM pg_aggregate WHERE aggfnoid = p.oid)",
             &names,
         )?;
-        // No generated table has an enum. The tests of joins hash one.
         let known = "SELECT DISTINCT prosrc FROM pg_proc
-                      WHERE prosrc = ANY ($1) AND prosrc NOT LIKE 'int8inc%' AND prosrc <> 'hashenum'";
+                      WHERE prosrc = ANY ($1) AND prosrc NOT LIKE 'int8inc%' AND prosrc NOT LIKE 'ordered_set%'";
         for code in client.query(known, &[&names])?.iter().map(|row| row.get::<_, String>(0)) {
             ensure!(
-                functions.iter().chain(&aggregates).any(|each| each.code == code),
+                crate::builtins::is_absent(&code)
+                    || functions.iter().chain(&aggregates).any(|each| each.code == code),
                 "{code} is never generated"
             );
         }
@@ -213,7 +214,7 @@ pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 /// The functions on our types for which `code` gives one of `names`.
 fn signatures(client: &mut Client, code: &str, names: &[&str]) -> Result<Vec<Function>> {
     let query = format!(
-        "SELECT p.proname::text, code.prosrc, ARRAY(SELECT typname::text FROM unnest(p.prorettype || p.proargtypes::oid[])
+        "SELECT p.proname::text, code.prosrc, ARRAY(SELECT replace(typname, 'anyenum', 'mood') FROM unnest(p.prorettype || p.proargtypes::oid[])
                 WITH ORDINALITY a(oid, n) JOIN pg_type USING (oid) ORDER BY n)
            FROM pg_proc p JOIN pg_proc code ON code.oid = {code}
           WHERE code.prosrc = ANY ($1) AND p.pronargs > 0 ORDER BY p.oid"

@@ -16,6 +16,11 @@ const ROWS_PER_COPY: usize = 140;
 /// The first seed whose large table has enough rows to be compiled for in adaptive mode.
 const FIRST_HOT_SEED: u64 = 7;
 
+/// A label can be used only after the transaction that has added it.
+const SCHEMA: &str =
+    "DROP SCHEMA IF EXISTS fuzz CASCADE; CREATE SCHEMA fuzz; SET search_path = fuzz;
+CREATE TYPE mood AS ENUM ('low', 'high', 'top'); ALTER TYPE mood ADD VALUE 'level' BEFORE 'high';";
+
 /// What the expressions with side effects call. `noted_stable` lies about its volatility, as
 /// functions that log often do.
 const EFFECTS: &str = "CREATE SEQUENCE steps; SELECT nextval('steps');
@@ -251,11 +256,14 @@ pub fn hot_tables(catalog: &Catalog, rng: &mut Rng) -> Vec<Table> {
 /// Transactions that replace the schema `fuzz` with one that has these tables.
 pub fn script(tables: &[Table]) -> Vec<String> {
     let domains = TYPES.map(|ty| format!("CREATE DOMAIN any_{ty} AS \"{ty}\";")).join(" ");
-    let mut script = vec![format!(
-        "DROP SCHEMA IF EXISTS fuzz CASCADE; CREATE SCHEMA fuzz; SET search_path = fuzz;\n{domains}\n\
+    let mut script = vec![
+        SCHEMA.into(),
+        format!(
+            "{domains}\n\
          CREATE DOMAIN small AS int CHECK (VALUE < 2000000000);\n{EFFECTS}\n{}",
-        tables.iter().join("")
-    )];
+            tables.iter().join("")
+        ),
+    ];
     // Indexes come after the commit, and so have no entries for dead rows. The first scan would
     // remove those, and the next Bitmap Index Scan count fewer rows.
     for Table { name, has_primary_key, indexes, is_vacuumed, .. } in tables {

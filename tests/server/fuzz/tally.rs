@@ -56,7 +56,7 @@ const WANTED: &[&str] = &[
 ];
 
 /// The paths of `src/stats.rs` along which their compiled loops must send rows.
-const WANTED_PATHS: [&str; 9] = [
+const WANTED_PATHS: [&str; 17] = [
     "aggregate",
     "aggregate_below_sort",
     "repeated",
@@ -66,6 +66,14 @@ const WANTED_PATHS: [&str; 9] = [
     "batch",
     "sieve",
     "subplan",
+    "duplicate",
+    "spill",
+    "groups",
+    "sort_by_keys",
+    "sort_by_prefixes",
+    "beyond_bound",
+    "sorted_rows",
+    "window",
 ];
 
 #[derive(Default)]

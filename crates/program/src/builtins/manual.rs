@@ -27,6 +27,7 @@ fn properties(row: &Builtin) -> [&'static str; 4] {
         Needs::AsciiCase => "default or C collation, unless it is like Turkish",
         Needs::Pattern(..) => "deterministic collation, repeated pattern",
         Needs::Aggregate => "in an aggregate",
+        Needs::AggregateByBytes => "in an aggregate, C collation",
         Needs::Subtotal => "in `sum` and `avg`",
     };
     let mark = |holds: bool| if holds { "yes" } else { "" };

@@ -95,7 +95,9 @@ pub enum Needs {
     Pattern(Syntax, Case),
     /// It advances an aggregate's state.
     Aggregate,
-    /// Likewise, and the state is read only by functions that can be made to settle a subtotal.
+    /// Likewise, under a collation that orders by bytes.
+    AggregateByBytes,
+    /// It advances a state that is read only by functions that can be made to settle a subtotal.
     Subtotal,
 }
 

@@ -128,6 +128,12 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
     &[
         row("enum_eq", &[I32, I32], Bool, CompareUnsigned(Eq)),
         row("enum_ne", &[I32, I32], Bool, CompareUnsigned(Ne)),
+        row("enum_lt", &[I32, I32], Bool, Test(H::EnumOrder, Lt)).fixed_size(),
+        row("enum_le", &[I32, I32], Bool, Test(H::EnumOrder, Le)).fixed_size(),
+        row("enum_gt", &[I32, I32], Bool, Test(H::EnumOrder, Gt)).fixed_size(),
+        row("enum_ge", &[I32, I32], Bool, Test(H::EnumOrder, Ge)).fixed_size(),
+        row("enum_larger", &[I32, I32], I32, Helper(H::LaterLabel)).fixed_size(),
+        row("enum_smaller", &[I32, I32], I32, Helper(H::EarlierLabel)).fixed_size(),
     ],
     // Integers
     comparisons!("int2", [I16, I16], CompareSigned),
@@ -326,5 +332,11 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         in_place("numeric_avg_accum", &[Word, Decimal], H::SumDecimal).needing(Subtotal),
         in_place("numeric_larger", &[Word, Decimal], H::StayAbove),
         in_place("numeric_smaller", &[Word, Decimal], H::StayBelow),
+        in_place("text_larger", &[Word, Word], H::TextStaysAbove).needing(AggregateByBytes),
+        in_place("text_smaller", &[Word, Word], H::TextStaysBelow).needing(AggregateByBytes),
+        in_place("interval_pl", &[Word, Word], H::SumInterval).raising(),
+        in_place("interval_accum", &[Word, Word], H::AverageInterval).raising(),
+        in_place("interval_avg_accum", &[Word, Word], H::AverageInterval).raising(),
+        in_place("ordered_set_transition", &[Word, Word], H::AddToOrderedSet).raising(),
     ],
 ];

@@ -162,6 +162,42 @@ const MUTANTS: &[Mutant] = &[
         wrong: "if is_new_group && group != 0 {",
     },
     Mutant {
+        name: "ties_gathered_late",
+        file: "crates/kernels/src/quicksort.rs",
+        right: "has_equals |= greater + less < rest.len();",
+        wrong: "has_equals |= greater + less + 1 < rest.len();",
+    },
+    Mutant {
+        name: "null_key_meets_least",
+        file: "bitcode/sort_run_called.c",
+        right: "(range->has_null & support->ssup_nulls_first)",
+        wrong: "(range->has_null & support->ssup_nulls_first & support->ssup_reverse)",
+    },
+    Mutant {
+        name: "bound_drops_its_peers",
+        file: "bitcode/sort_node_called.c",
+        right: "worst->isnull1, support) < 0",
+        wrong: "worst->isnull1, support) <= 0",
+    },
+    Mutant {
+        name: "window_keeps_old_rows",
+        file: "bitcode/window_aggregate_called.c",
+        right: "position < start && keeping > 0",
+        wrong: "position < start && keeping > 1",
+    },
+    Mutant {
+        name: "batch_overflows_early",
+        file: "bitcode/group_spill_called.c",
+        right: "1 + 1.5 * batch->groups",
+        wrong: "5 + 1.5 * batch->groups",
+    },
+    Mutant {
+        name: "set_sides_swapped",
+        file: "bitcode/set_operation_called.c",
+        right: "counts->sides[(int32) side]++",
+        wrong: "counts->sides[(int32) first_side]++",
+    },
+    Mutant {
         name: "long_strings_equal",
         file: "bitcode/text.c",
         right: "size - tail) == 0",

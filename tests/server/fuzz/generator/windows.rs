@@ -33,12 +33,16 @@ impl Generator<'_> {
         match self.rng.u8(..10) {
             0 => Expr::form("int8", self.pick(&["rank()", "dense_rank()"]), []),
             // These tell peers apart.
-            1 if self.is_ordered() => Expr::form("int8", "row_number()", []),
+            1 if self.is_ordered() => match self.rng.bool() {
+                true => Expr::form("int8", "row_number()", []),
+                false => Expr::form("int4", self.pick(&["ntile(3)", "ntile(50)"]), []),
+            },
             2..5 if self.is_ordered() => {
                 let value = self.any(1);
                 let templates = [
                     "lag({})",
                     "lead({}, 2)",
+                    "lag({}, -16)",
                     "first_value({})",
                     "last_value({})",
                     "nth_value({}, 2)",

@@ -1,0 +1,88 @@
+//! A function of ours that takes the place of a node's own, and needs no compiling. It calls that
+//! own function for whatever it does not cover, and so keeps its position in the node's structs.
+
+use jit_program::Address;
+use pgrx::pg_sys::{NodeTag, PlanState, TupleTableSlot};
+
+use super::agg::Agg;
+use super::plan_state::Node;
+use crate::pg::raw::Produce;
+
+type Next = unsafe extern "C-unwind" fn(*mut StandIn) -> *mut TupleTableSlot;
+
+#[expect(improper_ctypes, reason = "the C side sees only the members before `next`")]
+unsafe extern "C-unwind" {
+    fn jit_next_group(stand_in: *mut StandIn) -> *mut TupleTableSlot;
+    fn jit_next_sorted_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
+    fn jit_next_incrementally_sorted_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
+    fn jit_next_window_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
+}
+
+/// What it does for its node.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Role {
+    /// Finishes and returns hashed groups, and reads spilled rows back.
+    Groups,
+    /// Returns the rows of a sort that is in memory.
+    SortedRows,
+    /// Adopts the node's sorts.
+    IncrementalSort,
+    /// Evaluates window functions over a sort that is in memory.
+    Window,
+}
+
+impl Role {
+    /// `None` for a node that has no stand-in.
+    pub fn of(node: Node) -> Option<Self> {
+        let reads_sort =
+            || node.outer().is_some_and(|it| it.tag() == NodeTag::T_Sort && it.is_stock());
+        match node.tag() {
+            NodeTag::T_Agg if Agg::new(node)?.has_one_table() => Some(Self::Groups),
+            NodeTag::T_Sort => Some(Self::SortedRows),
+            NodeTag::T_IncrementalSort => Some(Self::IncrementalSort),
+            NodeTag::T_WindowAgg if reads_sort() => Some(Self::Window),
+            _ => None,
+        }
+    }
+}
+
+/// That of `bitcode/stand_in.h`.
+#[repr(C)]
+pub struct StandIn {
+    node: *mut PlanState,
+    own: Produce,
+    state: Address,
+    /// Those that it has dealt with itself.
+    pub rows: u64,
+    next: Next,
+    pub role: Role,
+}
+
+impl StandIn {
+    pub fn new(node: Node, role: Role) -> Self {
+        let next: Next = match role {
+            Role::Groups => jit_next_group,
+            Role::SortedRows => jit_next_sorted_row,
+            Role::IncrementalSort => jit_next_incrementally_sorted_row,
+            Role::Window => jit_next_window_row,
+        };
+        Self {
+            node: node.pointer(),
+            own: node.function(),
+            state: Address::NULL,
+            rows: 0,
+            next,
+            role,
+        }
+    }
+
+    /// Can raise an ERROR.
+    ///
+    /// # Safety
+    /// Its node is being asked for a row.
+    #[inline]
+    pub unsafe fn next_row(this: *mut Self) -> *mut TupleTableSlot {
+        // SAFETY: as the caller promises.
+        unsafe { ((*this).next)(this) }
+    }
+}

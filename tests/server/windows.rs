@@ -1,0 +1,78 @@
+//! Window functions over a sort in memory give PostgreSQL's values, and look as far ahead.
+
+use anyhow::Result;
+use testbed::sql;
+
+use crate::scans::{same, same_on_path, same_with_counts};
+use crate::sorts::{digest, start};
+use crate::support::{Mode, check_no_fallbacks, rows_by_path, test_in_modes};
+
+test_in_modes!(functions_match_over_each_frame {
+    stitched: Mode::Baseline,
+    switching: Mode::SwitchAfter(777),
+});
+
+fn functions_match_over_each_frame(mode: Mode) -> Result<()> {
+    let (mut cluster, mut client) = start(mode)?;
+    sql::set(&mut client, "work_mem", "64MB")?;
+    let calls = [
+        "row_number() OVER w, rank() OVER w, dense_rank() OVER w, ntile(7) OVER w, ntile(900) OVER w",
+        "lag(id) OVER w, lead(u, 16) OVER w, lag(n * 2, -3, n) OVER w, first_value(span) OVER w, last_value(id) OVER w",
+        "count(*) OVER w, sum(n) OVER w, avg(loose) OVER w, sum(k) FILTER (WHERE b) OVER w, avg(id / 7.0::float8) OVER w",
+        "min(url) OVER w, max(n) OVER w, stddev(n) OVER w, avg(span) OVER w, bool_and(b) OVER w, sum(id::int8) OVER w",
+    ];
+    for window in [
+        "PARTITION BY k ORDER BY d",
+        "PARTITION BY loose, at",
+        "ORDER BY f, u ROWS 3 PRECEDING",
+        "PARTITION BY s ORDER BY small DESC ROWS BETWEEN 2 PRECEDING AND 20 FOLLOWING",
+        "PARTITION BY at ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING",
+        "PARTITION BY d ORDER BY m ROWS BETWEEN UNBOUNDED PRECEDING AND 1 FOLLOWING",
+    ] {
+        for calls in calls {
+            let query =
+                format!("SELECT id, {calls} FROM tied WHERE id % 3 = 0 WINDOW w AS ({window})");
+            same_on_path(&mut client, "window", &digest(&query))?;
+            same_with_counts(&mut client, &format!("{query} LIMIT 33"))?;
+        }
+    }
+    check_no_fallbacks(&mut client)?;
+    cluster.stop()
+}
+
+#[test]
+fn run_conditions_rescans_and_errors_match() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::EagerOptimized)?;
+    sql::set(&mut client, "work_mem", "64MB")?;
+    for query in [
+        "SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY k ORDER BY d) n FROM tied) x WHERE n <= 2",
+        "SELECT * FROM (SELECT id, rank() OVER (ORDER BY d) n FROM tied) x WHERE n < 200",
+        "SELECT * FROM (SELECT id, count(*) OVER (PARTITION BY k ORDER BY d) n, rank() OVER (PARTITION BY m ORDER BY id) r FROM tied) x
+          WHERE n < 9 AND r < 2000",
+        "SELECT g, (SELECT sum(n) FROM (SELECT sum(id) OVER (ORDER BY d) n FROM tied WHERE id < 3000 * g LIMIT 500) x)
+           FROM (VALUES (1), (0), (4), (2)) v(g)",
+    ] {
+        same_on_path(&mut client, "window", query)?;
+    }
+    let failing = "SELECT sum(1 / (id - 77)) OVER (ORDER BY d), lead(2 / (id - 99)) OVER (ORDER BY d) FROM tied";
+    assert!(same(&mut client, failing)?.is_err());
+
+    // These are for the node's own function, which then finds its first row fetched.
+    let before = rows_by_path(&mut client, "window")?;
+    for call in [
+        "sum(id) OVER (ORDER BY d GROUPS 1 PRECEDING)",
+        "sum(id) OVER (ORDER BY d ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING)",
+        "sum(id) OVER (ORDER BY d ROWS -1 PRECEDING)",
+        "lag(id, k) OVER (ORDER BY d)",
+        "ntile(0) OVER (ORDER BY d)",
+        "cume_dist() OVER (ORDER BY d)",
+    ] {
+        let query = digest(&format!("SELECT {call} FROM tied"));
+        let mut run = |jit| sql::with_jit(&mut client, jit, |client| sql::outcome(client, &query));
+        assert_eq!(run(true)?, run(false)?, "{call}");
+    }
+    sql::set(&mut client, "work_mem", "100kB")?;
+    same_with_counts(&mut client, &digest("SELECT id, rank() OVER (ORDER BY d) FROM tied"))?;
+    assert_eq!(rows_by_path(&mut client, "window")?, before);
+    cluster.stop()
+}
