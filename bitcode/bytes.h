@@ -47,6 +47,16 @@ last_bytes(const char *end, size_t count)
     return word & ~(~UINT64CONST(0) >> 4 * count >> 4 * count);
 }
 
+INLINE int64
+new_text(Bytes string)
+{
+    text *result = palloc(VARHDRSZ + string.size);
+
+    SET_VARSIZE(result, VARHDRSZ + string.size);
+    memcpy(VARDATA(result), string.start, string.size);
+    return (int64) result;
+}
+
 INLINE Bytes
 without_padding(Bytes string)
 {

@@ -55,3 +55,5 @@ extern int64 jit_date_timestamp(int64 date);
 extern int64 jit_timestamp_date(int64 timestamp);
 extern int64 jit_timestamp_zoned(int64 timestamp);
 extern int64 jit_zoned_timestamp(int64 zoned);
+extern int64 jit_timestamp_zoned_at(Datum zone, int64 timestamp);
+extern int64 jit_zoned_timestamp_at(Datum zone, int64 zoned);

@@ -1,6 +1,8 @@
-/* extract, date_part and date_trunc, for the usual units. */
+/* extract, date_part, date_trunc and their kin, for the usual units. */
 #include "calendar.h"
 #include "decimal.h"
+
+#include <math.h>
 
 #define MICROSECOND_PLACES 6
 
@@ -91,6 +93,61 @@ int64
 jit_zoned_truncate(Datum unit, int64 zoned)
 {
     return jit_timestamp_zoned(jit_timestamp_truncate(unit, jit_zoned_timestamp(zoned)));
+}
+
+int64
+jit_zoned_truncate_at(Datum unit, int64 zoned, Datum zone)
+{
+    return jit_timestamp_zoned_at(zone, jit_timestamp_truncate(unit, jit_zoned_timestamp_at(zone, zoned)));
+}
+
+/* Releases differ only in how they treat an overflow, which these bounds rule out. */
+int64
+jit_bin_timestamp(Datum interval, int64 timestamp, int64 origin)
+{
+    const Interval *stride = (Interval *) interval;
+    int128 width = (int128) stride->day * USECS_PER_DAY + stride->time;
+
+    if (stride->month != 0 || stride->day < 0 || stride->time < 0 || width == 0 ||
+        width > INT64CONST(400000) * USECS_PER_DAY || !is_covered(moment_of(timestamp).day) ||
+        !is_covered(moment_of(origin).day))
+        return UNCOVERED;
+
+    int64 beyond = (timestamp - origin) % (int64) width;
+
+    return timestamp - beyond - (beyond < 0 ? (int64) width : 0);
+}
+
+int64
+jit_timestamp_of_epoch(Datum epoch)
+{
+    double seconds = DatumGetFloat8(epoch);
+
+    if (!(seconds > -1e10 && seconds < 1e11))
+        return UNCOVERED;
+    return (int64) rint((seconds - (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY) * USECS_PER_SEC);
+}
+
+/* Months have lengths of their own here, and an infinite interval has many. */
+void
+jit_interval_extract(Datum unit, Datum interval, Decimal *out)
+{
+    const Interval *span = (Interval *) interval;
+    int128 total = (int128) span->day * USECS_PER_DAY + span->time;
+    bool is_covered = unit_of(unit) == UNIT_EPOCH && span->month == 0 && abs(span->day / 2) < 1 << 20 &&
+                      total == (int64) total && total != UNCOVERED;
+
+    *out = (Decimal) {(int64) total, is_covered ? MICROSECOND_PLACES : UNCOVERED, 0};
+}
+
+int64
+jit_interval_part(Datum unit, Datum interval)
+{
+    const Interval *span = (Interval *) interval;
+
+    if (unit_of(unit) != UNIT_EPOCH || span->month != 0)
+        return UNCOVERED;
+    return (int64) Float8GetDatum((double) span->time / USECS_PER_SEC + (double) SECS_PER_DAY * span->day);
 }
 
 static int64

@@ -1,54 +1,313 @@
-/* jsonb, read in place. PostgreSQL first copies a short value, to align it. */
-#include "bytes.h"
+/* Takes members and elements out of jsonb. A helper that may give NULL gives zero for it. */
+#include "array.h"
+#include "jsonb.h"
 
+#include "access/detoast.h"
+#include "catalog/pg_type_d.h"
+#include "executor/execExpr.h"
+#include "nodes/makefuncs.h"
+#include "nodes/subscripting.h"
 #include "utils/builtins.h"
-#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
 
-/* For more, PostgreSQL's binary search is the better one. */
-#define MOST_MEMBERS 32
+/* Keys are in the order of their lengths, so few have to be read. Among more, we bisect. */
+#define MOST_WALKED 16
 
-static uint32
-word_at(const char *words, size_t index)
+extern int64 jit_decimal_text(DECIMAL_PARAMS(a));
+extern int64 jit_decimal_int4(DECIMAL_PARAMS(a));
+extern int64 jit_decimal_float8(DECIMAL_PARAMS(a));
+
+/* The value that was opened last. It goes with the memory of its row. */
+typedef struct Opened
 {
-    uint32 word;
+    MemoryContextCallback callback;
+    struct varlena *plain;
+    char stored[];
+} Opened;
 
-    memcpy(&word, words + index * sizeof word, sizeof word);
-    return word;
+static Opened *last_opened;
+
+static void
+forget(void *opened)
+{
+    if (last_opened == opened)
+        last_opened = NULL;
 }
 
-/* An object is a header, an entry per key and then per value, and their data in that order. */
-int64
-jit_jsonb_text(Datum jsonb, Datum wanted)
+static pg_noinline Datum
+detoast_once(struct varlena *stored)
 {
-    Bytes object, key;
+    size_t size = VARSIZE_ANY(stored);
 
-    if (!in_place(jsonb, &object) || !in_place(wanted, &key))
-        return UNCOVERED;
-
-    uint32 header = word_at(object.start, 0);
-    size_t members = header & JB_CMASK;
-
-    if (!(header & JB_FOBJECT) || members > MOST_MEMBERS)
-        return UNCOVERED;
-
-    const char *data = object.start + (1 + 2 * members) * sizeof(JEntry);
-    size_t last = members - 1;
-    uint32 start = 0, end = 0;
-
-    for (size_t index = 0; members > 0 && index <= last; index++, start = end)
+    if (VARATT_IS_EXTERNAL(stored) && !VARATT_IS_EXTERNAL_ONDISK(stored))
+        return PointerGetDatum(detoast_attr(stored));
+    if (last_opened == NULL || VARSIZE_ANY(last_opened->stored) != size ||
+        memcmp(last_opened->stored, stored, size) != 0)
     {
-        JEntry entry = word_at(object.start, 1 + index);
+        Opened *opened = palloc(sizeof *opened + size);
 
-        JBE_ADVANCE_OFFSET(end, entry);
-        if (index < members)
-        {
-            if (end - start == key.size && memcmp(data + start, key.start, key.size) == 0)
-                last = members + index;
-        }
-        else if (index == last && JBE_ISSTRING(entry))
-            return (int64) cstring_to_text_with_len(data + start, (int) (end - start));
-        else if (index == last && !JBE_ISNULL(entry))
-            return UNCOVERED;
+        *opened = (Opened) {{.func = forget, .arg = opened}, detoast_attr(stored)};
+        memcpy(opened->stored, stored, size);
+        MemoryContextRegisterResetCallback(CurrentMemoryContext, &opened->callback);
+        last_opened = opened;
     }
-    return 0;
+    return PointerGetDatum(last_opened->plain);
+}
+
+/* A scalar is stored as an array of one. */
+JsonItem
+jit_open_jsonb(Datum jsonb)
+{
+    JsonItem item = {JENTRY_ISCONTAINER};
+
+    if (unlikely(!in_place(jsonb, &item.data)))
+        in_place(detoast_once((struct varlena *) jsonb), &item.data);
+    return has_flag(item, JB_FSCALAR) ? item_at(item, 0, 0) : item;
+}
+
+JsonItem
+jit_member_of(JsonItem object, Bytes key)
+{
+    uint32 count = has_flag(object, JB_FOBJECT) ? count_of(object) : 0, low = 0, high = count;
+
+    while (high - low > MOST_WALKED)
+    {
+        uint32 middle = (low + high) / 2;
+        Bytes other = item_at(object, middle, offset_of(object, middle)).data;
+
+        if (other.size != key.size ? other.size < key.size
+                                   : memcmp(other.start, key.start, key.size) <= 0)
+            low = middle;
+        else
+            high = middle;
+    }
+    for (uint32 offset = offset_of(object, low); low < high; low++)
+        if (is_same_string(next_item(object, low, &offset).data, key))
+            return item_at(object, count + low, offset_of(object, count + low));
+    return (JsonItem) {ABSENT_ITEM};
+}
+
+/* A negative index counts from the end. */
+static JsonItem
+element_of(JsonItem array, int64 index)
+{
+    int64 count = has_flag(array, JB_FARRAY) ? count_of(array) : 0;
+
+    index += index < 0 ? count : 0;
+    if (index < 0 || index >= count)
+        return (JsonItem) {ABSENT_ITEM};
+    return item_at(array, (uint32) index, offset_of(array, (uint32) index));
+}
+
+static int64
+as_jsonb(JsonItem item)
+{
+    if (item.type == ABSENT_ITEM)
+        return 0;
+
+    /* The first entry of a container has the offset of its end. */
+    uint32 head[] = {1 | JB_FARRAY | JB_FSCALAR, item.type | JENTRY_HAS_OFF | (uint32) item.data.size};
+    size_t head_size = item.type == JENTRY_ISCONTAINER ? 0 : sizeof head;
+    char *jsonb = palloc(VARHDRSZ + sizeof head + item.data.size);
+
+    SET_VARSIZE(jsonb, VARHDRSZ + head_size + item.data.size);
+    memcpy(jsonb + VARHDRSZ, head, sizeof head);
+    memcpy(jsonb + VARHDRSZ + head_size, item.data.start, item.data.size);
+    return (int64) jsonb;
+}
+
+static int64
+as_text(JsonItem item)
+{
+    switch (item.type)
+    {
+    case ABSENT_ITEM:
+    case JENTRY_ISNULL:
+        return 0;
+    case JENTRY_ISSTRING:
+        return new_text(item.data);
+    case JENTRY_ISBOOL_TRUE:
+        return new_text((Bytes) {"true", 4});
+    case JENTRY_ISBOOL_FALSE:
+        return new_text((Bytes) {"false", 5});
+    case JENTRY_ISNUMERIC:
+        return jit_decimal_text(DECIMAL_ARGS(open_decimal((Datum) item.data.start)));
+    default:
+        return UNCOVERED;
+    }
+}
+
+int64
+jit_jsonb_member(Datum jsonb, Datum key)
+{
+    Bytes name;
+
+    return in_place(key, &name) ? as_jsonb(jit_member_of(jit_open_jsonb(jsonb), name)) : UNCOVERED;
+}
+
+int64
+jit_jsonb_text(Datum jsonb, Datum key)
+{
+    Bytes name;
+
+    return in_place(key, &name) ? as_text(jit_member_of(jit_open_jsonb(jsonb), name)) : UNCOVERED;
+}
+
+/* Here a scalar counts as the array that it is stored as. */
+INLINE int64
+take_element(int64 take(JsonItem), Datum jsonb, int64 index)
+{
+    JsonItem item = jit_open_jsonb(jsonb);
+
+    return item.type == JENTRY_ISCONTAINER ? take(element_of(item, index)) : UNCOVERED;
+}
+
+int64
+jit_jsonb_element(Datum jsonb, int64 index)
+{
+    return take_element(as_jsonb, jsonb, index);
+}
+
+int64
+jit_jsonb_element_text(Datum jsonb, int64 index)
+{
+    return take_element(as_text, jsonb, index);
+}
+
+/* False for an index that is more than a few plain digits. */
+INLINE bool
+follow(JsonItem *item, Bytes step)
+{
+    int64 index = 0;
+
+    if (!has_flag(*item, JB_FARRAY))
+    {
+        *item = jit_member_of(*item, step);
+        return true;
+    }
+    for (size_t at = 0; at < step.size; at++)
+    {
+        if (at > 8 || step.start[at] < '0' || step.start[at] > '9')
+            return false;
+        index = 10 * index + step.start[at] - '0';
+    }
+    *item = element_of(*item, index);
+    return step.size > 0;
+}
+
+INLINE int64
+take_at_path(int64 take(JsonItem), Datum jsonb, Datum path)
+{
+    Elements steps;
+
+    if (!open_array(path, &steps) || steps.present != NULL || steps.count == 0)
+        return UNCOVERED;
+
+    JsonItem item = jit_open_jsonb(jsonb);
+
+    for (int index = 0; index < steps.count; index++)
+        if (!follow(&item, next_element(&steps, -1)))
+            return UNCOVERED;
+    return take(item);
+}
+
+int64
+jit_jsonb_at_path(Datum jsonb, Datum path)
+{
+    return take_at_path(as_jsonb, jsonb, path);
+}
+
+int64
+jit_jsonb_text_at_path(Datum jsonb, Datum path)
+{
+    return take_at_path(as_text, jsonb, path);
+}
+
+/* JsonbSubWorkspace of jsonbsubs.c. The step before the fetch has made each subscript a text. */
+typedef struct Subscripts
+{
+    bool expects_array;
+    Oid *types;
+    Datum *steps;
+} Subscripts;
+
+/* Whether this is the server's function that fetches from jsonb, and its struct is as above. */
+bool
+jit_fetches_from_jsonb(ExecEvalSubroutine function)
+{
+    static bool has_asked;
+    static ExecEvalSubroutine fetch;
+
+    if (!has_asked)
+    {
+        SubscriptingRef reference = {.refupperindexpr = list_make1(makeNullConst(TEXTOID, -1, 0))};
+        SubscriptingRefState state = {0};
+        SubscriptExecSteps steps = {0};
+
+        getSubscriptingRoutines(JSONBOID, NULL)->exec_setup(&reference, &state, &steps);
+
+        const Subscripts *made = state.workspace;
+
+        if (made->steps == (Datum *) (made + 1) && made->types == (Oid *) (made->steps + 1))
+            fetch = steps.sbs_fetch;
+        has_asked = true;
+    }
+    return function == fetch;
+}
+
+void
+jit_fetch_from_jsonb(ExprState *state, ExprEvalStep *step, ExprContext *context)
+{
+    const SubscriptingRefState *reference = step->d.sbsref.state;
+    JsonItem item = jit_open_jsonb(*step->resvalue);
+    Bytes name;
+
+    for (int index = 0; index < reference->numupper; index++)
+        if (!in_place(((Subscripts *) reference->workspace)->steps[index], &name) ||
+            !follow(&item, name))
+            return step->d.sbsref.subscriptfunc(state, step, context);
+    *step->resvalue = as_jsonb(item);
+    *step->resnull = item.type == ABSENT_ITEM;
+}
+
+/* It does not keep its numeric, which may not be aligned. */
+INLINE Decimal
+number_in(Datum jsonb)
+{
+    JsonItem item = jit_open_jsonb(jsonb);
+    Decimal number = {0, BOXED};
+
+    if (item.type == JENTRY_ISNUMERIC)
+        number = open_decimal((Datum) item.data.start);
+    return (Decimal) {number.low, number.scale < 0 ? UNCOVERED : number.scale, 0};
+}
+
+void
+jit_jsonb_decimal(Datum jsonb, Decimal *out)
+{
+    *out = number_in(jsonb);
+}
+
+int64
+jit_jsonb_int4(Datum jsonb)
+{
+    Decimal number = number_in(jsonb);
+
+    return number.scale == UNCOVERED ? UNCOVERED : jit_decimal_int4(DECIMAL_ARGS(number));
+}
+
+int64
+jit_jsonb_float8(Datum jsonb)
+{
+    Decimal number = number_in(jsonb);
+
+    return number.scale == UNCOVERED ? UNCOVERED : jit_decimal_float8(DECIMAL_ARGS(number));
+}
+
+int64
+jit_jsonb_bool(Datum jsonb)
+{
+    uint32 type = jit_open_jsonb(jsonb).type;
+
+    return type == JENTRY_ISBOOL_TRUE ? 1 : type == JENTRY_ISBOOL_FALSE ? 0 : UNCOVERED;
 }

@@ -1,6 +1,8 @@
 /* The operations on numeric that drop places. A half goes away from zero. */
 #include "decimal.h"
 
+#include <math.h>
+
 #include "utils/numeric.h"
 
 /* A quotient is given at least so many significant places. */
@@ -55,6 +57,46 @@ jit_decimal_truncate(DECIMAL_PARAMS(a), int64 scale, Decimal *out)
     Wide result;
 
     *out = rescale(DECIMAL(a), scale, false, &result) ? decimal_of_wide(result) : uncovered;
+}
+
+/* `step` is that from the truncated value, for one that lies on its side of it. */
+INLINE Decimal
+whole_towards(Decimal decimal, int step)
+{
+    Wide exact, whole;
+
+    if (!widen_decimal(decimal, &exact) || !rescale(decimal, 0, false, &whole))
+        return uncovered;
+
+    int128 back = whole.value;
+
+    shift_left(&back, exact.scale);
+    whole.value += ORDER(exact.value, back) == step ? step : 0;
+    return decimal_of_wide(whole);
+}
+
+void
+jit_decimal_floor(DECIMAL_PARAMS(a), Decimal *out)
+{
+    *out = whole_towards(DECIMAL(a), -1);
+}
+
+void
+jit_decimal_ceiling(DECIMAL_PARAMS(a), Decimal *out)
+{
+    *out = whole_towards(DECIMAL(a), 1);
+}
+
+int64
+jit_float_floor(Datum value)
+{
+    return (int64) Float8GetDatum(floor(DatumGetFloat8(value)));
+}
+
+int64
+jit_float_ceiling(Datum value)
+{
+    return (int64) Float8GetDatum(ceil(DatumGetFloat8(value)));
 }
 
 /* The modifier has the precision above its low 16 bits. A negative scale reads as too large. */

@@ -159,7 +159,7 @@ jit_next_incrementally_sorted_row(StandIn *self)
     IncrementalSort *plan = (IncrementalSort *) node->ss.ps.plan;
     Sorting *sorts[] = {(Sorting *) node->fullsort_state, (Sorting *) node->prefixsort_state};
 
-    if (++self->rows % (4 * ROWS_FOR_ADOPTION) == 0 && jit_sorts_match())
+    if (++self->calls % (4 * ROWS_FOR_ADOPTION) == 0 && jit_sorts_match())
         for (int index = 0; index < 2; index++)
             if (sorts[index] != NULL && sorts[index]->status == SORTED_IN_MEMORY &&
                 !jit_is_adopted(sorts[index]))

@@ -14,8 +14,15 @@ typedef struct StandIn
     void *state;
     /* Those that it has dealt with itself. */
     uint64 rows;
+    /* Likewise for the searches of an index. */
+    uint64 searches;
+    /* For its own use. */
+    uint64 calls;
+    /* Whether the node may have been called before it was routed to us. */
+    bool has_node_run;
 } StandIn;
 
+extern StandIn *jit_stand_in_of(PlanState *node);
 extern Datum jit_reset_row_memory(Datum context);
 extern bool jit_runs_only_c(Oid function, Oid type);
 

@@ -4,10 +4,10 @@
  */
 #include "bytes.h"
 
-#include "utils/builtins.h"
-
 /* For a separator of several bytes, memmem prepares each search and PostgreSQL only the first. */
 #define MOST_SEARCHES 4
+/* A longer one is PostgreSQL's, which can be cancelled, and knows what is too long. */
+#define LONGEST_RESULT (1 << 20)
 
 INLINE bool
 has_one_byte_each(Bytes string)
@@ -21,12 +21,6 @@ INLINE bool
 can_be_searched(Bytes string)
 {
     return GetDatabaseEncoding() == PG_UTF8 || has_one_byte_each(string);
-}
-
-INLINE int64
-new_text(Bytes string)
-{
-    return (int64) cstring_to_text_with_len(string.start, (int) string.size);
 }
 
 /* Offsets count from zero, and may lie outside the string. */
@@ -111,38 +105,19 @@ jit_trim(Datum text)
     return trim(text, true, true);
 }
 
-/* Gives the letters of the alphabet that starts with `a` their other case. */
-INLINE int64
-flip_case(Datum original, char a)
+int64
+jit_concatenate(Datum left, Datum right)
 {
-    Bytes string;
+    Bytes a, b;
 
-    if (!in_place(original, &string) || !is_plain(string))
+    if (!in_place(left, &a) || !in_place(right, &b) || a.size + b.size > LONGEST_RESULT)
         return UNCOVERED;
 
-    text *result = palloc(VARHDRSZ + string.size);
-    char *flipped = VARDATA(result);
+    text *result = palloc(VARHDRSZ + a.size + b.size);
 
-    SET_VARSIZE(result, VARHDRSZ + string.size);
-    for (size_t at = 0; at < string.size; at++)
-    {
-        bool is_letter = (uint8) (string.start[at] - a) <= 'z' - 'a';
-
-        flipped[at] = (char) (string.start[at] ^ (is_letter ? 'a' ^ 'A' : 0));
-    }
+    SET_VARSIZE(result, VARHDRSZ + a.size + b.size);
+    memcpy(mempcpy(VARDATA(result), a.start, a.size), b.start, b.size);
     return (int64) result;
-}
-
-int64
-jit_lower(Datum text)
-{
-    return flip_case(text, 'A');
-}
-
-int64
-jit_upper(Datum text)
-{
-    return flip_case(text, 'a');
 }
 
 INLINE const char *
@@ -162,6 +137,35 @@ jit_position(Datum text, Datum part)
     const char *found = find(string, wanted);
 
     return found == NULL ? 0 : characters((Bytes) {string.start, found - string.start}) + 1;
+}
+
+int64
+jit_replace(Datum original, Datum from, Datum to)
+{
+    Bytes rest, old, new;
+
+    if (!in_place(original, &rest) || !in_place(from, &old) || !in_place(to, &new) || old.size == 0 ||
+        !can_be_searched(rest) || !is_plain(old))
+        return UNCOVERED;
+
+    size_t most = rest.size + rest.size / old.size * new.size;
+    const char *found = find(rest, old);
+
+    if (found == NULL || most > LONGEST_RESULT)
+        return found == NULL ? (int64) original : UNCOVERED;
+
+    text *result = palloc(VARHDRSZ + most);
+    char *next = VARDATA(result);
+
+    for (; found != NULL; found = find(rest, old))
+    {
+        size_t before = found - rest.start;
+
+        next = mempcpy(mempcpy(next, rest.start, before), new.start, new.size);
+        rest = (Bytes) {found + old.size, rest.size - before - old.size};
+    }
+    SET_VARSIZE(result, (char *) mempcpy(next, rest.start, rest.size) - (char *) result);
+    return (int64) result;
 }
 
 int64

@@ -201,9 +201,9 @@ advance(Window *window, const WindowCall *call, TupleTableSlot *row, bool remove
     return true;
 }
 
-#define FOR_EACH_AGGREGATE(call, window)                                                           \
-    for (WindowCall *call = (window)->calls; call < (window)->calls + (window)->call_count;        \
-         call++)                                                                                   \
+/* Runs a statement with each of them as `call`. */
+#define FOR_EACH_AGGREGATE_CALL(window) \
+    for (WindowCall *call = (window)->calls; call < (window)->calls + (window)->call_count; call++) \
         if (call->function == AGGREGATE)
 
 /* Takes out the rows before `start`. True if any aggregate has had to start again instead. */
@@ -212,7 +212,7 @@ remove_rows(Window *window, int64 start)
 {
     int keeping = 0, all = 0;
 
-    FOR_EACH_AGGREGATE(call, window)
+    FOR_EACH_AGGREGATE_CALL(window)
     {
         call->aggregate->restarts =
             window->frame_end <= start ||
@@ -222,7 +222,7 @@ remove_rows(Window *window, int64 start)
     }
     for (int64 position = window->frame_start; position < start && keeping > 0; position++)
     {
-        FOR_EACH_AGGREGATE(call, window)
+        FOR_EACH_AGGREGATE_CALL(window)
         {
             if (!call->aggregate->restarts &&
                 !advance(window, call, row_at(window, position), true))
@@ -233,7 +233,7 @@ remove_rows(Window *window, int64 start)
         }
         reset_row_memory(window->node->tmpcontext);
     }
-    FOR_EACH_AGGREGATE(call, window)
+    FOR_EACH_AGGREGATE_CALL(window)
     {
         if (call->aggregate->restarts)
             start_again(call->aggregate);
@@ -251,7 +251,7 @@ move_frame(Window *window, int64 start, int64 end)
          position++)
     {
         CHECK_FOR_INTERRUPTS();
-        FOR_EACH_AGGREGATE(call, window)
+        FOR_EACH_AGGREGATE_CALL(window)
         {
             if (call->aggregate->restarts || position >= window->frame_end)
                 advance(window, call, row_at(window, position), false);
@@ -292,7 +292,7 @@ jit_aggregate_frame(Window *window, int64 start, int64 end)
 
     if (has_moved)
         move_frame(window, start, end);
-    FOR_EACH_AGGREGATE(call, window)
+    FOR_EACH_AGGREGATE_CALL(window)
     {
         NullableDatum result = !has_moved && call->aggregate->has_result
                                    ? call->aggregate->result

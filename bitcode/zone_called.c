@@ -1,9 +1,11 @@
 /*
- * timestamptz, here called zoned, in the session's time zone. On a day with no change of clocks
+ * timestamptz, here called zoned, in the session's time zone or a named one. On a day with no change of clocks
  * near it, that is a fixed offset in both directions. The other days are left to PostgreSQL.
  */
+#include "bytes.h"
 #include "calendar.h"
 
+#include "access/xact.h"
 #include "pgtime.h"
 
 /* The years 1900 to 2099, for which no zone's table has to be extrapolated. */
@@ -11,7 +13,8 @@
 #define LAST_ZONED_DAY (2488069 - POSTGRES_EPOCH_JDATE)
 
 #define UNSTEADY PG_INT32_MIN
-#define REMEMBERED_DAYS 4096
+#define REMEMBERED_DAYS 8192
+#define REMEMBERED_NAMES 32
 
 /* In seconds, if it is less than a day, and the same from the day before to the day after. */
 static int32
@@ -36,7 +39,7 @@ steady_offset(const pg_tz *zone, int64 day)
 
 /* A query can change the zone between two rows. The server never frees or alters one. */
 INLINE int64
-add_offset(int64 timestamp, int64 sign)
+add_offset(const pg_tz *zone, int64 timestamp, int64 sign)
 {
     static struct Known
     {
@@ -45,27 +48,92 @@ add_offset(int64 timestamp, int64 sign)
     } days[REMEMBERED_DAYS];
     int64 day = moment_of(timestamp).day;
 
-    if (day < FIRST_ZONED_DAY || day > LAST_ZONED_DAY)
+    if (zone == NULL || day < FIRST_ZONED_DAY || day > LAST_ZONED_DAY)
         return UNCOVERED;
 
-    struct Known *known = &days[(uint64) day % REMEMBERED_DAYS];
+    struct Known *known = &days[(day + ((uintptr_t) zone * 0x9e3779b1 >> 20)) % REMEMBERED_DAYS];
 
-    if (unlikely(known->zone != session_timezone || known->day != day))
+    if (unlikely(known->zone != zone || known->day != day))
         *known =
-            (struct Known) {session_timezone, (int32) day, steady_offset(session_timezone, day)};
+            (struct Known) {zone, (int32) day, steady_offset(zone, day)};
     return known->offset == UNSTEADY ? UNCOVERED : timestamp + sign * known->offset * USECS_PER_SEC;
 }
 
 int64
 jit_zoned_timestamp(int64 zoned)
 {
-    return add_offset(zoned, 1);
+    return add_offset(session_timezone, zoned, 1);
 }
 
 int64
 jit_timestamp_zoned(int64 timestamp)
 {
-    return add_offset(timestamp, -1);
+    return add_offset(session_timezone, timestamp, -1);
+}
+
+/* An abbreviation goes before a zone of that name. NULL for all but those that stand for UTC. */
+static const pg_tz *
+look_up_zone(const char *name)
+{
+    char lower_case[TZ_STRLEN_MAX + 1] = {0};
+    int kind, offset;
+    pg_tz *zone;
+
+    for (size_t at = 0; name[at] != 0; at++)
+        lower_case[at] = (char) pg_ascii_tolower(name[at]);
+#if PG_VERSION_NUM >= 160000
+    if (DecodeTimezoneAbbrev(0, lower_case, &kind, &offset, &zone, &(DateTimeErrorExtra) {0}) != 0)
+        return NULL;
+#else
+    kind = DecodeTimezoneAbbrev(0, lower_case, &offset, &zone);
+#endif
+    if (kind == UNKNOWN_FIELD)
+        return pg_tzset(name);
+    return kind == TZ && offset == 0 ? pg_tzset("GMT") : NULL;
+}
+
+/* What a name stands for depends on settings, so it is kept for one statement. */
+INLINE const pg_tz *
+zone_named(Datum text)
+{
+    static struct Named
+    {
+        char name[40];
+        size_t size;
+        TimestampTz statement;
+        const pg_tz *session_zone, *zone;
+    } names[REMEMBERED_NAMES];
+    Bytes name;
+
+    if (!in_place(text, &name) || name.size == 0 || name.size >= sizeof names->name)
+        return NULL;
+
+    uint64 hash = last_bytes(name.start + name.size, Min(name.size, 8)) >> 8;
+    struct Named *named = &names[(hash * 0x9e3779b97f4a7c15 >> 40) % REMEMBERED_NAMES];
+
+    if (unlikely(named->size != name.size || memcmp(named->name, name.start, name.size) != 0 ||
+                 named->statement != GetCurrentStatementStartTimestamp() ||
+                 named->session_zone != session_timezone))
+    {
+        struct Named found = {{0}, name.size, GetCurrentStatementStartTimestamp(), session_timezone};
+
+        memcpy(found.name, name.start, name.size);
+        found.zone = is_plain(name) ? look_up_zone(found.name) : NULL;
+        *named = found;
+    }
+    return named->zone;
+}
+
+int64
+jit_zoned_timestamp_at(Datum zone, int64 zoned)
+{
+    return is_covered(moment_of(zoned).day) ? add_offset(zone_named(zone), zoned, 1) : UNCOVERED;
+}
+
+int64
+jit_timestamp_zoned_at(Datum zone, int64 timestamp)
+{
+    return is_covered(moment_of(timestamp).day) ? add_offset(zone_named(zone), timestamp, -1) : UNCOVERED;
 }
 
 int64

@@ -30,6 +30,7 @@ pub extern "C-unwind" fn _PG_init() {
     settings::define(preloading);
     release::check();
     heap::note_end();
+    pg::shmem::map_buffer_hints();
     if preloading {
         store::share();
         code::compiler::service::register();

@@ -103,10 +103,15 @@ pub enum Path {
     SortByKeys,
     /// It was sorted by an integer for the start of its keys.
     SortByPrefixes,
-    /// A stand-in has dealt with it: as a hashed group, a sorted row, or a row of a window.
+    /// A stand-in has dealt with it: as a hashed group, a sorted row, a row of a window, an entry of
+    /// an index, or a row of a function.
     Groups,
     SortedRows,
     Window,
+    IndexEntry,
+    Series,
+    /// It is the key of a search that a stand-in has made in a B-tree.
+    IndexSearch,
     /// It was written to a tape of the Agg node.
     Spill,
 }

@@ -10,7 +10,7 @@ use super::Decoder;
 use super::pipeline::{Fused, Purpose};
 use crate::kernels::PatternKernel;
 use crate::pg::cell::Cell;
-use crate::pg::function::{Call, lowering};
+use crate::pg::function::{Call, lowering, lowering_of_cast};
 use crate::pg::step::Target;
 use crate::pg::text::{Collation, LazyCollation};
 
@@ -22,6 +22,7 @@ pub struct Callee {
     in_place: Vec<bool>,
     pub native: Option<&'static Builtin>,
     collation: Option<Value>,
+    /// What the lowering takes after the arguments.
     kernel: Option<Value>,
     symbol: Option<Box<Symbol>>,
 }
@@ -148,6 +149,7 @@ impl Decoder<'_> {
             Some(Needs::Pattern(syntax, case)) => {
                 Some(self.keep(PatternKernel::new(self.shelves, syntax, case, call.collation)))
             }
+            Some(Needs::AsciiCase | Needs::Collation) => Some(self.b.bind(call.collation.datum())),
             _ => None,
         };
         let symbol = (self.features.symbols && native.is_none()).then(|| call.symbol()).flatten();
@@ -204,11 +206,25 @@ impl Decoder<'_> {
     /// The input function of a domain also sees NULLs, to check its constraints.
     pub(super) fn coerce_via_text(&mut self, cell: Cell, output: Call, input: Call) -> Nullable {
         let source = self.read(cell);
+        let native = lowering_of_cast(output, input);
         let (mut output, mut input) = (self.callee(output, 1), self.callee(input, 1));
         output.replace(0, Nullable::some(source.value));
-        let text = self.b.choose(source.null, |_| Nullable::NULL, |b| output.invoke(b));
-        input.replace(0, Nullable { null: source.null, ..text });
-        Nullable { null: source.null, ..input.evaluate(&mut self.b) }
+        let Some(builtin) = native else {
+            let text = self.b.choose(source.null, |_| Nullable::NULL, |b| output.invoke(b));
+            input.replace(0, Nullable { null: source.null, ..text });
+            return Nullable { null: source.null, ..input.evaluate(&mut self.b) };
+        };
+        let mut guess = self.stage.as_mut().filter(|stage| stage.purpose == Purpose::Guess);
+        let cast = |b: &mut Builder| {
+            let (result, mut failed) = b.native(builtin, &[source.value]);
+            guess.iter_mut().for_each(|stage| stage.failed.extend(failed.take()));
+            let by_postgres = |b: &mut Builder| {
+                input.replace(0, Nullable::some(output.invoke(b).value));
+                Nullable::some(input.invoke(b).value)
+            };
+            b.rejoin(failed, by_postgres, |_| Nullable::some(result))
+        };
+        self.b.choose(source.null, |_| Nullable::NULL, cast)
     }
 
     /// One pair of columns. The first that is NULL or unequal decides.

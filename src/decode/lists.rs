@@ -8,7 +8,7 @@ use jit_program::{
 
 use super::calls::lazy_collation;
 use super::{Decoder, cells};
-use crate::kernels::{ArmKernel, ListKernel, Steadiness, SubplanKernel};
+use crate::kernels::{self, ArmKernel, ListKernel, Steadiness, SubplanKernel};
 use crate::pg::function::Call;
 use crate::pg::step::{Condition, Kind, Membership, Slot, Step, Target};
 use crate::pg::subplan::HashedSubplan;
@@ -29,6 +29,7 @@ fn equality(builtin: &Builtin) -> Option<(Element, Comparison)> {
         }
         (Lowering::Test(Helper::TextDiffer, how), _) => (Element::Text, how),
         (Lowering::Test(Helper::PaddedDiffer, how), _) => (Element::Padded, how),
+        (Lowering::Test(Helper::UuidOrder, how), _) => (Element::Uuid, how),
         _ => return None,
     };
     matches!(how, Comparison::Eq | Comparison::Ne).then_some((element, how))
@@ -62,6 +63,9 @@ impl Decoder<'_> {
         else {
             return by_postgres(&mut self.b);
         };
+        if let Some(literals) = self.short_list(array.value, element, list, builtin) {
+            return self.compare_with_each(value, &literals, builtin, list.negated, by_postgres);
+        }
         let (steadiness, collation) =
             (self.steadiness(array.value), lazy_collation(builtin, list.call.collation));
         let kernel =
@@ -77,6 +81,36 @@ impl Decoder<'_> {
             value: b.compare(Comparison::Eq, found, Value::word((!list.negated).into())),
             null: b.compare(Comparison::Eq, found, Value::word(2)),
         })
+    }
+
+    fn short_list(&self, array: Value, element: Element, list: Membership, builtin: &Builtin) -> Option<Vec<Datum>> {
+        let array = self.b.literal(array).filter(|_| !list.hashed)?;
+        #[allow(unsafe_code)]
+        // SAFETY: `element` is what the function takes that each of the array's is passed to.
+        let literals = unsafe { kernels::few_elements(array, element) };
+        literals.filter(|_| lazy_collation(builtin, list.call.collation).is_none())
+    }
+
+    /// Whether any comparison holds, or all do. There is no branch between them.
+    fn compare_with_each(
+        &mut self,
+        value: Nullable,
+        literals: &[Datum],
+        comparison: &'static Builtin,
+        all: bool,
+        by_postgres: impl FnOnce(&mut Builder) -> Nullable,
+    ) -> Nullable {
+        let compare = |b: &mut Builder| {
+            let (mut result, mut left) = (if all { Value::TRUE } else { Value::FALSE }, None);
+            for &literal in literals {
+                let literal = b.bind(literal);
+                let (holds, failed) = b.native(comparison, &[value.value, literal]);
+                result = if all { b.and(result, holds) } else { b.or(result, holds) };
+                left = b.unite(left, failed);
+            }
+            b.rejoin(left, by_postgres, |_| Nullable::some(result))
+        };
+        self.b.choose(value.null, |_| Nullable::NULL, compare)
     }
 
     /// `column IN (subquery)`. What the kernel leaves goes to the interpreter's `function`.

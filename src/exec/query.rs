@@ -149,8 +149,14 @@ unsafe extern "C-unwind" fn next_row(node: *mut PlanState) -> *mut TupleTableSlo
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn jit_stand_in_row(node: *mut PlanState) -> *mut TupleTableSlot {
     // SAFETY: only the nodes that have a stand-in are routed here.
+    unsafe { StandIn::next_row(jit_stand_in_of(node)) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn jit_stand_in_of(node: *mut PlanState) -> *mut StandIn {
+    // SAFETY: it is asked only for a node that has one.
     unsafe {
         let node = Node::new(node);
-        StandIn::next_row(pipelines_of(node).stand_ins.of(node))
+        pipelines_of(node).stand_ins.of(node)
     }
 }

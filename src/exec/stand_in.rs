@@ -40,13 +40,16 @@ impl Drop for StandIns {
     fn drop(&mut self) {
         for (_, stand_in) in self.0.iter().flatten() {
             // SAFETY: it is ours, and its executor no longer runs.
-            let StandIn { role, rows, .. } = unsafe { &*stand_in.pointer() };
+            let StandIn { role, rows, searches, .. } = unsafe { &*stand_in.pointer() };
             match role {
                 Role::Groups => Path::Groups.add(*rows),
                 Role::SortedRows => Path::SortedRows.add(*rows),
+                Role::FunctionScan => Path::Series.add(*rows),
                 Role::IncrementalSort => {}
                 Role::Window => Path::Window.add(*rows),
+                Role::IndexScan | Role::IndexOnlyScan => Path::IndexEntry.add(*rows),
             }
+            Path::IndexSearch.add(*searches);
         }
     }
 }

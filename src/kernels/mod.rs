@@ -4,7 +4,9 @@
 //! owns nothing. No panic may cross generated code, so a kernel that has one just stops covering.
 #![allow(unsafe_code)]
 
+mod digest;
 mod distinct;
+mod pattern;
 mod sort;
 mod subplan;
 
@@ -13,20 +15,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use jit_kernels::groups::Groups;
-use jit_kernels::{
-    Automaton, Element, Encoding, Key, List, ListSearch, Lookup, Memory, RegexSearch, Shelf,
-    Shelved, like,
-};
-use jit_program::builtins::{Case, Syntax};
+use jit_kernels::{Automaton, Element, Key, List, ListSearch, Lookup, Memory, Shelf, Shelved};
+use jit_program::builtins::Case;
 use jit_program::{Datum, UNCOVERED};
 
 pub use self::distinct::DistinctKernel;
+pub use self::pattern::PatternKernel;
 pub use self::subplan::SubplanKernel;
 use crate::pg::function::Call;
 use crate::pg::memory::{self, OwnedContext};
-use crate::pg::text::{self, Collation, LazyCollation};
+use crate::pg::text::{self, LazyCollation};
 use crate::pg::watch::RescanWatch;
-use crate::{budget, reserve};
+use crate::budget;
 
 /// What the kernels of one executor run share. Together they may take as much as one hash table.
 pub struct Shelves {
@@ -67,65 +67,27 @@ unsafe fn key<'a>(element: Element, datum: usize) -> Option<Key<'a>> {
             // SAFETY: as the caller promises.
             unsafe { text::in_place(datum) }.map(|string| element.key(string))
         }
+        // SAFETY: as the caller promises.
+        Element::Uuid => Some(Key::Bytes(unsafe { std::slice::from_raw_parts(datum as *const u8, 16) })),
         Element::Int2 | Element::Int4 | Element::Int8 => Some(Key::Integer(datum as i64)),
     }
 }
 
-/// LIKE, ILIKE or a regular expression.
-pub struct PatternKernel {
-    case: Case,
-    encoding: Encoding,
-    collation: Collation,
-    /// Whether the collation compares and folds as we do. `None` until the second call.
-    is_exact: Option<bool>,
-    has_been_called: bool,
-    /// LIKE needs no state.
-    regex: Option<RegexSearch>,
-}
-
-impl PatternKernel {
-    pub fn new(shelves: &Shelves, syntax: Syntax, case: Case, collation: Collation) -> Self {
-        let encoding = text::encoding();
-        let regex =
-            (syntax == Syntax::Regex).then(|| RegexSearch::new(&shelves.automata, case, encoding));
-        Self { case, encoding, collation, is_exact: None, has_been_called: false, regex }
-    }
-
-    /// The first call is PostgreSQL's, which loads the collation or raises the error for it.
-    #[cold]
-    fn check_collation(&mut self) {
-        if std::mem::replace(&mut self.has_been_called, true) {
-            let syntax = if self.regex.is_some() { Syntax::Regex } else { Syntax::Like };
-            self.is_exact = Some(
-                self.collation.is_deterministic_once_loaded()
-                    && (self.case == Case::Sensitive || self.collation.folds_ascii(syntax))
-                    && reserve::admit(0).is_ok(),
-            );
-        }
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn jit_match_pattern(
-    subject: usize,
-    pattern: usize,
-    kernel: &mut PatternKernel,
-) -> i64 {
-    if kernel.is_exact.is_none() {
-        kernel.check_collation();
-    }
-    if kernel.is_exact != Some(true) {
-        return UNCOVERED;
-    }
-    let matched = without_panic(|| {
-        // SAFETY: both are texts.
-        let (subject, pattern) = unsafe { (text::in_place(subject)?, text::in_place(pattern)?) };
-        match &mut kernel.regex {
-            Some(regex) => regex.matches(subject, pattern),
-            None => like::matches(subject, pattern, kernel.case, kernel.encoding),
-        }
-    });
-    matched.map_or(UNCOVERED, i64::from)
+/// The Datums in a short array.
+///
+/// # Safety
+/// `array` is one of this type, and outlasts the use of the result.
+pub unsafe fn few_elements(Datum(array): Datum, element: Element) -> Option<Vec<Datum>> {
+    /// For more, a look-up is faster than comparing with each.
+    const MOST: usize = 4;
+    let datum = |key| match (key, element) {
+        (Key::Integer(value), _) => Datum(value as usize),
+        (Key::Bytes(bytes), Element::Uuid) => Datum(bytes.as_ptr().expose_provenance()),
+        (Key::Bytes(bytes), _) => Datum(bytes.as_ptr().expose_provenance() - pgrx::pg_sys::VARHDRSZ),
+    };
+    // SAFETY: as the caller promises.
+    let keys = jit_kernels::few_elements(unsafe { text::in_place(array) }?, element, MOST)?;
+    Some(keys.into_iter().map(datum).collect())
 }
 
 /// How long an array stays the same.

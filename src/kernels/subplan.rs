@@ -70,7 +70,7 @@ unsafe fn stored_key<'a>(element: Element, place: *const u8) -> Option<Key<'a>> 
             Element::Int2 => place.cast::<i16>().read() as usize,
             Element::Int4 => place.cast::<i32>().read() as usize,
             Element::Int8 => place.cast::<usize>().read(),
-            Element::Text | Element::Padded => place as usize,
+            Element::Text | Element::Padded | Element::Uuid => place as usize,
         };
         key(element, datum)
     }

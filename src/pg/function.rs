@@ -106,13 +106,22 @@ impl Call {
 /// The lowering of a strict function outside an aggregate, if it has one that is exact here.
 pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
     builtins::find(name).filter(|builtin| match builtin.needs {
-        Needs::Nothing => true,
+        Needs::Nothing | Needs::Collation => true,
         Needs::Deterministic | Needs::Pattern(..) => collation.is_determined(),
         Needs::ByteOrder => collation.orders_by_bytes(),
         Needs::Preloaded => collation.is_preloaded(),
         Needs::AsciiCase => collation.has_ascii_case(),
-        Needs::Aggregate | Needs::AggregateByBytes | Needs::Subtotal => false,
+        Needs::Aggregate | Needs::AggregateByBytes | Needs::Subtotal | Needs::Cast => false,
     })
+}
+
+/// That of a cast by way of a C string, if one side is text. Such a cast passes no modifier.
+pub fn lowering_of_cast(output: Call, input: Call) -> Option<&'static Builtin> {
+    let name = match (output.builtin_name()?, input.builtin_name()?) {
+        ("textout" | "varcharout", name) | (name, "textin" | "varcharin") => name,
+        _ => return None,
+    };
+    builtins::find(name).filter(|builtin| builtin.needs == Needs::Cast)
 }
 
 /// The C name and the address of one of the server's own functions.

@@ -53,3 +53,12 @@ unsafe extern "C-unwind" fn on_startup() {
         (hooks.created)(block, hooks.size);
     }
 }
+
+/// Makes the table of `bitcode/buffer.h`. Backends share it if the postmaster does that.
+pub fn map_buffer_hints() {
+    unsafe extern "C" {
+        fn jit_map_buffer_hints();
+    }
+    // SAFETY: it only reads a setting, and maps memory.
+    unsafe { jit_map_buffer_hints() }
+}

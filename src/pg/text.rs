@@ -29,6 +29,30 @@ pub unsafe fn in_place<'a>(datum: usize) -> Option<&'a [u8]> {
     }
 }
 
+/// A text in the current memory context. Can raise an ERROR.
+#[inline]
+pub fn new(bytes: &[u8]) -> usize {
+    // SAFETY: it copies so many bytes.
+    unsafe { raw::cstring_to_text_with_len(bytes.as_ptr().cast(), bytes.len() as i32) }
+}
+
+/// Likewise for a `text[]`.
+///
+/// # Safety
+/// Each is a text.
+pub unsafe fn array_of(texts: &[usize]) -> usize {
+    let align = pg_sys::TYPALIGN_INT as c_char;
+    // SAFETY: as the caller promises.
+    unsafe { raw::construct_array(texts.as_ptr(), texts.len() as i32, pg_sys::TEXTOID, -1, false, align) }
+}
+
+/// False if the server's `md5` raises an error, as it does in FIPS mode.
+pub fn allows_md5() -> bool {
+    let (mut digits, mut problem) = ([0; 33], std::ptr::null());
+    // SAFETY: there is room for the digits and a zero.
+    unsafe { raw::pg_md5_hash(c"".as_ptr(), 0, digits.as_mut_ptr(), &mut problem) }
+}
+
 pub fn encoding() -> Encoding {
     // SAFETY: both only read a variable.
     match unsafe { (raw::GetDatabaseEncoding() as u32, raw::pg_database_encoding_max_length()) } {
@@ -117,6 +141,22 @@ impl Collation {
         match self.0 {
             pg_sys::DEFAULT_COLLATION_OID => BY_DEFAULT.with(|known| *known.get_or_init(ask)),
             _ => self.is_preloaded(),
+        }
+    }
+
+    /// The data of what `lower` gives, if we cover that. Can raise an ERROR.
+    ///
+    /// # Safety
+    /// It is a text. The result lasts as long as the current memory context.
+    pub unsafe fn lower<'a>(self, text: usize) -> Option<&'a [u8]> {
+        unsafe extern "C-unwind" {
+            fn jit_lower(text: usize, collation: usize) -> i64;
+        }
+        let is_suited = self.0 == pg_sys::DEFAULT_COLLATION_OID && self.has_ascii_case();
+        // SAFETY: as the caller promises.
+        unsafe {
+            let lowered = is_suited.then(|| jit_lower(text, self.datum().0))?;
+            in_place(Some(lowered).filter(|&it| it != jit_program::UNCOVERED)? as usize)
         }
     }
 

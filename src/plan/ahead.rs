@@ -8,6 +8,8 @@ use super::sink::Sink;
 use super::source::Source;
 use super::stage::{Stage, Work};
 use crate::pg::node::Projection;
+use crate::pg::node::hash_join::{HashJoin, Side};
+use crate::pg::step::Slot;
 
 /// A smaller table stays in the processor's nearer caches.
 const LARGE_TABLE_BYTES: usize = 1 << 20;
@@ -50,7 +52,7 @@ impl Pipeline {
     /// The scan's qual, if it can be evaluated ahead.
     pub fn guessed_qual(&self) -> Option<&Body> {
         self.stages.iter().find_map(|stage| match &stage.work {
-            Work::Filter(qual) if stage.node == self.nodes[0] && qual.can_be_guessed() => {
+            Work::Filter(qual) if stage.node == self.nodes[0] && qual.can_be_guessed_ahead() => {
                 Some(qual)
             }
             _ => None,
@@ -68,14 +70,29 @@ impl Pipeline {
             }
             _ => return None,
         };
-        if self.stages.iter().any(|stage| stage.join().is_some()) {
-            return None;
-        }
-        let of_source = keys.iter().map(|&key| self.source_column(self.stages.len(), key));
+        let [first, .., last] = self.nodes[..] else { return self.early_groups(keys) };
+        let is_reached = last.estimated_rows() >= first.estimated_rows() * LEAST_SHARE_FOR_PREFETCH;
+        self.early_groups(keys).filter(|_| is_reached)
+    }
+
+    /// The source's column that has the value of this one of the sink's rows, if they have partners.
+    fn equal_source_column(&self, column: usize) -> Option<usize> {
+        self.stages.iter().rev().try_fold(column, |column, stage| {
+            let Work::Project(body, _) = &stage.work else { return Some(column) };
+            body.passed_on(column).or_else(|| {
+                let (join, inner) = (HashJoin::new(stage.node)?, body.passed_on_from(Slot::Inner, column)?);
+                let mut pairs = join.keys(Side::Outer)?.into_iter().zip(join.keys(Side::Inner)?);
+                pairs.find(|(outer, key)| key.column == Some(inner) && key.function == outer.function)?.0.column
+            })
+        })
+    }
+
+    fn early_groups(&self, keys: Vec<usize>) -> Option<EarlyGroups<'_>> {
+        let of_source = keys.iter().map(|&key| self.equal_source_column(key));
         match (of_source.collect(), &self.stages.last().map(|stage| &stage.work), self.nodes.len())
         {
             (Some(columns), ..) => Some(EarlyGroups { columns, projection: None }),
-            (None, Some(Work::Project(body, projection)), 1) if body.can_be_guessed() => {
+            (None, Some(Work::Project(body, projection)), 1) if body.can_be_guessed_ahead() => {
                 Some(EarlyGroups { columns: keys, projection: Some((body, *projection)) })
             }
             _ => None,

@@ -1,5 +1,6 @@
 //! An expression of a pipeline, and whether its steps can go into the loop.
 
+use jit_program::Helper;
 use jit_program::builtins::{Builtin, Needs};
 
 use super::refusal::Refusal;
@@ -58,12 +59,12 @@ impl Body {
 
     /// For a projection: the column of its input that it gives unchanged as this one.
     pub fn passed_on(&self, column: usize) -> Option<usize> {
+        self.passed_on_from(self.input, column)
+    }
+
+    pub fn passed_on_from(&self, from: Slot, column: usize) -> Option<usize> {
         self.each_step().find_map(|step| match step.kind {
-            Kind::AssignColumn { slot, index, output }
-                if (slot, output) == (self.input, column) =>
-            {
-                Some(index)
-            }
+            Kind::AssignColumn { slot, index, output } if (slot, output) == (from, column) => Some(index),
             _ => None,
         })
     }
@@ -85,6 +86,11 @@ impl Body {
         self.calls_only(|builtin| !matches!(builtin.needs, Needs::Pattern(..)))
     }
 
+    /// Whether a guess that comes to nothing has also cost little.
+    pub fn can_be_guessed_ahead(&self) -> bool {
+        self.can_be_guessed() && self.calls_only(|builtin| !builtin.lowering.helper().is_some_and(Helper::detoasts))
+    }
+
     fn calls_only(&self, is_allowed: impl Fn(&Builtin) -> bool) -> bool {
         use Kind::*;
         let lowering = |call: function::Call| {
@@ -93,6 +99,7 @@ impl Body {
         };
         let is_simple = |step: &Step| match step.kind {
             Call(call) | Hash { call, .. } => lowering(call).is_some_and(&is_allowed),
+            CoerceViaText { output, input } => function::lowering_of_cast(output, input).is_some_and(&is_allowed),
             Membership(list) => lowering(list.call).is_some_and(|it| is_allowed(it) && !it.raises),
             Return
             | Finish

@@ -16,11 +16,11 @@ mod shelf;
 mod strings;
 
 pub use encoding::Encoding;
-pub use list::{List, ListSearch};
+pub use list::{List, ListSearch, few_elements};
 pub use lookup::{Element, Key, Lookup};
 pub use memory::{Buffer, Memory};
 pub use quicksort::{Keyed, quicksort};
-pub use regex::{Automaton, RegexSearch};
+pub use regex::{Automaton, Extraction, Groups, RegexSearch};
 pub use seen::Seen;
 pub use shelf::{Shelf, Shelved};
 

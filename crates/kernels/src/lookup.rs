@@ -29,6 +29,8 @@ pub enum Element {
     Text,
     /// A string whose trailing spaces do not count.
     Padded,
+    /// 16 bytes.
+    Uuid,
 }
 
 impl Element {

@@ -18,6 +18,8 @@ mod traits {
     pub const PARTIAL: u8 = 2;
     /// A call matters even when its result is unused.
     pub const EFFECTS: u8 = 4;
+    /// It fetches and decompresses a value that is not in place.
+    pub const DETOASTS: u8 = 8;
 }
 
 macro_rules! helpers {
@@ -107,6 +109,14 @@ helpers! {
     DecimalInt8(Decimal) -> Word: PARTIAL;
     /// Likewise, in 32 bits.
     DecimalInt4(Decimal) -> Word: PARTIAL;
+    /// The nearest whole number that is not greater.
+    DecimalFloor(Decimal) -> Decimal: PARTIAL;
+    /// The nearest that is not less.
+    DecimalCeiling(Decimal) -> Decimal: PARTIAL;
+    /// The floor of a float.
+    FloatFloor(Word) -> Word: PARTIAL;
+    /// Its ceiling.
+    FloatCeiling(Word) -> Word: PARTIAL;
     /// The quotient.
     DecimalDivide(Decimal, Decimal) -> Decimal: PARTIAL;
 
@@ -137,8 +147,90 @@ helpers! {
     TextLength(Word) -> Word: PARTIAL;
     /// Likewise, but for trailing spaces.
     PaddedLength(Word) -> Word: PARTIAL;
-    /// `(jsonb, key)`: a member that is a string, or zero for SQL's NULL.
-    JsonbText(Word, Word) -> Word: PARTIAL;
+
+    // jsonb_called.c. Zero stands for SQL's NULL, where the result is not a scalar.
+    /// `(jsonb, key)`: a member.
+    JsonbMember(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// A member as text.
+    JsonbText(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// `(jsonb, index)`: an element.
+    JsonbElement(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// An element as text.
+    JsonbElementText(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// `(jsonb, path)`: what an array of keys and indexes leads to.
+    JsonbAtPath(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// That as text.
+    JsonbTextAtPath(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// A number as a decimal.
+    JsonbDecimal(Word) -> Decimal: PARTIAL | DETOASTS;
+    /// A number as an integer.
+    JsonbInt4(Word) -> Word: PARTIAL | DETOASTS;
+    /// A number as a float.
+    JsonbFloat8(Word) -> Word: PARTIAL | DETOASTS;
+    /// A Boolean.
+    JsonbBool(Word) -> Word: PARTIAL | DETOASTS;
+
+    // jsonb_test_called.c and jsonpath_called.c
+    /// `@>`.
+    JsonbContains(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// `<@`.
+    JsonbIsContained(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// `?`.
+    JsonbHas(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// `?|`.
+    JsonbHasAny(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// `?&`.
+    JsonbHasAll(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// Zero if two values are equal.
+    JsonbDiffer(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// The order of two numbers.
+    JsonbOrder(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// `@?`.
+    JsonpathExists(Word, Word) -> Word: PARTIAL | DETOASTS;
+    /// `@@`.
+    JsonpathHolds(Word, Word) -> Word: PARTIAL | DETOASTS;
+
+    // array_called.c
+    /// The number of all elements.
+    Cardinality(Word) -> Word: PARTIAL;
+    /// `(array, dimension)`: its length.
+    ArrayLength(Word, Word) -> Word: PARTIAL;
+    /// `(a, b, collation)`: `&&`.
+    ArraysOverlap(Word, Word, Word) -> Word: PARTIAL;
+    /// `(a, b, collation)`: `@>`.
+    ArrayContains(Word, Word, Word) -> Word: PARTIAL;
+    /// `(a, b, collation)`: `<@`.
+    ArrayIsContained(Word, Word, Word) -> Word: PARTIAL;
+
+    // inet_called.c
+    /// The order of two addresses.
+    NetworkOrder(Word, Word) -> Word: PARTIAL;
+    /// By how many bits the first is narrower. Negative unless it lies in the second.
+    SubnetDepth(Word, Word) -> Word: PARTIAL;
+    /// The other way round.
+    SupernetDepth(Word, Word) -> Word: PARTIAL;
+
+    // cast_called.c
+    /// An integer as text.
+    IntegerText(Word) -> Word: PARTIAL;
+    /// A decimal as text.
+    DecimalText(Decimal) -> Word: PARTIAL;
+    /// A UUID as text.
+    UuidText(Word) -> Word: PARTIAL;
+    /// Text as a decimal.
+    TextDecimal(Word) -> Decimal: PARTIAL;
+    /// Text as an integer.
+    TextInt8(Word) -> Word: PARTIAL;
+    /// Likewise, in 32 bits.
+    TextInt4(Word) -> Word: PARTIAL;
+    /// Text as a Boolean.
+    TextBool(Word) -> Word: PARTIAL;
+
+    // case_called.c
+    /// `(string, collation)`: it in lower case.
+    Lower(Word, Word) -> Word: PARTIAL;
+    /// `(string, collation)`: it in upper case.
+    Upper(Word, Word) -> Word: PARTIAL;
 
     // string_called.c. Characters are counted from 1.
     /// `(string, start, count)`: some of its characters.
@@ -155,10 +247,10 @@ helpers! {
     TrimEnd(Word) -> Word: PARTIAL;
     /// Without either.
     Trim(Word) -> Word: PARTIAL;
-    /// An ASCII string in lower case.
-    Lower(Word) -> Word: PARTIAL;
-    /// In upper case.
-    Upper(Word) -> Word: PARTIAL;
+    /// One string after another.
+    Concatenate(Word, Word) -> Word: PARTIAL;
+    /// `(string, old, new)`: with each occurrence replaced.
+    Replace(Word, Word, Word) -> Word: PARTIAL;
     /// `(string, part)`: where it first occurs, or zero.
     Position(Word, Word) -> Word: PARTIAL;
     /// `(string, separator, field)`: what lies before that occurrence, and after the previous.
@@ -189,6 +281,10 @@ helpers! {
     ZonedTimestamp(Word) -> Word: PARTIAL;
     /// The way back.
     TimestampZoned(Word) -> Word: PARTIAL;
+    /// `(zone, zoned)`: what the clocks of a named zone show.
+    ZonedTimestampAt(Word, Word) -> Word: PARTIAL;
+    /// `(zone, timestamp)`: the way back.
+    TimestampZonedAt(Word, Word) -> Word: PARTIAL;
     /// The session's date at a zoned timestamp.
     ZonedDate(Word) -> Word: PARTIAL;
     /// A date's midnight on those clocks.
@@ -216,11 +312,13 @@ helpers! {
     /// So much before it.
     MidnightSubtract(Word, Word) -> Word: PARTIAL;
 
-    // calendar_called.c. Each takes a unit first.
+    // calendar_called.c. Most take a unit first.
     /// `date_trunc` of a timestamp.
     TimestampTruncate(Word, Word) -> Word: PARTIAL;
     /// And of a zoned one.
     ZonedTruncate(Word, Word) -> Word: PARTIAL;
+    /// Likewise in the zone that comes third.
+    ZonedTruncateAt(Word, Word, Word) -> Word: PARTIAL;
     /// `extract` from a date.
     DateExtract(Word, Word) -> Decimal: PARTIAL;
     /// And from a timestamp.
@@ -231,6 +329,20 @@ helpers! {
     TimestampPart(Word, Word) -> Word: PARTIAL;
     /// And of a zoned one.
     ZonedPart(Word, Word) -> Word: PARTIAL;
+    /// `extract` from an interval.
+    IntervalExtract(Word, Word) -> Decimal: PARTIAL;
+    /// `date_part` of an interval.
+    IntervalPart(Word, Word) -> Word: PARTIAL;
+    /// `(stride, timestamp, origin)`: `date_bin`.
+    BinTimestamp(Word, Word, Word) -> Word: PARTIAL;
+    /// `(seconds)`: `to_timestamp`.
+    TimestampOfEpoch(Word) -> Word: PARTIAL;
+
+    // format_called.c
+    /// `(timestamp, format)`: `to_char`.
+    FormatTimestamp(Word, Word) -> Word: PARTIAL;
+    /// Likewise for a zoned one.
+    FormatZoned(Word, Word) -> Word: PARTIAL;
 
     // aggregate.c and numeric_sum_called.c. Each takes a state and an input.
     /// Counts and sums in an array of two integers.
@@ -352,6 +464,16 @@ helpers! {
     // The kernels, whose first or last argument is their state.
     /// `(string, pattern, kernel)`: whether it matches.
     MatchPattern(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// `(string, pattern, kernel)`: the first group or the match, or zero for none.
+    RegexSubstring(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// Likewise for an array of all groups.
+    RegexGroups(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// `(string, pattern, replacement, kernel)`: with the first match replaced.
+    RegexReplace(Word, Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// Likewise, with flags before the kernel.
+    RegexReplaceAs(Word, Word, Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// `(string)`: its MD5 in hexadecimal.
+    Md5(Word) -> Word: PARTIAL;
     /// `(kernel, value, is_null, array)`: 0 if it is not in the array, 1 if it is, 2 if unknown.
     FindInList(Word, Word, Word, Word) -> Word: PARTIAL | EFFECTS;
     /// `(kernel, value)`: the same for the rows of a hashed subplan.
@@ -394,6 +516,11 @@ impl Helper {
     /// Whether it can return [`UNCOVERED`].
     pub const fn is_partial(self) -> bool {
         self.row().2 & traits::PARTIAL != 0
+    }
+
+    /// Whether it fetches and decompresses a value that is not in place.
+    pub const fn detoasts(self) -> bool {
+        self.row().2 & traits::DETOASTS != 0
     }
 
     /// Whether a call matters even when its result is unused.

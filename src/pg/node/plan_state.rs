@@ -207,6 +207,15 @@ impl Node {
         unsafe { self.state().ExecProcNodeReal.unwrap_unchecked() }
     }
 
+    /// Its first call replaces the function that it is entered by, or starts EXPLAIN's count.
+    pub fn may_have_run(self) -> bool {
+        // SAFETY: the instrumentation, if any, is the node's own.
+        match unsafe { self.state().instrument.as_ref() } {
+            Some(counts) => counts.running || counts.nloops > 0.0,
+            None => self.state().ExecProcNode.is_some_and(|entry| std::ptr::fn_addr_eq(entry, self.function())),
+        }
+    }
+
     /// Has `function` produce the node's rows from its next call on.
     ///
     /// # Safety

@@ -15,6 +15,9 @@ unsafe extern "C-unwind" {
     fn jit_next_group(stand_in: *mut StandIn) -> *mut TupleTableSlot;
     fn jit_next_sorted_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
     fn jit_next_incrementally_sorted_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
+    fn jit_next_index_scan_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
+    fn jit_next_index_only_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
+    fn jit_next_function_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
     fn jit_next_window_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
 }
 
@@ -29,6 +32,11 @@ pub enum Role {
     IncrementalSort,
     /// Evaluates window functions over a sort that is in memory.
     Window,
+    /// Searches a B-tree, and prefetches the heap's rows.
+    IndexScan,
+    IndexOnlyScan,
+    /// Gives the rows of `unnest` and `generate_series` without storing them.
+    FunctionScan,
 }
 
 impl Role {
@@ -41,6 +49,9 @@ impl Role {
             NodeTag::T_Sort => Some(Self::SortedRows),
             NodeTag::T_IncrementalSort => Some(Self::IncrementalSort),
             NodeTag::T_WindowAgg if reads_sort() => Some(Self::Window),
+            NodeTag::T_IndexScan => Some(Self::IndexScan),
+            NodeTag::T_IndexOnlyScan => Some(Self::IndexOnlyScan),
+            NodeTag::T_FunctionScan => Some(Self::FunctionScan),
             _ => None,
         }
     }
@@ -54,6 +65,9 @@ pub struct StandIn {
     state: Address,
     /// Those that it has dealt with itself.
     pub rows: u64,
+    pub searches: u64,
+    calls: u64,
+    has_node_run: bool,
     next: Next,
     pub role: Role,
 }
@@ -65,12 +79,15 @@ impl StandIn {
             Role::SortedRows => jit_next_sorted_row,
             Role::IncrementalSort => jit_next_incrementally_sorted_row,
             Role::Window => jit_next_window_row,
+            Role::IndexScan => jit_next_index_scan_row,
+            Role::IndexOnlyScan => jit_next_index_only_row,
+            Role::FunctionScan => jit_next_function_row,
         };
         Self {
             node: node.pointer(),
             own: node.function(),
             state: Address::NULL,
-            rows: 0,
+            rows: 0, searches: 0, calls: 0, has_node_run: node.may_have_run(),
             next,
             role,
         }

@@ -65,6 +65,7 @@ impl<'a> Array<'a> {
             Element::Int2 => (Key::Integer(i16::from_le_bytes(*rest.first_chunk()?).into()), 2),
             Element::Int4 => (Key::Integer(i32::from_le_bytes(*rest.first_chunk()?).into()), 4),
             Element::Int8 => (Key::Integer(i64::from_le_bytes(*rest.first_chunk()?)), 8),
+            Element::Uuid => (Key::Bytes(rest.get(..16)?), 16),
             Element::Text | Element::Padded => {
                 // The two low bits are clear for an uncompressed value with a long header.
                 let size = word(rest, 0).filter(|header| header & 3 == 0)? >> 2;

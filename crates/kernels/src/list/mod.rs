@@ -22,6 +22,17 @@ const MOST_TABULATED_BYTES: usize = 6 << 20;
 /// An SQL Boolean, in which `None` is NULL.
 type Truth = Option<bool>;
 
+/// The elements of the array with this data, unless it has none, too many, or a NULL.
+pub fn few_elements(data: &[u8], element: Element, most: usize) -> Option<Vec<Key<'_>>> {
+    let array = Array::new(data, element).filter(|array| (1..=most).contains(&array.length))?;
+    let mut keys = Vec::new();
+    let has_null = array.any(|key| {
+        keys.extend(key);
+        key.is_none()
+    })?;
+    (!has_null).then_some(keys)
+}
+
 /// The elements of an array, as a table.
 pub struct List {
     lookup: Lookup,

@@ -1,6 +1,7 @@
 //! Regular expressions: PostgreSQL matches, until enough of its matches have paid for an automaton.
 
 mod automaton;
+mod extraction;
 mod translation;
 
 use std::rc::Rc;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use jit_program::builtins::Case;
 
 pub use self::automaton::Automaton;
+pub use self::extraction::{Extraction, Groups};
 use crate::{Encoding, Shelf, Shelved};
 
 /// PostgreSQL recurses on a pattern, and raises an error if that goes too deep.

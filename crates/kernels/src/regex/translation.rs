@@ -17,6 +17,10 @@ pub(super) struct Translation {
     pub text: String,
     /// Whether it has `\d`, `\s` or `\w`, to which locales add characters.
     pub has_classes: bool,
+    /// Whether it has `|` or a quantifier that is not greedy, which bear on where a match lies.
+    pub has_choice: bool,
+    /// Those that capture.
+    pub groups: usize,
     case: Case,
 }
 
@@ -26,7 +30,7 @@ type Ranges = Vec<RangeInclusive<char>>;
 impl Translation {
     pub fn new(pattern: &str, case: Case) -> Option<Self> {
         // In PostgreSQL's expressions, a newline is an ordinary character.
-        let mut translation = Self { text: "(?s)".into(), has_classes: false, case };
+        let mut translation = Self { text: "(?s)".into(), has_classes: false, has_choice: false, groups: 0, case };
         let mut source = pattern.chars().peekable();
         while let Some(next) = source.next() {
             if translation.item(next, &mut source)? {
@@ -39,8 +43,14 @@ impl Translation {
     /// Gives whether a quantifier may follow.
     fn item(&mut self, first: char, source: &mut Source<'_>) -> Option<bool> {
         match first {
-            '(' if source.next_if_eq(&'?').is_some() && source.next()? != ':' => return None,
-            '(' => self.text.push_str("(?:"),
+            '(' if source.next_if_eq(&'?').is_some() => {
+                source.next_if_eq(&':')?;
+                self.text.push_str("(?:");
+            }
+            '(' => {
+                self.groups += 1;
+                self.text.push('(');
+            }
             '^' => self.text.push_str(r"\A"),
             '$' => self.text.push_str(r"\z"),
             '|' | ')' | '.' => self.text.push(first),
@@ -55,6 +65,7 @@ impl Translation {
             },
             other => self.literal(other),
         }
+        self.has_choice |= first == '|';
         Some(!matches!(first, '(' | '^' | '$' | '|'))
     }
 
@@ -68,7 +79,7 @@ impl Translation {
             }));
             self.text.push(source.next_if_eq(&'}')?);
         }
-        source.next_if_eq(&'?');
+        self.has_choice |= source.next_if_eq(&'?').is_some();
         Some(())
     }
 

@@ -142,9 +142,15 @@ impl Builder {
         converted
     }
 
-    fn opened_literal(&mut self, numeric: Value) -> Option<[Value; 3]> {
-        let Value::Bound(index) = numeric else { return None };
+    /// The Datum of a constant of the query.
+    pub fn literal(&self, value: Value) -> Option<Datum> {
+        let Value::Bound(index) = value else { return None };
         let Binding::Literal(datum) = self.bindings[index as usize] else { return None };
+        Some(datum)
+    }
+
+    fn opened_literal(&mut self, numeric: Value) -> Option<[Value; 3]> {
+        let datum = self.literal(numeric)?;
         #[allow(unsafe_code)]
         // SAFETY: as promised to `open_numerics_with`.
         let words = unsafe { self.open_numeric?(datum) };

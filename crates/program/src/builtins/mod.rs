@@ -4,7 +4,6 @@
 //! wherever it fails the decoder has PostgreSQL's own function decide. So no lowering raises an
 //! error: it only has to notice that PostgreSQL might.
 
-mod manual;
 mod table;
 
 use std::collections::HashMap;
@@ -13,7 +12,6 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-pub use self::manual::manual;
 use crate::{Comparison, Helper, Type};
 
 /// A function of the server. All but some aggregate transitions are strict.
@@ -89,9 +87,14 @@ pub enum Needs {
     /// A collation that is loaded when a backend starts, all of which are deterministic. The
     /// function loads any other only for some values, and loading can fail.
     Preloaded,
-    /// Such a collation, which also pairs the ASCII letters in the usual way.
+    /// Such a collation, which also pairs the ASCII letters in the usual way. The lowering takes
+    /// its OID as a further argument.
     AsciiCase,
-    /// A deterministic collation. The lowering takes a kernel for the pattern as a third argument.
+    /// Any collation, or none. The lowering takes its OID as a further argument.
+    Collation,
+    /// It is the input or the output function in a cast from or to text, all of which it lowers.
+    Cast,
+    /// A deterministic collation. The lowering takes a kernel for the pattern as a further argument.
     Pattern(Syntax, Case),
     /// It advances an aggregate's state.
     Aggregate,

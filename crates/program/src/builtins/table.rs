@@ -78,6 +78,11 @@ const fn temporal(name: &'static str, args: &'static [Type], result: Type, helpe
     row(name, args, result, Helper(helper)).fixed_size().raising()
 }
 
+/// A function that takes something out of a string by a regular expression, or replaces it.
+const fn extraction(name: &'static str, args: &'static [Type], helper: H) -> Builtin {
+    row(name, args, Word, Optional(helper)).needing(Pattern(Regex, Sensitive)).raising()
+}
+
 const fn in_place(name: &'static str, args: &'static [Type], helper: H) -> Builtin {
     row(name, args, Word, InPlace(helper)).needing(Aggregate)
 }
@@ -171,6 +176,8 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("float8um", &[F64], F64, NegateFloat),
         row("float4abs", &[F32], F32, AbsFloat),
         row("float8abs", &[F64], F64, AbsFloat),
+        row("dfloor", &[F64], F64, Helper(H::FloatFloor)).fixed_size(),
+        row("dceil", &[F64], F64, Helper(H::FloatCeiling)).fixed_size(),
     ],
     // Casts
     &[
@@ -232,6 +239,16 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("extract_timestamptz", &[Word, Word], Decimal, Optional(H::ZonedExtract)).raising(),
         row("timestamp_part", &[Word, Word], F64, Optional(H::TimestampPart)).raising(),
         row("timestamptz_part", &[Word, Word], F64, Optional(H::ZonedPart)).raising(),
+        row("extract_interval", &[Word, Word], Decimal, Optional(H::IntervalExtract)).raising(),
+        row("interval_part", &[Word, Word], F64, Optional(H::IntervalPart)).raising(),
+        row("timestamptz_zone", &[Word, Word], Word, Helper(H::ZonedTimestampAt)).raising(),
+        row("timestamp_zone", &[Word, Word], Word, Helper(H::TimestampZonedAt)).raising(),
+        row("timestamptz_trunc_zone", &[Word; 3], Word, Helper(H::ZonedTruncateAt)).raising(),
+        temporal("timestamp_bin", &[Word; 3], Word, H::BinTimestamp),
+        temporal("timestamptz_bin", &[Word; 3], Word, H::BinTimestamp),
+        temporal("float8_timestamptz", &[F64], Word, H::TimestampOfEpoch),
+        row("timestamp_to_char", &[Word, Word], Word, Optional(H::FormatTimestamp)).raising(),
+        row("timestamptz_to_char", &[Word, Word], Word, Optional(H::FormatZoned)).raising(),
     ],
     // numeric
     tests!("numeric_" * "", [Decimal, Decimal], H::DecimalOrder, H::DecimalOrder, needing(Nothing; Nothing)),
@@ -246,6 +263,8 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("numeric_int4", &[Decimal], I32, Helper(H::DecimalInt4)).raising(),
         row("numeric_int8", &[Decimal], Word, Helper(H::DecimalInt8)).raising(),
         row("numeric_float8", &[Decimal], F64, Helper(H::DecimalFloat8)).raising(),
+        row("numeric_floor", &[Decimal], Decimal, Helper(H::DecimalFloor)).raising(),
+        row("numeric_ceil", &[Decimal], Decimal, Helper(H::DecimalCeiling)).raising(),
         row("numeric_uminus", &[Decimal], Decimal, Helper(H::DecimalNegate)),
         row("numeric_abs", &[Decimal], Decimal, Helper(H::DecimalAbs)),
         row("int2_numeric", &[I16], Decimal, Helper(H::DecimalOfInteger)),
@@ -268,7 +287,6 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("textlen", &[Word], I32, Helper(H::TextLength)),
         row("textoctetlen", &[Word], I32, Helper(H::TextSize)),
         row("bpcharlen", &[Word], I32, Helper(H::PaddedLength)),
-        row("jsonb_object_field_text", &[Word, Word], Word, Optional(H::JsonbText)),
     ],
     &[
         row("text_substr", &[Word, I32, I32], Word, Helper(H::Substring)).raising(),
@@ -279,8 +297,11 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         // This is also the cast from bpchar.
         row("rtrim1", &[Word], Word, Helper(H::TrimEnd)),
         row("btrim1", &[Word], Word, Helper(H::Trim)),
-        row("lower", &[Word], Word, Helper(H::Lower)).needing(AsciiCase),
-        row("upper", &[Word], Word, Helper(H::Upper)).needing(AsciiCase),
+        row("lower", &[Word, Word], Word, Helper(H::Lower)).needing(AsciiCase),
+        row("upper", &[Word, Word], Word, Helper(H::Upper)).needing(AsciiCase),
+        row("textcat", &[Word, Word], Word, Helper(H::Concatenate)),
+        row("replace_text", &[Word; 3], Word, Helper(H::Replace)).needing(Preloaded),
+        row("md5_text", &[Word], Word, Helper(H::Md5)).raising(),
         row("textpos", &[Word, Word], I32, Helper(H::Position)).needing(Preloaded),
         row("split_part", &[Word, Word, I32], Word, Helper(H::SplitPart))
             .needing(Preloaded)
@@ -290,6 +311,61 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
     pattern!("texticlike", "texticnlike", Pattern(Like, Insensitive)),
     pattern!("textregexeq", "textregexne", Pattern(Regex, Sensitive)),
     pattern!("texticregexeq", "texticregexne", Pattern(Regex, Insensitive)),
+    &[
+        extraction("textregexsubstr", &[Word; 3], H::RegexSubstring),
+        extraction("regexp_match_no_flags", &[Word; 3], H::RegexGroups),
+        extraction("textregexreplace_noopt", &[Word; 4], H::RegexReplace),
+        extraction("textregexreplace", &[Word; 5], H::RegexReplaceAs),
+    ],
+    // Casts to and from text
+    &[
+        row("int2out", &[I16], Word, Helper(H::IntegerText)).needing(Cast),
+        row("int4out", &[I32], Word, Helper(H::IntegerText)).needing(Cast),
+        row("int8out", &[Word], Word, Helper(H::IntegerText)).needing(Cast),
+        row("numeric_out", &[Decimal], Word, Helper(H::DecimalText)).needing(Cast),
+        row("uuid_out", &[Word], Word, Helper(H::UuidText)).needing(Cast),
+        row("int4in", &[Word], I32, Helper(H::TextInt4)).needing(Cast).raising(),
+        row("int8in", &[Word], Word, Helper(H::TextInt8)).needing(Cast).raising(),
+        row("numeric_in", &[Word], Decimal, Helper(H::TextDecimal)).needing(Cast).raising(),
+        row("boolin", &[Word], Bool, Test(H::TextBool, Ne)).needing(Cast).raising(),
+    ],
+    // jsonb. From 18 on, a cast of its null gives NULL.
+    tests!("jsonb_" * "", [Word, Word], H::JsonbDiffer, H::JsonbOrder, needing(Nothing; Nothing)),
+    &[
+        row("jsonb_object_field", &[Word, Word], Word, Optional(H::JsonbMember)),
+        row("jsonb_object_field_text", &[Word, Word], Word, Optional(H::JsonbText)),
+        row("jsonb_array_element", &[Word, I32], Word, Optional(H::JsonbElement)),
+        row("jsonb_array_element_text", &[Word, I32], Word, Optional(H::JsonbElementText)),
+        row("jsonb_extract_path", &[Word, Word], Word, Optional(H::JsonbAtPath)),
+        row("jsonb_extract_path_text", &[Word, Word], Word, Optional(H::JsonbTextAtPath)),
+        row("jsonb_numeric", &[Word], Decimal, Optional(H::JsonbDecimal)).raising(),
+        row("jsonb_int4", &[Word], I32, Optional(H::JsonbInt4)).raising(),
+        row("jsonb_float8", &[Word], F64, Optional(H::JsonbFloat8)).raising(),
+        row("jsonb_bool", &[Word], Bool, Optional(H::JsonbBool)).raising(),
+        row("jsonb_contains", &[Word, Word], Bool, Test(H::JsonbContains, Ne)),
+        row("jsonb_contained", &[Word, Word], Bool, Test(H::JsonbIsContained, Ne)),
+        row("jsonb_exists", &[Word, Word], Bool, Test(H::JsonbHas, Ne)),
+        row("jsonb_exists_any", &[Word, Word], Bool, Test(H::JsonbHasAny, Ne)),
+        row("jsonb_exists_all", &[Word, Word], Bool, Test(H::JsonbHasAll, Ne)),
+        row("jsonb_path_exists_opr", &[Word, Word], Bool, Optional(H::JsonpathExists)).raising(),
+        row("jsonb_path_match_opr", &[Word, Word], Bool, Optional(H::JsonpathHolds)).raising(),
+    ],
+    // Arrays. Comparing them calls the equality of any type of element.
+    &[
+        row("array_cardinality", &[Word], I32, Helper(H::Cardinality)),
+        row("array_length", &[Word, I32], I32, Optional(H::ArrayLength)),
+        row("arrayoverlap", &[Word; 3], Bool, Test(H::ArraysOverlap, Ne)).needing(Collation).raising(),
+        row("arraycontains", &[Word; 3], Bool, Test(H::ArrayContains, Ne)).needing(Collation).raising(),
+        row("arraycontained", &[Word; 3], Bool, Test(H::ArrayIsContained, Ne)).needing(Collation).raising(),
+    ],
+    // inet and cidr
+    tests!("network_" * "", [Word, Word], H::NetworkOrder, H::NetworkOrder, needing(Nothing; Nothing)),
+    &[
+        row("network_sub", &[Word, Word], Bool, Test(H::SubnetDepth, Gt)),
+        row("network_subeq", &[Word, Word], Bool, Test(H::SubnetDepth, Ge)),
+        row("network_sup", &[Word, Word], Bool, Test(H::SupernetDepth, Gt)),
+        row("network_supeq", &[Word, Word], Bool, Test(H::SupernetDepth, Ge)),
+    ],
     // Hashes. Dates and oids hash as the 32-bit integers that they are, timestamps as 64-bit ones.
     &[
         row("hashint2", &[I16], Word, Helper(H::HashInteger)).fixed_size(),

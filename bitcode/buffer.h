@@ -1,0 +1,52 @@
+/*
+ * Remembers in which shared buffer each block was last found, which spares the buffer table.
+ *
+ * All backends write the hints without a lock. A wrong one does no harm, since the server checks a
+ * buffer's tag as it pins it.
+ */
+#pragma once
+
+#include "helper.h"
+
+#include "miscadmin.h"
+#include "storage/buf_internals.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
+
+typedef struct BufferHints
+{
+    Buffer *buffers;
+    uint32 mask;
+} BufferHints;
+
+extern BufferHints jit_buffer_hints;
+
+/* A relation's blocks have consecutive hints. */
+INLINE Buffer *
+hint_for(Relation relation, ForkNumber fork, BlockNumber block)
+{
+    uint32 start = (RelationGetRelid(relation) + fork * 77 + MyDatabaseId * 131) * 0x9e3779b1;
+
+    return &jit_buffer_hints.buffers[(start + block) & jit_buffer_hints.mask];
+}
+
+/* Where the block may be. It is not pinned, and so may be anything. NULL without a hint. */
+INLINE const char *
+prefetch_buffer(Relation relation, BlockNumber block)
+{
+    Buffer buffer = *hint_for(relation, MAIN_FORKNUM, block);
+
+    if (buffer == InvalidBuffer)
+        return NULL;
+
+    const char *page = BufferBlocks + (size_t) (buffer - 1) * BLCKSZ;
+
+    __builtin_prefetch(GetBufferDescriptor(buffer - 1), true);
+    __builtin_prefetch(page);
+    return page;
+}
+
+/* As ReadBufferExtended does, for a relation that is not temporary. */
+extern Buffer jit_pin_block(Relation relation, ForkNumber fork, BlockNumber block);
+/* Likewise, but none unless the hint is right. */
+extern Buffer jit_pin_recent_block(Relation relation, ForkNumber fork, BlockNumber block);
