@@ -28,7 +28,8 @@ open_array(Datum array, Elements *elements)
     const char *start = bytes.start - VARHDRSZ, *lengths = start + sizeof header;
 
     memcpy(&header.ndim, bytes.start, sizeof header - VARHDRSZ);
-    *elements = (Elements) {header.elemtype, header.ndim > 0, NULL, start + ARR_DATA_OFFSET(&header)};
+    *elements =
+        (Elements) {header.elemtype, header.ndim > 0, NULL, start + ARR_DATA_OFFSET(&header)};
     if (ARR_HASNULL(&header))
         elements->present = (const bits8 *) lengths + 2 * sizeof(int) * header.ndim;
     for (int dimension = 0, length; dimension < header.ndim; dimension++)

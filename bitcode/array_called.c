@@ -82,7 +82,8 @@ look_for(Datum sought, Datum searched, Oid collation, bool all)
 
     int size = size_of_element(wanted.type, collation);
 
-    if (size == 0 || wanted.type != present.type || (int64) wanted.count * present.count > MOST_PAIRS)
+    if (size == 0 || wanted.type != present.type ||
+        (int64) wanted.count * present.count > MOST_PAIRS)
         return UNCOVERED;
     for (int index = 0; index < wanted.count; index++)
     {

@@ -18,6 +18,7 @@ typedef enum Finding
     NOT_SEARCHED
 } Finding;
 
-/* NULL unless each of the scan's keys is an equality on the index's next column, and of such a type. */
+/* NULL unless each of the scan's keys is an equality on the index's next column, and of such a
+ * type. */
 extern Finder *jit_new_finder(IndexScanDesc scan);
 extern Finding jit_find_matches(Finder *finder, IndexScanDesc scan);

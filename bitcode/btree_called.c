@@ -53,6 +53,8 @@ struct Finder
     /* The searches that have not been spent on copies. */
     int64 credit;
     int guesses, wrong_guesses;
+    /* Those whose matches reach the end of a leaf are made again by the access method. */
+    int64 searches, wasted_searches;
 };
 
 static bool
@@ -178,8 +180,9 @@ compare_bound(const Finder *finder, IndexTuple tuple)
 
     int order = compare_row(finder, tuple);
 
-    return order == 0 && columns == finder->key_count && BTreeTupleGetHeapTID(tuple) == NULL ? -1
-                                                                                             : order;
+    return order == 0 && columns == finder->key_count && BTreeTupleGetHeapTID(tuple) == NULL
+               ? -1
+               : order;
 }
 
 /* The first offset from `low` that is not before the matches, or `high`. */
@@ -224,7 +227,7 @@ copy_page(Finder *finder, Page page)
     Guide *guide = palloc(sizeof *guide);
 
     *guide = (Guide) {count, palloc(count * sizeof(Key)), palloc(count * sizeof(BlockNumber)),
-                      header->btpo_level > 1 ? palloc0(count * sizeof(Guide *)) : NULL};
+                      header->btpo_level > 1 ? (Guide **) palloc0(count * sizeof(Guide *)) : NULL};
     MemoryContextSwitchTo(before);
     for (int index = 0; index < count; index++)
     {
@@ -342,7 +345,8 @@ share_within(const Guide *guide, int child, Key key)
     return span > 0 ? Min(((double) key.words[0] - least) / span, 0.999) : 0.5;
 }
 
-/* The locked leaf that the copies lead to, if it proves to be the one, and the first match's place. */
+/* The locked leaf that the copies lead to, if it proves to be the one, and the first match's place.
+ */
 INLINE Buffer
 guess_leaf(Finder *finder, OffsetNumber *offset)
 {
@@ -413,9 +417,9 @@ save_matches(BTScanOpaque state, int count, IndexTuple tuple, OffsetNumber offse
         state->currPos.nextTupleOffset += (int) MAXALIGN(size);
     }
     for (int index = 0; index < (is_list ? BTreeTupleGetNPosting(tuple) : 1); index++)
-        state->currPos.items[count++] = (BTScanPosItem) {
-            is_list ? *BTreeTupleGetPostingN(tuple, index) : tuple->t_tid, offset,
-            (LocationIndex) place};
+        state->currPos.items[count++] =
+            (BTScanPosItem) {is_list ? *BTreeTupleGetPostingN(tuple, index) : tuple->t_tid, offset,
+                             (LocationIndex) place};
     return count;
 }
 
@@ -427,7 +431,7 @@ read_matches(const Finder *finder, IndexScanDesc scan, Page page, OffsetNumber o
     int count = 0;
 
     state->currPos.nextTupleOffset = 0;
-    for (; offset <= PageGetMaxOffsetNumber(page); offset++)
+    for (OffsetNumber last = PageGetMaxOffsetNumber(page); offset <= last; offset++)
     {
         if (compare_row(finder, tuple_at(page, offset)) > 0)
             return count;
@@ -460,7 +464,8 @@ position_on(IndexScanDesc scan, Buffer buffer, int count)
     position->prevPage = header->btpo_prev;
 #endif
     _bt_unlockbuf(scan->indexRelation, buffer);
-    /* The pin keeps VACUUM away from a scan that trusts the visibility map, or has no LSN to go by. */
+    /* The pin keeps VACUUM away from a scan that trusts the visibility map, or has no LSN to go by.
+     */
     if (!scan->xs_want_itup && RelationNeedsWAL(scan->indexRelation))
     {
         ReleaseBuffer(buffer);
@@ -492,8 +497,10 @@ jit_find_matches(Finder *finder, IndexScanDesc scan)
 {
     OffsetNumber offset = InvalidOffsetNumber;
 
-    if (!read_arguments(finder, scan->keyData))
+    if (finder->wasted_searches > 8 + finder->searches / 6 ||
+        !read_arguments(finder, scan->keyData))
         return NOT_SEARCHED;
+    finder->searches++;
     finder->credit++;
     if (finder->guesses == GUESSES_PER_REVIEW)
         review_guesses(finder);
@@ -514,6 +521,7 @@ jit_find_matches(Finder *finder, IndexScanDesc scan)
 
     int count = read_matches(finder, scan, BufferGetPage(buffer), offset);
 
+    finder->wasted_searches += count < 0;
     if (count >= 0)
     {
         PredicateLockPage(finder->index, BufferGetBlockNumber(buffer), scan->xs_snapshot);

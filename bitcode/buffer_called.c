@@ -11,7 +11,8 @@ static Buffer only_hint;
 
 BufferHints jit_buffer_hints = {&only_hint, 0};
 
-/* The backends of a postmaster that calls this share the memory. None is used before it is written. */
+/* The backends of a postmaster that calls this share the memory. None is used before it is written.
+ */
 void
 jit_map_buffer_hints(void)
 {
@@ -23,7 +24,8 @@ jit_map_buffer_hints(void)
         jit_buffer_hints = (BufferHints) {memory, count - 1};
 }
 
-/* ReadRecentBuffer does not count the use, which would have a hot page evicted. One try is enough. */
+/* ReadRecentBuffer does not count the use, which would have a hot page evicted. One try is enough.
+ */
 INLINE void
 count_use(Buffer buffer)
 {
@@ -48,6 +50,11 @@ jit_pin_recent_block(Relation relation, ForkNumber fork, BlockNumber block)
     count_use(buffer);
     pgstat_count_buffer_read(relation);
     pgstat_count_buffer_hit(relation);
+#if PG_VERSION_NUM >= 180000
+    pgstat_count_io_op(IOOBJECT_RELATION, IOCONTEXT_NORMAL, IOOP_HIT, 1, 0);
+#elif PG_VERSION_NUM >= 160000
+    pgstat_count_io_op(IOOBJECT_RELATION, IOCONTEXT_NORMAL, IOOP_HIT);
+#endif
     return buffer;
 }
 

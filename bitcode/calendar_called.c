@@ -98,7 +98,8 @@ jit_zoned_truncate(Datum unit, int64 zoned)
 int64
 jit_zoned_truncate_at(Datum unit, int64 zoned, Datum zone)
 {
-    return jit_timestamp_zoned_at(zone, jit_timestamp_truncate(unit, jit_zoned_timestamp_at(zone, zoned)));
+    return jit_timestamp_zoned_at(
+        zone, jit_timestamp_truncate(unit, jit_zoned_timestamp_at(zone, zoned)));
 }
 
 /* Releases differ only in how they treat an overflow, which these bounds rule out. */
@@ -125,7 +126,8 @@ jit_timestamp_of_epoch(Datum epoch)
 
     if (!(seconds > -1e10 && seconds < 1e11))
         return UNCOVERED;
-    return (int64) rint((seconds - (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY) * USECS_PER_SEC);
+    return (int64) rint((seconds - (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY) *
+                        USECS_PER_SEC);
 }
 
 /* Months have lengths of their own here, and an infinite interval has many. */
@@ -134,8 +136,8 @@ jit_interval_extract(Datum unit, Datum interval, Decimal *out)
 {
     const Interval *span = (Interval *) interval;
     int128 total = (int128) span->day * USECS_PER_DAY + span->time;
-    bool is_covered = unit_of(unit) == UNIT_EPOCH && span->month == 0 && abs(span->day / 2) < 1 << 20 &&
-                      total == (int64) total && total != UNCOVERED;
+    bool is_covered = unit_of(unit) == UNIT_EPOCH && span->month == 0 &&
+                      abs(span->day / 2) < 1 << 20 && total == (int64) total && total != UNCOVERED;
 
     *out = (Decimal) {(int64) total, is_covered ? MICROSECOND_PLACES : UNCOVERED, 0};
 }
@@ -147,7 +149,8 @@ jit_interval_part(Datum unit, Datum interval)
 
     if (unit_of(unit) != UNIT_EPOCH || span->month != 0)
         return UNCOVERED;
-    return (int64) Float8GetDatum((double) span->time / USECS_PER_SEC + (double) SECS_PER_DAY * span->day);
+    return (int64) Float8GetDatum((double) span->time / USECS_PER_SEC +
+                                  (double) SECS_PER_DAY * span->day);
 }
 
 static int64

@@ -28,12 +28,11 @@ stands_alone(uint32 code, bool to_upper)
 static pg_noinline uint32
 learn(Bytes character, bool to_upper)
 {
-    Bytes other = {0};
+    text *mapped = DatumGetTextPP(DirectFunctionCall1Coll(
+        to_upper ? upper : lower, DEFAULT_COLLATION_OID, new_text(character)));
+    Bytes other = {VARDATA_ANY(mapped), VARSIZE_ANY_EXHDR(mapped)};
     uint32 entry = 0;
 
-    in_place(DirectFunctionCall1Coll(to_upper ? upper : lower, DEFAULT_COLLATION_OID,
-                                     new_text(character)),
-             &other);
     memcpy(&entry, other.start, Min(other.size, 3));
     return entry | (uint32) Min(other.size, 4) << 24;
 }

@@ -36,7 +36,7 @@ extern HashJoinTuple jit_form_row(Former *former, TupleTableSlot *slot);
 INLINE int64
 extended(Datum value, int size)
 {
-    int unused = 64 - 8 * size;
+    int unused = -8 * size & 63;
 
     return (int64) (value << unused) >> unused;
 }

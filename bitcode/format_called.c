@@ -63,7 +63,8 @@ jit_format_timestamp(int64 timestamp, Datum text)
 
         if (field < 0)
             return UNCOVERED;
-        for (int digit = fields[field].digits - 1, rest = values[field]; digit >= 0; digit--, rest /= 10)
+        for (int digit = fields[field].digits - 1, rest = values[field]; digit >= 0;
+             digit--, rest /= 10)
             next[digit] = (char) ('0' + rest % 10);
         next += fields[field].digits;
         at += fields[field].length;

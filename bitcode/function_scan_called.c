@@ -5,10 +5,15 @@
 #include "form.h"
 #include "stand_in.h"
 
+#include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
+
+/* What the node loses by filling a store, in the bytes that we could go through again instead. */
+#define BYTES_PER_STORE 128
 
 /* A node with one function and no ordinality does not use its `ordinal`, but a rescan clears it. */
 enum
@@ -29,6 +34,9 @@ typedef struct Series
     ArrayIterator elements;
     /* For generate_series. */
     int128 next, last;
+    /* Of the latest arguments. The node merely rewinds its store if they stay the same. */
+    uint64 fingerprint;
+    int64 credit;
 } Series;
 
 static bool
@@ -47,7 +55,8 @@ is_suited(const FunctionScanState *node, const FuncExpr *call)
     /* The members of a composite element would be columns. */
     TupleDesc type = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 
-    return type->natts == 1 && TupleDescAttr(type, 0)->atttypid == call->funcresulttype;
+    return type->natts == 1 && TupleDescAttr(type, 0)->atttypid == call->funcresulttype &&
+           !type_is_rowtype(call->funcresulttype);
 }
 
 static Series *
@@ -62,25 +71,30 @@ new_series(FunctionScanState *node)
         return series;
     for (int index = 0; index < list_length(call->args); index++)
         series->arguments[index] = ExecInitExpr(list_nth(call->args, index), &node->ss.ps);
-    series->row = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(node->ss.ps.state, type, &TTSOpsVirtual));
+    series->row =
+        ExecStoreAllNullTuple(ExecInitExtraTupleSlot(node->ss.ps.state, type, &TTSOpsVirtual));
     series->former = jit_new_former(type, CurrentMemoryContext);
     series->memory =
         AllocSetContextCreate(CurrentMemoryContext, "jit_provider array", ALLOCSET_DEFAULT_SIZES);
     return series;
 }
 
-static void
+/* False if the node had better take over, because rescans repeat the arguments. */
+static bool
 begin(Series *series, ExprContext *context)
 {
     NullableDatum values[2] = {0};
     int size = series->former->columns[0].size;
+    uint64 fingerprint = 1;
+    int64 bytes = 0;
 
     MemoryContextReset(series->memory);
 
     MemoryContext before = MemoryContextSwitchTo(series->memory);
 
     for (int index = 0; index < 2 && series->arguments[index] != NULL; index++)
-        values[index].value = ExecEvalExpr(series->arguments[index], context, &values[index].isnull);
+        values[index].value =
+            ExecEvalExpr(series->arguments[index], context, &values[index].isnull);
     series->elements = NULL;
     series->next = 1;
     series->last = 0;
@@ -96,13 +110,20 @@ begin(Series *series, ExprContext *context)
         };
 
         series->elements = array_create_iterator(array, 0, &element);
+        bytes = VARSIZE(array);
+        fingerprint = hash_bytes_extended((const uint8 *) array, Min(bytes, BYTES_PER_STORE), 0);
     }
     else if (!values[0].isnull && !values[1].isnull)
     {
         series->next = extended(values[0].value, size);
         series->last = extended(values[1].value, size);
+        bytes = (int64) Max(Min(series->last - series->next, PG_INT32_MAX), 0) * size;
+        fingerprint = (uint64) (series->next * 31 + series->last) | (uint64) 1 << 63;
     }
     MemoryContextSwitchTo(before);
+    series->credit += fingerprint == series->fingerprint ? -bytes : BYTES_PER_STORE;
+    series->fingerprint = fingerprint;
+    return series->credit >= 0;
 }
 
 static TupleTableSlot *
@@ -137,10 +158,13 @@ jit_next_function_row(StandIn *self)
         if (series->arguments[0] != NULL && self->has_node_run)
             node->ordinal = BEGUN_BY_NODE;
     }
+    if (series->arguments[0] != NULL && node->ordinal == NOT_BEGUN &&
+        !begin(series, node->ss.ps.ps_ExprContext))
+        series->arguments[0] = NULL;
+    if (series->arguments[0] == NULL)
+        step_aside(self);
     if (series->arguments[0] == NULL || node->ordinal == BEGUN_BY_NODE)
         return self->own(self->node);
-    if (node->ordinal == NOT_BEGUN)
-        begin(series, node->ss.ps.ps_ExprContext);
     node->ordinal = BEGUN_BY_US;
     return ExecScan(&node->ss, next_row, NULL);
 }

@@ -92,7 +92,7 @@ new_spill(AggState *node, const Batch *batch)
     Spill spill = {.count = 1 << bits, .shift = 32 - batch->used_bits - bits};
 
     spill.mask = (uint32) (spill.count - 1) << spill.shift;
-    spill.tapes = palloc(spill.count * sizeof(LogicalTape *));
+    spill.tapes = (LogicalTape **) palloc(spill.count * sizeof(LogicalTape *));
     spill.rows = palloc0(spill.count * sizeof(int64));
     spill.groups = palloc0(spill.count * sizeof(hyperLogLogState));
     for (int index = 0; index < spill.count; index++)
@@ -120,7 +120,7 @@ queue_partitions(AggState *node, Spill spill)
         node->hash_batches = lappend(node->hash_batches, batch);
         node->hash_batches_used++;
     }
-    pfree(spill.tapes);
+    pfree((void *) spill.tapes);
     pfree(spill.rows);
     pfree(spill.groups);
 }

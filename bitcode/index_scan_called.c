@@ -35,7 +35,8 @@ typedef struct Walker
 static bool
 is_suited(IndexScanDesc scan, ScanDirection direction, const EState *executor)
 {
-    for (int column = 0; scan->xs_want_itup && column < scan->indexRelation->rd_att->natts; column++)
+    for (int column = 0; scan->xs_want_itup && column < scan->indexRelation->rd_att->natts;
+         column++)
         /* The node turns these back into names. */
         if (TupleDescAttr(scan->indexRelation->rd_att, column)->atttypid == CSTRINGOID)
             return false;
@@ -67,6 +68,8 @@ is_ready(StandIn *self, IndexScanDesc scan, ScanDirection direction, bool has_ke
         walker->is_suited = is_suited(scan, direction, self->node->state);
         walker->finder = walker->is_suited ? jit_new_finder(scan) : NULL;
         MemoryContextSwitchTo(before);
+        if (!walker->is_suited)
+            step_aside(self);
     }
     return walker->is_suited && has_keys;
 }
@@ -152,7 +155,8 @@ prefetch_rows(Walker *walker, IndexScanDesc scan)
     if (soon > last)
         return;
 
-    const ItemIdData *item = prefetch_line_pointer(scan->heapRelation, &position->items[soon].heapTid);
+    const ItemIdData *item =
+        prefetch_line_pointer(scan->heapRelation, &position->items[soon].heapTid);
 
     if (item != NULL)
         prefetch_tuple((const char *) TYPEALIGN_DOWN(BLCKSZ, (const char *) item - BufferBlocks) +
@@ -247,7 +251,8 @@ jit_next_index_scan_row(StandIn *self)
     IndexScanState *node = (IndexScanState *) self->node;
     bool has_keys = node->iss_NumRuntimeKeys == 0 || node->iss_RuntimeKeysReady;
 
-    if (!is_ready(self, node->iss_ScanDesc, ((IndexScan *) self->node->plan)->indexorderdir, has_keys))
+    if (!is_ready(self, node->iss_ScanDesc, ((IndexScan *) self->node->plan)->indexorderdir,
+                  has_keys))
         return self->own(self->node);
     return ExecScan(&node->ss, next_heap_row, NULL);
 }

@@ -27,8 +27,9 @@ open_network(Datum datum, Network *network)
         memcpy(halves, stored->ipaddr, sizeof(uint32));
     else
         memcpy(halves, stored->ipaddr, sizeof halves);
-    *network = (Network) {stored->family, stored->bits,
-                          (uint128) __builtin_bswap64(halves[0]) << 64 | __builtin_bswap64(halves[1])};
+    *network =
+        (Network) {stored->family, stored->bits,
+                   (uint128) __builtin_bswap64(halves[0]) << 64 | __builtin_bswap64(halves[1])};
     return true;
 }
 
@@ -64,7 +65,8 @@ jit_subnet_depth(Datum left, Datum right)
 
     if (!open_network(left, &a) || !open_network(right, &b))
         return UNCOVERED;
-    return a.family == b.family && prefix_of(a, b.bits) == prefix_of(b, b.bits) ? a.bits - b.bits : -1;
+    return a.family == b.family && prefix_of(a, b.bits) == prefix_of(b, b.bits) ? a.bits - b.bits
+                                                                                : -1;
 }
 
 int64

@@ -52,7 +52,8 @@ offset_of(JsonItem container, uint32 index)
     return offset;
 }
 
-/* A container is a header, its entries, and their data. An object has all keys before the values. */
+/* A container is a header, its entries, and their data. An object has all keys before the values.
+ */
 INLINE JsonItem
 item_at(JsonItem container, uint32 index, uint32 offset)
 {
@@ -63,7 +64,8 @@ item_at(JsonItem container, uint32 index, uint32 offset)
     JBE_ADVANCE_OFFSET(end, entry);
     if (type == JENTRY_ISNUMERIC || type == JENTRY_ISCONTAINER)
         offset = INTALIGN(offset);
-    return (JsonItem) {type, {container.data.start + (1 + entries) * sizeof entry + offset, end - offset}};
+    return (JsonItem) {
+        type, {container.data.start + (1 + entries) * sizeof entry + offset, end - offset}};
 }
 
 /* Goes through a container's items, from an `offset` of zero. */

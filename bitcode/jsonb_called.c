@@ -12,6 +12,7 @@
 
 /* Keys are in the order of their lengths, so few have to be read. Among more, we bisect. */
 #define MOST_WALKED 16
+#define LARGEST_PRINTED 8192
 
 extern int64 jit_decimal_text(DECIMAL_PARAMS(a));
 extern int64 jit_decimal_int4(DECIMAL_PARAMS(a));
@@ -34,13 +35,13 @@ forget(void *opened)
         last_opened = NULL;
 }
 
-static pg_noinline Datum
+static pg_noinline struct varlena *
 detoast_once(struct varlena *stored)
 {
     size_t size = VARSIZE_ANY(stored);
 
     if (VARATT_IS_EXTERNAL(stored) && !VARATT_IS_EXTERNAL_ONDISK(stored))
-        return PointerGetDatum(detoast_attr(stored));
+        return detoast_attr(stored);
     if (last_opened == NULL || VARSIZE_ANY(last_opened->stored) != size ||
         memcmp(last_opened->stored, stored, size) != 0)
     {
@@ -51,7 +52,7 @@ detoast_once(struct varlena *stored)
         MemoryContextRegisterResetCallback(CurrentMemoryContext, &opened->callback);
         last_opened = opened;
     }
-    return PointerGetDatum(last_opened->plain);
+    return last_opened->plain;
 }
 
 /* A scalar is stored as an array of one. */
@@ -61,7 +62,11 @@ jit_open_jsonb(Datum jsonb)
     JsonItem item = {JENTRY_ISCONTAINER};
 
     if (unlikely(!in_place(jsonb, &item.data)))
-        in_place(detoast_once((struct varlena *) jsonb), &item.data);
+    {
+        const struct varlena *plain = detoast_once((struct varlena *) jsonb);
+
+        item.data = (Bytes) {VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain)};
+    }
     return has_flag(item, JB_FSCALAR) ? item_at(item, 0, 0) : item;
 }
 
@@ -106,7 +111,8 @@ as_jsonb(JsonItem item)
         return 0;
 
     /* The first entry of a container has the offset of its end. */
-    uint32 head[] = {1 | JB_FARRAY | JB_FSCALAR, item.type | JENTRY_HAS_OFF | (uint32) item.data.size};
+    uint32 head[] = {1 | JB_FARRAY | JB_FSCALAR,
+                     item.type | JENTRY_HAS_OFF | (uint32) item.data.size};
     size_t head_size = item.type == JENTRY_ISCONTAINER ? 0 : sizeof head;
     char *jsonb = palloc(VARHDRSZ + sizeof head + item.data.size);
 
@@ -114,6 +120,15 @@ as_jsonb(JsonItem item)
     memcpy(jsonb + VARHDRSZ, head, sizeof head);
     memcpy(jsonb + VARHDRSZ + head_size, item.data.start, item.data.size);
     return (int64) jsonb;
+}
+
+/* The limit keeps the text of any numbers short of the size at which printing fails. */
+static pg_noinline int64
+printed(JsonItem item)
+{
+    if (item.data.size > LARGEST_PRINTED)
+        return UNCOVERED;
+    return (int64) cstring_to_text(DatumGetCString(DirectFunctionCall1(jsonb_out, as_jsonb(item))));
 }
 
 static int64
@@ -131,9 +146,13 @@ as_text(JsonItem item)
     case JENTRY_ISBOOL_FALSE:
         return new_text((Bytes) {"false", 5});
     case JENTRY_ISNUMERIC:
-        return jit_decimal_text(DECIMAL_ARGS(open_decimal((Datum) item.data.start)));
+    {
+        int64 text = jit_decimal_text(DECIMAL_ARGS(open_decimal((Datum) item.data.start)));
+
+        return text != UNCOVERED ? text : printed(item);
+    }
     default:
-        return UNCOVERED;
+        return printed(item);
     }
 }
 

@@ -131,10 +131,22 @@ jit_jsonb_has_all(Datum jsonb, Datum keys)
     return has_keys(jsonb, keys, 1);
 }
 
+/* Containers are mostly for PostgreSQL to compare, which would detoast them a second time. */
+INLINE bool
+are_in_place(Datum left, Datum right)
+{
+    Bytes bytes;
+
+    return in_place(left, &bytes) && in_place(right, &bytes);
+}
+
 /* Two containers can be equal without having the same bytes, as 1.0 and 1.00 are. */
 int64
 jit_jsonb_differ(Datum left, Datum right)
 {
+    if (!are_in_place(left, right))
+        return UNCOVERED;
+
     JsonItem a = jit_open_jsonb(left), b = jit_open_jsonb(right);
 
     if (a.type != b.type)
@@ -152,6 +164,9 @@ jit_jsonb_differ(Datum left, Datum right)
 int64
 jit_jsonb_order(Datum left, Datum right)
 {
+    if (!are_in_place(left, right))
+        return UNCOVERED;
+
     JsonItem a = jit_open_jsonb(left), b = jit_open_jsonb(right);
 
     return a.type == JENTRY_ISNUMERIC && b.type == JENTRY_ISNUMERIC

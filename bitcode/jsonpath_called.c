@@ -1,8 +1,8 @@
 /*
  * Lax paths of keys, `[*]` and filters, which compare with literals. None of that can fail.
  *
- * A stored step is its type, the distance to the next step, and its operands: a literal, or the
- * distances to other steps.
+ * A stored step is a byte for its type and then, aligned, the distance to the next step and its
+ * operands: a literal, or the distances to other steps.
  */
 #include "jsonb.h"
 
@@ -29,21 +29,27 @@ typedef struct Run
 } Run;
 
 INLINE const char *
+words_of(const char *step)
+{
+    return (const char *) INTALIGN(step + 1);
+}
+
+INLINE const char *
 step_at(const char *step, size_t word)
 {
-    int32 distance = (int32) word_at(step, word);
+    int32 distance = (int32) word_at(words_of(step), word);
 
     return distance == 0 ? NULL : step + distance;
 }
 
-#define NEXT(step) step_at(step, 1)
-#define LEFT(step) step_at(step, 2)
-#define RIGHT(step) step_at(step, 3)
+#define NEXT(step) step_at(step, 0)
+#define LEFT(step) step_at(step, 1)
+#define RIGHT(step) step_at(step, 2)
 
 INLINE Bytes
 string_of(const char *step)
 {
-    return (Bytes) {step + 3 * sizeof(int32), word_at(step, 2)};
+    return (Bytes) {words_of(step) + 2 * sizeof(int32), word_at(words_of(step), 1)};
 }
 
 INLINE Truth
@@ -63,7 +69,7 @@ judge(char comparison, int64 order)
 static Truth
 compare(char comparison, JsonItem item, const char *literal)
 {
-    const char *value = literal + 2 * sizeof(int32);
+    const char *value = words_of(literal) + sizeof(int32);
     bool is_bool = item.type == JENTRY_ISBOOL_TRUE || item.type == JENTRY_ISBOOL_FALSE;
 
     if (item.type == JENTRY_ISNULL || *literal == jpiNull)
@@ -132,7 +138,9 @@ take_step(Run *run, const char *step, JsonItem item, bool unwraps)
         Truth passes = holds(run, LEFT(step));
 
         run->current = outer;
-        return passes == YES ? reaches(run, NEXT(step), item, true) : passes == GIVEN_UP ? passes : NO;
+        return passes == YES        ? reaches(run, NEXT(step), item, true)
+               : passes == GIVEN_UP ? passes
+                                    : NO;
     }
     default:
         return GIVEN_UP;
@@ -156,8 +164,8 @@ reaches(Run *run, const char *step, JsonItem item, bool unwraps)
 static bool
 is_simple(const char *step)
 {
-    while (step != NULL && (*step == jpiRoot || *step == jpiCurrent || *step == jpiKey ||
-                            *step == jpiAnyArray))
+    while (step != NULL &&
+           (*step == jpiRoot || *step == jpiCurrent || *step == jpiKey || *step == jpiAnyArray))
         step = NEXT(step);
     return step == NULL;
 }
@@ -216,9 +224,14 @@ holds(Run *run, const char *condition)
 INLINE int64
 evaluate(Datum jsonb, Datum jsonpath, bool is_condition)
 {
-    Bytes path;
+    /* With this path, PostgreSQL would probably have to detoast a value a second time. */
+    static Datum latest_given_up;
+    Bytes path, value;
 
-    if (!in_place(jsonpath, &path) || word_at(path.start, 0) != (JSONPATH_VERSION | JSONPATH_LAX))
+    if (jsonpath == latest_given_up && !in_place(jsonb, &value))
+        return UNCOVERED;
+    if (!in_place(jsonpath, &path) || !PointerIsAligned(path.start, int32) ||
+        word_at(path.start, 0) != (JSONPATH_VERSION | JSONPATH_LAX))
         return UNCOVERED;
 
     Run run = {.root = jit_open_jsonb(jsonb)};
@@ -228,6 +241,7 @@ evaluate(Datum jsonb, Datum jsonpath, bool is_condition)
 
     Truth truth = is_condition ? holds(&run, first) : follow_path(&run, first, NULL, NULL);
 
+    latest_given_up = truth <= YES ? 0 : jsonpath;
     return truth <= YES ? truth : UNCOVERED;
 }
 

@@ -159,12 +159,13 @@ jit_next_incrementally_sorted_row(StandIn *self)
     IncrementalSort *plan = (IncrementalSort *) node->ss.ps.plan;
     Sorting *sorts[] = {(Sorting *) node->fullsort_state, (Sorting *) node->prefixsort_state};
 
-    if (++self->calls % (4 * ROWS_FOR_ADOPTION) == 0 && jit_sorts_match())
+    if (++self->calls % ((uint64) 4 * ROWS_FOR_ADOPTION) == 0 && jit_sorts_match())
         for (int index = 0; index < 2; index++)
             if (sorts[index] != NULL && sorts[index]->status == SORTED_IN_MEMORY &&
                 !jit_is_adopted(sorts[index]))
                 jit_adopt_sort(sorts[index], ExecGetResultType(outerPlanState(node)), true,
-                               plan->sort.sortOperators + index * plan->nPresortedCols, true);
+                               plan->sort.sortOperators + (index == 0 ? 0 : plan->nPresortedCols),
+                               true);
     return self->own(self->node);
 }
 

@@ -143,6 +143,17 @@ begin_measuring(Packing *packing)
     }
 }
 
+/* PostgreSQL reads a later key only in a tie, so ranking a long one could cost more than the sort.
+ */
+INLINE bool
+is_long(const SortKey *key, Datum value)
+{
+    const void *stored = DatumGetPointer(value);
+
+    return key->form.size == -1 && (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored) ||
+                                    VARSIZE_ANY(stored) > 256);
+}
+
 /* Finds each key's range, and leaves out the keys from one with too many values to rank. False if
  * it has to start again. */
 static bool
@@ -166,7 +177,7 @@ measure(Packing *packing)
                 key->range.has_null = true;
             else if (is_ranked(key))
             {
-                image = jit_number_value(key->ranks, value);
+                image = index > 0 && is_long(key, value) ? -1 : jit_number_value(key->ranks, value);
                 if (image < 0)
                     packing->count = index;
                 else if (key == packing->first_ranked)
@@ -252,7 +263,7 @@ pack(const Packing *packing, const SortTuple *row)
         bool is_null = sorter->nulls[key->column];
         int64 image = 0;
 
-        if (!is_null && !is_ranked(key))
+        if (!is_null && (packing->first_ranked == NULL || !is_ranked(key)))
             image_of(key, value, &image);
         else if (!is_null)
             image = packing->ranks[index][key == packing->first_ranked

@@ -23,6 +23,7 @@ typedef struct StandIn
 } StandIn;
 
 extern StandIn *jit_stand_in_of(PlanState *node);
+extern TupleTableSlot *jit_stand_in_row(PlanState *node);
 extern Datum jit_reset_row_memory(Datum context);
 extern bool jit_runs_only_c(Oid function, Oid type);
 
@@ -30,4 +31,12 @@ INLINE void
 reset_row_memory(ExprContext *context)
 {
     jit_reset_row_memory((Datum) context->ecxt_per_tuple_memory);
+}
+
+/* For a node that is not for us after all. A pipeline that has been put in front still calls us. */
+INLINE void
+step_aside(StandIn *self)
+{
+    if (self->node->ExecProcNodeReal == jit_stand_in_row)
+        ExecSetExecProcNode(self->node, self->own);
 }

@@ -144,8 +144,8 @@ jit_replace(Datum original, Datum from, Datum to)
 {
     Bytes rest, old, new;
 
-    if (!in_place(original, &rest) || !in_place(from, &old) || !in_place(to, &new) || old.size == 0 ||
-        !can_be_searched(rest) || !is_plain(old))
+    if (!in_place(original, &rest) || !in_place(from, &old) || !in_place(to, &new) ||
+        old.size == 0 || !can_be_searched(rest) || !is_plain(old))
         return UNCOVERED;
 
     size_t most = rest.size + rest.size / old.size * new.size;

@@ -26,6 +26,7 @@ typedef struct WindowCall
     WindowFuncExprState *state;
     /* The distance of a neighbour, or the number of tiles. */
     int64 number;
+    int16 result_size;
     struct WindowAggregate *aggregate;
 } WindowCall;
 

@@ -202,8 +202,9 @@ advance(Window *window, const WindowCall *call, TupleTableSlot *row, bool remove
 }
 
 /* Runs a statement with each of them as `call`. */
-#define FOR_EACH_AGGREGATE_CALL(window) \
-    for (WindowCall *call = (window)->calls; call < (window)->calls + (window)->call_count; call++) \
+#define FOR_EACH_AGGREGATE_CALL(window)                                                            \
+    for (WindowCall *call = (window)->calls; call < (window)->calls + (window)->call_count;        \
+         call++)                                                                                   \
         if (call->function == AGGREGATE)
 
 /* Takes out the rows before `start`. True if any aggregate has had to start again instead. */
@@ -288,7 +289,8 @@ jit_aggregate_frame(Window *window, int64 start, int64 end)
 {
     ExprContext *context = window->node->ss.ps.ps_ExprContext;
     bool has_moved = start != window->frame_start || end != window->frame_end;
-    bool is_needed_again = end > window->current + 1 && window->preceding == UNBOUNDED;
+    bool is_needed_again =
+        end > window->current + 1 && window->current + 1 - window->preceding <= window->start;
 
     if (has_moved)
         move_frame(window, start, end);

@@ -6,7 +6,9 @@
  */
 #include "window.h"
 
+#include "utils/expandeddatum.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/lsyscache.h"
 
 extern Datum jit_same_bytes(Datum a, Datum b, int64 size);
@@ -178,7 +180,9 @@ evaluate_calls(Window *window, ExprContext *context)
 
         NullableDatum result = result_of(window, &window->calls[index]);
 
-        context->ecxt_aggvalues[index] = result.value;
+        /* Equal calls share the value, so the first to read it must not change it. */
+        context->ecxt_aggvalues[index] = MakeExpandedObjectReadOnly(
+            result.value, result.isnull, window->calls[index].result_size);
         context->ecxt_aggnulls[index] = result.isnull;
     }
     if (window->has_aggregates)
@@ -359,6 +363,7 @@ new_window(WindowAggState *node)
         if (call->state != NULL)
             continue;
         call->state = state;
+        call->result_size = get_typlen(state->wfunc->wintype);
         if (!read_call(window, call))
             return window;
     }

@@ -1,12 +1,14 @@
 /*
- * timestamptz, here called zoned, in the session's time zone or a named one. On a day with no change of clocks
- * near it, that is a fixed offset in both directions. The other days are left to PostgreSQL.
+ * timestamptz, here called zoned, in the session's time zone or a named one. On a day with no
+ * change of clocks near it, that is a fixed offset in both directions. The other days are left to
+ * PostgreSQL.
  */
 #include "bytes.h"
 #include "calendar.h"
 
 #include "access/xact.h"
 #include "pgtime.h"
+#include "utils/guc_tables.h"
 
 /* The years 1900 to 2099, for which no zone's table has to be extrapolated. */
 #define FIRST_ZONED_DAY (2415021 - POSTGRES_EPOCH_JDATE)
@@ -54,8 +56,7 @@ add_offset(const pg_tz *zone, int64 timestamp, int64 sign)
     struct Known *known = &days[(day + ((uintptr_t) zone * 0x9e3779b1 >> 20)) % REMEMBERED_DAYS];
 
     if (unlikely(known->zone != zone || known->day != day))
-        *known =
-            (struct Known) {zone, (int32) day, steady_offset(zone, day)};
+        *known = (struct Known) {zone, (int32) day, steady_offset(zone, day)};
     return known->offset == UNSTEADY ? UNCOVERED : timestamp + sign * known->offset * USECS_PER_SEC;
 }
 
@@ -87,12 +88,37 @@ look_up_zone(const char *name)
 #else
     kind = DecodeTimezoneAbbrev(0, lower_case, &offset, &zone);
 #endif
-    if (kind == UNKNOWN_FIELD)
-        return pg_tzset(name);
-    return kind == TZ && offset == 0 ? pg_tzset("GMT") : NULL;
+    zone = kind == UNKNOWN_FIELD       ? pg_tzset(name)
+           : kind == TZ && offset == 0 ? pg_tzset("GMT")
+                                       : NULL;
+    /* An offset does not show leap seconds. */
+    return zone != NULL && pg_tz_acceptable(zone) ? zone : NULL;
 }
 
-/* What a name stands for depends on settings, so it is kept for one statement. */
+/* Another set of abbreviations may give any name a meaning. */
+INLINE bool
+has_default_abbreviations(void)
+{
+    static char **setting;
+
+    if (unlikely(setting == NULL))
+    {
+#if PG_VERSION_NUM >= 160000
+        struct config_generic *found = find_option("timezone_abbreviations", false, false, ERROR);
+#else
+        struct config_generic **all = get_guc_variables();
+
+        while (strcmp((*all)->name, "timezone_abbreviations") != 0)
+            all++;
+
+        struct config_generic *found = *all;
+#endif
+        setting = ((struct config_string *) found)->variable;
+    }
+    return *setting != NULL && strcmp(*setting, "Default") == 0;
+}
+
+/* What a name stands for depends on the session's zone, and on a file that may be read again. */
 INLINE const pg_tz *
 zone_named(Datum text)
 {
@@ -105,7 +131,8 @@ zone_named(Datum text)
     } names[REMEMBERED_NAMES];
     Bytes name;
 
-    if (!in_place(text, &name) || name.size == 0 || name.size >= sizeof names->name)
+    if (!in_place(text, &name) || name.size == 0 || name.size >= sizeof names->name ||
+        !has_default_abbreviations())
         return NULL;
 
     uint64 hash = last_bytes(name.start + name.size, Min(name.size, 8)) >> 8;
@@ -115,7 +142,8 @@ zone_named(Datum text)
                  named->statement != GetCurrentStatementStartTimestamp() ||
                  named->session_zone != session_timezone))
     {
-        struct Named found = {{0}, name.size, GetCurrentStatementStartTimestamp(), session_timezone};
+        struct Named found = {
+            {0}, name.size, GetCurrentStatementStartTimestamp(), session_timezone};
 
         memcpy(found.name, name.start, name.size);
         found.zone = is_plain(name) ? look_up_zone(found.name) : NULL;
@@ -133,7 +161,8 @@ jit_zoned_timestamp_at(Datum zone, int64 zoned)
 int64
 jit_timestamp_zoned_at(Datum zone, int64 timestamp)
 {
-    return is_covered(moment_of(timestamp).day) ? add_offset(zone_named(zone), timestamp, -1) : UNCOVERED;
+    return is_covered(moment_of(timestamp).day) ? add_offset(zone_named(zone), timestamp, -1)
+                                                : UNCOVERED;
 }
 
 int64

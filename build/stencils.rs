@@ -14,7 +14,7 @@ pub fn generate(clang: &Clang, abi: &Abi, helpers: &[u8]) -> Result<()> {
     let shell = &clang.shell;
     let mut extracted = Extracted::default();
     if jit_stencil::supports(&env::var("CARGO_CFG_TARGET_ARCH")?) {
-        let object = jit_llvm::stencils(abi, Some(helpers))?;
+        let object = jit_llvm::stencils(abi, Some(helpers), Some(&env::var("TARGET")?))?;
         shell.write_file("stencils.o", &object)?;
         extracted = Extracted::new(&object)?;
     }

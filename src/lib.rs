@@ -29,6 +29,8 @@ pub extern "C-unwind" fn _PG_init() {
     let preloading = pg::shmem::is_preloading();
     settings::define(preloading);
     release::check();
+    #[cfg(since_pg18)]
+    sql::explain_option::register();
     heap::note_end();
     pg::shmem::map_buffer_hints();
     if preloading {

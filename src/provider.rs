@@ -19,9 +19,6 @@ use crate::{release, sql};
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn _PG_jit_provider_init(callbacks: *mut JitProviderCallbacks) {
     server::at_exit(at_exit);
-    if release::mismatch().is_none() {
-        run_hook::install(query::before_run);
-    }
     // SAFETY: the server passes its own struct to be filled.
     unsafe {
         (*callbacks).compile_expr = Some(compile_expr);
@@ -36,6 +33,7 @@ unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
         Fallback::ServerVersion.count();
         return false;
     }
+    run_hook::install(query::before_run);
     // SAFETY: the server offers only finished expressions that have a parent, and in their own
     // memory context. If we decline, it readies them again, which changes nothing.
     unsafe {

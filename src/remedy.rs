@@ -8,7 +8,7 @@ use crate::{release, store};
 /// What keeps every query of the server from us.
 pub fn obstacle() -> Option<String> {
     let mismatch =
-        || release::mismatch().map(|mismatch| format!("{mismatch}. {}", release::REMEDY));
+        || release::mismatch().map(|mismatch| format!("{mismatch}. {}", release::remedy()));
     other_provider(server::reads_all_settings).or_else(mismatch)
 }
 

@@ -1,5 +1,7 @@
 //! The `jit_provider.*` settings.
 
+use std::ffi::CString;
+
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 
 /// When expressions are compiled.
@@ -23,12 +25,15 @@ enum Fault {
     None,
     #[name = c"decoder_panic"]
     DecoderPanic,
+    #[name = c"unknown_release"]
+    UnknownRelease,
 }
 
 static FAULT: GucSetting<Fault> = GucSetting::<Fault>::new(Fault::None);
 static MODE: GucSetting<Mode> = GucSetting::<Mode>::new(Mode::Adaptive);
 static CACHE_KILOBYTES: GucSetting<i32> = GucSetting::<i32>::new(8 * 1024);
 static COMPILE_SCANS: GucSetting<bool> = GucSetting::<bool>::new(true);
+static ACCEPT_RELEASE: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 static SWITCH_AFTER: GucSetting<i32> = GucSetting::<i32>::new(-1);
 
 pub fn define(preloading: bool) {
@@ -59,6 +64,14 @@ pub fn define(preloading: bool) {
         if preloading { GucContext::Postmaster } else { GucContext::Suset },
         GucFlags::UNIT_KB,
     );
+    GucRegistry::define_string_guc(
+        c"jit_provider.accept_release",
+        c"Names a minor release, such as 18.7, on which to compile though the library was built for another.",
+        c"Each backend first probes the layouts of the server's structs.",
+        &ACCEPT_RELEASE,
+        GucContext::Sighup,
+        GucFlags::default(),
+    );
     GucRegistry::define_int_guc(
         c"jit_provider.switch_after",
         c"Forces adaptive mode to move each expression to its next tier after so many calls.",
@@ -71,7 +84,7 @@ pub fn define(preloading: bool) {
     );
     GucRegistry::define_enum_guc(
         c"jit_provider.fault",
-        c"Makes each decoding fail in the given way.",
+        c"Makes something fail in the given way.",
         c"For testing that queries survive it.",
         &FAULT,
         GucContext::Suset,
@@ -93,6 +106,10 @@ pub fn cache_size() -> usize {
     CACHE_KILOBYTES.get() as usize * 1024
 }
 
+pub fn accepted_release() -> Option<String> {
+    ACCEPT_RELEASE.get()?.into_string().ok()
+}
+
 pub fn switch_after() -> Option<u32> {
     SWITCH_AFTER.get().try_into().ok()
 }
@@ -104,4 +121,8 @@ pub fn spends_only_earnings() -> bool {
 
 pub fn wants_decoder_panic() -> bool {
     FAULT.get() == Fault::DecoderPanic
+}
+
+pub fn wants_unknown_release() -> bool {
+    FAULT.get() == Fault::UnknownRelease
 }

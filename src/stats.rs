@@ -120,7 +120,7 @@ impl From<Refusal> for Fallback {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::NoGain => Self::NoGain,
-            Refusal::Frame => Self::TooLarge,
+            Refusal::Frame | Refusal::Reach => Self::TooLarge,
             Refusal::NoStencil => Self::NoStencil,
         }
     }

@@ -24,6 +24,7 @@ jobs:
           - test-all MAJORS="16 17"
           - test-all MAJORS=18
           - test-all MAJORS=15 LLVM=22
+          - test-aarch64
           - test-releases
           - package
         include:

@@ -118,10 +118,10 @@ impl Programs {
             let started = Instant::now();
             let pin = linked::find(Id::Stencils(*key)).map_or_else(|| stitch(&unit.keyed), Ok);
             self.spent.emission += started.elapsed();
-            self.pins
-                .push_mut(pin?)
-                .address(|| unit.keyed.symbol(None))
-                .or(Err(Fallback::LinkError))
+            let pin = pin?;
+            let address = pin.address(|| unit.keyed.symbol(None));
+            self.pins.push(pin);
+            address.or(Err(Fallback::LinkError))
         });
         Ok(Compiled { address: address?, bindings: words.as_ptr(), is_stitched: true })
     }

@@ -83,7 +83,13 @@ impl Decoder<'_> {
         })
     }
 
-    fn short_list(&self, array: Value, element: Element, list: Membership, builtin: &Builtin) -> Option<Vec<Datum>> {
+    fn short_list(
+        &self,
+        array: Value,
+        element: Element,
+        list: Membership,
+        builtin: &Builtin,
+    ) -> Option<Vec<Datum>> {
         let array = self.b.literal(array).filter(|_| !list.hashed)?;
         #[allow(unsafe_code)]
         // SAFETY: `element` is what the function takes that each of the array's is passed to.

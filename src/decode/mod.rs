@@ -6,6 +6,7 @@
 mod aggregate;
 mod calls;
 mod cells;
+pub mod coverage;
 mod lists;
 mod live;
 mod logic;
@@ -270,8 +271,9 @@ impl<'a> Decoder<'a> {
 
     /// Keeps a kernel's state for as long as the bindings, and gives its address.
     fn keep(&mut self, kernel: impl Any) -> Value {
-        let kernel: Box<dyn Any> = Box::new(kernel);
-        let address = self.kernels.push_mut(kernel.into()).address();
+        let kernel = Stable::from(Box::new(kernel) as Box<dyn Any>);
+        let address = kernel.address();
+        self.kernels.push(kernel);
         self.b.bind(address)
     }
 

@@ -17,7 +17,7 @@ pub struct Counts {
     /// The Append nodes above it, whose rows are its own.
     appends: Vec<Node>,
     /// The rows of all runs so far: those of the source, and those that the code has returned.
-    taken: Cell<usize>,
+    pub taken: Cell<usize>,
     returned: Cell<usize>,
     /// The frame's counters when EXPLAIN was last told.
     told: Cell<Option<Box<[usize; MOST_COUNTERS]>>>,

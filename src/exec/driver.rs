@@ -113,6 +113,16 @@ impl Driver {
         }
     }
 
+    #[cfg(since_pg18)]
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    #[cfg(since_pg18)]
+    pub fn legs(&self) -> impl Iterator<Item = &Leg> {
+        self.levels.iter().flat_map(|level| &level.legs).filter_map(|leg| Some(&**leg.get()?))
+    }
+
     pub fn ports(&self) -> impl Iterator<Item = (usize, Node)> {
         let is_port = |&position: &usize| {
             self.levels.get(position + 1).is_none_or(|above| above.join.is_some())

@@ -73,6 +73,19 @@ impl Leg {
         matches!(self.state.get(), State::Running(_))
     }
 
+    /// Its best code, and the rows that code has had: those that the source has read, that each node
+    /// above has returned, and that the sink was given.
+    #[cfg(since_pg18)]
+    pub fn work(&self) -> Option<(Compiled, impl Iterator<Item = (crate::pg::node::Node, usize)>)> {
+        let (machine, site) = (self.machine.get()?, &self.site);
+        let rows = move |node| match site.nodes.iter().position(|&it| it == node) {
+            Some(0) => machine.rows_taken(),
+            Some(_) => machine.rows_of(node),
+            None => machine.rows_of(site.top()),
+        };
+        Some((self.meter.get().best_code()?, site.members().map(move |node| (node, rows(node)))))
+    }
+
     /// Whether its period ends with the next row.
     #[inline]
     pub fn is_due(&self) -> bool {
@@ -160,7 +173,7 @@ impl Leg {
     unsafe fn end_period(&self, workshop: &Workshop) -> bool {
         let mut meter = self.meter.get();
         let rows = i64::from(meter.period()) - i64::from(self.left.get());
-        let had_code = meter.has_code();
+        let had_code = meter.best_code().is_some();
         if meter.end_period(rows as u64, self.lap_start.get().map(|start| start.elapsed())) {
             meter.expected_rows = self.site.known_rows();
             // SAFETY: the executor is running, and our callers own nothing.
@@ -170,7 +183,7 @@ impl Leg {
                     self.decode(workshop, programs, options)
                 });
             }
-            Counter::CompiledScans.add((meter.has_code() && !had_code).into());
+            Counter::CompiledScans.add((meter.best_code().is_some() && !had_code).into());
         }
         self.meter.set(meter);
         self.left.set(meter.period());

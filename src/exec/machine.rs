@@ -82,6 +82,11 @@ impl Machine {
         std::ptr::with_exposed_provenance_mut(self.frame().returned.word())
     }
 
+    #[cfg(since_pg18)]
+    pub fn rows_taken(&self) -> usize {
+        self.counts.taken.get()
+    }
+
     /// All the rows that one of its nodes has returned within the code.
     #[inline]
     pub fn rows_of(&self, node: Node) -> usize {

@@ -10,6 +10,8 @@ pub mod expression;
 mod leg;
 mod machine;
 pub mod query;
+#[cfg(since_pg18)]
+pub mod report;
 mod sink;
 mod source;
 mod stand_in;

@@ -78,6 +78,12 @@ impl Query {
         }
     }
 
+    /// What the walk has set up, if there has been one.
+    #[cfg(since_pg18)]
+    pub fn running(&self) -> Option<(&[Rc<Driver>], &StandIns)> {
+        self.pipelines.get().map(|pipelines| (&pipelines.drivers[..], &pipelines.stand_ins))
+    }
+
     fn find(&self, Findings { sites, stand_ins }: Findings, policy: Policy) -> Pipelines {
         let mut pipelines = Pipelines { stand_ins: StandIns::new(stand_ins), ..Default::default() };
         for site in sites {
@@ -97,15 +103,13 @@ impl Query {
     }
 }
 
-/// It finds nothing unless the settings allow pipelines.
-pub fn walk(root: Node) -> Findings {
+pub fn allows_pipelines(node: Node) -> bool {
     // SAFETY: a node's executor outlives it.
-    let executor = unsafe { Executor::new(root.executor()) };
-    if settings::compile_scans() && executor.may_deform() {
-        plan::walk(root)
-    } else {
-        Findings::default()
-    }
+    settings::compile_scans() && unsafe { Executor::new(node.executor()) }.may_deform()
+}
+
+pub fn walk(root: Node) -> Findings {
+    if allows_pipelines(root) { plan::walk(root) } else { Findings::default() }
 }
 
 /// Runs as an executor is about to. Can raise an ERROR.

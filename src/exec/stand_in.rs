@@ -27,6 +27,16 @@ impl StandIns {
         self.0.iter().flatten().for_each(|(node, _)| unsafe { node.route(entry) });
     }
 
+    /// Those that each has dealt with itself.
+    #[cfg(since_pg18)]
+    pub fn rows(&self) -> impl Iterator<Item = (Node, u64)> {
+        // SAFETY: they are ours, and nothing changes the count meanwhile.
+        self.0
+            .iter()
+            .flatten()
+            .map(|(node, stand_in)| (*node, unsafe { (*stand_in.pointer()).rows }))
+    }
+
     /// # Safety
     /// The node has one.
     #[inline]

@@ -22,11 +22,11 @@ use jit_program::{Datum, UNCOVERED};
 pub use self::distinct::DistinctKernel;
 pub use self::pattern::PatternKernel;
 pub use self::subplan::SubplanKernel;
+use crate::budget;
 use crate::pg::function::Call;
 use crate::pg::memory::{self, OwnedContext};
 use crate::pg::text::{self, LazyCollation};
 use crate::pg::watch::RescanWatch;
-use crate::budget;
 
 /// What the kernels of one executor run share. Together they may take as much as one hash table.
 pub struct Shelves {
@@ -67,8 +67,10 @@ unsafe fn key<'a>(element: Element, datum: usize) -> Option<Key<'a>> {
             // SAFETY: as the caller promises.
             unsafe { text::in_place(datum) }.map(|string| element.key(string))
         }
-        // SAFETY: as the caller promises.
-        Element::Uuid => Some(Key::Bytes(unsafe { std::slice::from_raw_parts(datum as *const u8, 16) })),
+        Element::Uuid => {
+            // SAFETY: as the caller promises.
+            Some(Key::Bytes(unsafe { std::slice::from_raw_parts(datum as *const u8, 16) }))
+        }
         Element::Int2 | Element::Int4 | Element::Int8 => Some(Key::Integer(datum as i64)),
     }
 }
@@ -83,7 +85,9 @@ pub unsafe fn few_elements(Datum(array): Datum, element: Element) -> Option<Vec<
     let datum = |key| match (key, element) {
         (Key::Integer(value), _) => Datum(value as usize),
         (Key::Bytes(bytes), Element::Uuid) => Datum(bytes.as_ptr().expose_provenance()),
-        (Key::Bytes(bytes), _) => Datum(bytes.as_ptr().expose_provenance() - pgrx::pg_sys::VARHDRSZ),
+        (Key::Bytes(bytes), _) => {
+            Datum(bytes.as_ptr().expose_provenance() - pgrx::pg_sys::VARHDRSZ)
+        }
     };
     // SAFETY: as the caller promises.
     let keys = jit_kernels::few_elements(unsafe { text::in_place(array) }?, element, MOST)?;

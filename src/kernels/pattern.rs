@@ -27,7 +27,15 @@ impl PatternKernel {
         let (encoding, extraction) = (text::encoding(), Extraction::default());
         let regex =
             (syntax == Syntax::Regex).then(|| RegexSearch::new(&shelves.automata, case, encoding));
-        Self { case, encoding, collation, is_exact: None, has_been_called: false, regex, extraction }
+        Self {
+            case,
+            encoding,
+            collation,
+            is_exact: None,
+            has_been_called: false,
+            regex,
+            extraction,
+        }
     }
 
     /// The first call is PostgreSQL's, which loads the collation or raises the error for it.
@@ -97,7 +105,9 @@ impl PatternKernel {
     #[inline]
     unsafe fn replace(&mut self, texts: [usize; 3], all: bool) -> i64 {
         // SAFETY: as the caller promises.
-        let Some([subject, pattern, with]) = (unsafe { self.open(texts) }) else { return UNCOVERED };
+        let Some([subject, pattern, with]) = (unsafe { self.open(texts) }) else {
+            return UNCOVERED;
+        };
         let extraction = &mut self.extraction;
         let replaced = without_panic(move || extraction.replace(subject, pattern, with, all));
         replaced.map_or(UNCOVERED, |bytes| text::new(bytes) as i64)
@@ -111,23 +121,39 @@ unsafe extern "C-unwind" fn jit_match_pattern(
     kernel: &mut PatternKernel,
 ) -> i64 {
     // SAFETY: both are texts.
-    let Some([string, wanted]) = (unsafe { kernel.open([subject, pattern]) }) else { return UNCOVERED };
+    let Some([string, wanted]) = (unsafe { kernel.open([subject, pattern]) }) else {
+        return UNCOVERED;
+    };
     let matched = without_panic(|| match &mut kernel.regex {
         Some(regex) => regex.matches(string, wanted),
         None => like::matches(string, wanted, kernel.case, kernel.encoding),
     });
     // SAFETY: likewise.
-    matched.or_else(|| unsafe { kernel.matches_in_lower_case(subject, pattern) }).map_or(UNCOVERED, i64::from)
+    matched
+        .or_else(|| unsafe { kernel.matches_in_lower_case(subject, pattern) })
+        .map_or(UNCOVERED, i64::from)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn jit_regex_substring(subject: usize, pattern: usize, kernel: &mut PatternKernel) -> i64 {
+unsafe extern "C-unwind" fn jit_regex_substring(
+    subject: usize,
+    pattern: usize,
+    kernel: &mut PatternKernel,
+) -> i64 {
     // SAFETY: both are texts.
-    unsafe { kernel.extract([subject, pattern], |subject, groups, shown| text::new(&subject[groups[shown.start].clone()])) }
+    unsafe {
+        kernel.extract([subject, pattern], |subject, groups, shown| {
+            text::new(&subject[groups[shown.start].clone()])
+        })
+    }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn jit_regex_groups(subject: usize, pattern: usize, kernel: &mut PatternKernel) -> i64 {
+unsafe extern "C-unwind" fn jit_regex_groups(
+    subject: usize,
+    pattern: usize,
+    kernel: &mut PatternKernel,
+) -> i64 {
     let as_array = |subject: &[u8], groups: &Groups, shown: Range<usize>| {
         let mut texts = groups.clone().map(|_| 0);
         shown.clone().for_each(|group| texts[group] = text::new(&subject[groups[group].clone()]));
@@ -139,7 +165,12 @@ unsafe extern "C-unwind" fn jit_regex_groups(subject: usize, pattern: usize, ker
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn jit_regex_replace(subject: usize, pattern: usize, with: usize, kernel: &mut PatternKernel) -> i64 {
+unsafe extern "C-unwind" fn jit_regex_replace(
+    subject: usize,
+    pattern: usize,
+    with: usize,
+    kernel: &mut PatternKernel,
+) -> i64 {
     // SAFETY: all are texts.
     unsafe { kernel.replace([subject, pattern, with], false) }
 }
@@ -155,7 +186,9 @@ unsafe extern "C-unwind" fn jit_regex_replace_as(
     // SAFETY: all are texts.
     unsafe {
         match text::in_place(flags) {
-            Some(flags @ (b"" | b"g")) => kernel.replace([subject, pattern, with], !flags.is_empty()),
+            Some(flags @ (b"" | b"g")) => {
+                kernel.replace([subject, pattern, with], !flags.is_empty())
+            }
             _ => UNCOVERED,
         }
     }

@@ -213,3 +213,12 @@ fn add(counter: &mut instr_time, time: Duration) {
 fn add(counter: &mut instr_time, time: Duration) {
     counter.ticks += time.as_nanos() as i64;
 }
+
+#[cfg(since_pg18)]
+impl Executor {
+    /// Whether a provider has been at work for it.
+    pub fn has_jit(self) -> bool {
+        // SAFETY: the executor is live.
+        unsafe { !(*self.0).es_jit.is_null() }
+    }
+}

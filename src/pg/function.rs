@@ -52,6 +52,12 @@ impl Call {
         (self.oid, self.collation.0) == (other.oid, other.collation.0)
     }
 
+    /// Its name and argument types in SQL. Needs pgrx's guard.
+    pub fn signature(&self) -> String {
+        // SAFETY: the server gives a C string for any OID.
+        unsafe { CStr::from_ptr(pgrx::pg_sys::format_procedure(self.oid)) }.to_string_lossy().into()
+    }
+
     /// Where argument `index` is passed.
     pub fn argument(&self, index: usize) -> Cell {
         assert!(index < self.arity);

@@ -13,6 +13,7 @@
 pub mod aggregate;
 pub mod cell;
 pub mod context;
+pub mod digest;
 pub mod embedded;
 pub mod escape;
 pub mod expr;

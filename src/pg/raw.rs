@@ -114,8 +114,20 @@ unsafe extern "C-unwind" {
 
     pub fn cstring_to_text(string: *const c_char) -> usize;
     pub fn cstring_to_text_with_len(string: *const c_char, length: c_int) -> usize;
-    pub fn construct_array(elements: *const usize, count: c_int, of: Oid, size: c_int, is_by_value: bool, align: c_char) -> usize;
-    pub fn pg_md5_hash(data: *const c_char, size: usize, digits: *mut c_char, problem: &mut *const c_char) -> bool;
+    pub fn construct_array(
+        elements: *const usize,
+        count: c_int,
+        of: Oid,
+        size: c_int,
+        is_by_value: bool,
+        align: c_char,
+    ) -> usize;
+    pub fn pg_md5_hash(
+        data: *const c_char,
+        size: usize,
+        digits: *mut c_char,
+        problem: &mut *const c_char,
+    ) -> bool;
     pub fn DirectFunctionCall1Coll(function: Address, collation: Oid, a: usize) -> usize;
     pub fn DirectFunctionCall2Coll(function: Address, collation: Oid, a: usize, b: usize) -> usize;
     pub fn get_op_hash_functions(operator: Oid, left: &mut Oid, right: &mut Oid) -> bool;

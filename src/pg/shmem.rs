@@ -1,7 +1,8 @@
 //! One block of the server's shared memory, which only a preloaded library can ask for.
 
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 use pgrx::{pg_guard, pg_sys};
 
@@ -61,4 +62,15 @@ pub fn map_buffer_hints() {
     }
     // SAFETY: it only reads a setting, and maps memory.
     unsafe { jit_map_buffer_hints() }
+}
+
+/// A flag that this process shares with those that it forks.
+pub fn inherited_flag() -> Option<&'static AtomicBool> {
+    let (access, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+    // SAFETY: a new mapping of zeros, which is never unmapped.
+    unsafe {
+        let page = libc::mmap(ptr::null_mut(), 1, access, flags, -1, 0);
+        (page != libc::MAP_FAILED).then(|| &*page.cast())
+    }
 }

@@ -43,7 +43,9 @@ pub fn new(bytes: &[u8]) -> usize {
 pub unsafe fn array_of(texts: &[usize]) -> usize {
     let align = pg_sys::TYPALIGN_INT as c_char;
     // SAFETY: as the caller promises.
-    unsafe { raw::construct_array(texts.as_ptr(), texts.len() as i32, pg_sys::TEXTOID, -1, false, align) }
+    unsafe {
+        raw::construct_array(texts.as_ptr(), texts.len() as i32, pg_sys::TEXTOID, -1, false, align)
+    }
 }
 
 /// False if the server's `md5` raises an error, as it does in FIPS mode.

@@ -80,9 +80,15 @@ impl Pipeline {
         self.stages.iter().rev().try_fold(column, |column, stage| {
             let Work::Project(body, _) = &stage.work else { return Some(column) };
             body.passed_on(column).or_else(|| {
-                let (join, inner) = (HashJoin::new(stage.node)?, body.passed_on_from(Slot::Inner, column)?);
+                let (join, inner) =
+                    (HashJoin::new(stage.node)?, body.passed_on_from(Slot::Inner, column)?);
                 let mut pairs = join.keys(Side::Outer)?.into_iter().zip(join.keys(Side::Inner)?);
-                pairs.find(|(outer, key)| key.column == Some(inner) && key.function == outer.function)?.0.column
+                pairs
+                    .find(|(outer, key)| {
+                        key.column == Some(inner) && key.function == outer.function
+                    })?
+                    .0
+                    .column
             })
         })
     }

@@ -64,7 +64,9 @@ impl Body {
 
     pub fn passed_on_from(&self, from: Slot, column: usize) -> Option<usize> {
         self.each_step().find_map(|step| match step.kind {
-            Kind::AssignColumn { slot, index, output } if (slot, output) == (from, column) => Some(index),
+            Kind::AssignColumn { slot, index, output } if (slot, output) == (from, column) => {
+                Some(index)
+            }
             _ => None,
         })
     }
@@ -88,7 +90,8 @@ impl Body {
 
     /// Whether a guess that comes to nothing has also cost little.
     pub fn can_be_guessed_ahead(&self) -> bool {
-        self.can_be_guessed() && self.calls_only(|builtin| !builtin.lowering.helper().is_some_and(Helper::detoasts))
+        self.can_be_guessed()
+            && self.calls_only(|builtin| !builtin.lowering.helper().is_some_and(Helper::detoasts))
     }
 
     fn calls_only(&self, is_allowed: impl Fn(&Builtin) -> bool) -> bool {
@@ -99,7 +102,9 @@ impl Body {
         };
         let is_simple = |step: &Step| match step.kind {
             Call(call) | Hash { call, .. } => lowering(call).is_some_and(&is_allowed),
-            CoerceViaText { output, input } => function::lowering_of_cast(output, input).is_some_and(&is_allowed),
+            CoerceViaText { output, input } => {
+                function::lowering_of_cast(output, input).is_some_and(&is_allowed)
+            }
             Membership(list) => lowering(list.call).is_some_and(|it| is_allowed(it) && !it.raises),
             Return
             | Finish

@@ -20,4 +20,4 @@ pub use self::pipeline::Pipeline;
 pub use self::refusal::Refusal;
 pub use self::sink::Sink;
 pub use self::source::Source;
-pub use self::walk::{Findings, Site, walk};
+pub use self::walk::{Findings, Site, is_fusible, walk};

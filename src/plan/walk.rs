@@ -25,6 +25,8 @@ pub struct Site {
     /// The source's node, and then the streaming nodes above it.
     pub nodes: Vec<Node>,
     pub consumer: Option<Consumer>,
+    /// The node that would have been its consumer, but for a reason in `left`.
+    pub refused: Option<Node>,
     /// The Append nodes between the last of `nodes` and the consumer.
     pub appends: Vec<Node>,
     /// What has been left out already, by its name.
@@ -79,6 +81,13 @@ pub fn walk(root: Node) -> Findings {
     findings
 }
 
+/// Whether a node of its kind can be in a pipeline at all.
+pub fn is_fusible(node: Node) -> bool {
+    stage::is_streaming(node)
+        || Source::of(node).scan().is_some()
+        || !Consumer::all_of(node).is_empty()
+}
+
 impl Pending {
     /// The nodes whose rows are consumed for one of its chain, if there are any, and where they go.
     fn inputs_of(&self, node: Node) -> Vec<Self> {
@@ -129,11 +138,18 @@ impl Destination {
 impl Site {
     fn new(nodes: Vec<Node>, destination: Option<Destination>) -> Option<Self> {
         let source = Source::of(nodes[0]);
-        let mut site =
-            Self { source, nodes, consumer: None, appends: Vec::new(), left: Vec::new() };
+        let mut site = Self {
+            source,
+            nodes,
+            consumer: None,
+            refused: None,
+            appends: Vec::new(),
+            left: Vec::new(),
+        };
         match destination {
             Some(Destination { consumer, refusal: Some(refusal), .. }) => {
                 site.left.push((consumer.name(), refusal));
+                site.refused = Some(consumer.node());
             }
             Some(Destination { consumer, appends, .. }) => {
                 (site.consumer, site.appends) = (Some(consumer), appends);
@@ -198,6 +214,11 @@ impl Site {
     fn working_nodes(&self) -> impl Iterator<Item = Node> {
         let is_only_pulled = matches!(self.source, Source::Pull(pull) if pull.scan.is_none());
         self.nodes.iter().copied().skip(is_only_pulled.into())
+    }
+
+    /// The nodes whose work the pipeline would do, up to that of its sink.
+    pub fn members(&self) -> impl Iterator<Item = Node> {
+        self.working_nodes().chain(self.consumer.map(Consumer::node))
     }
 
     /// The expressions that the pipeline would take the place of.

@@ -3,27 +3,33 @@
 
 use std::ffi::{CStr, CString};
 
+use itertools::Itertools;
 use pgrx::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::await_outcome;
 use crate::code::compiler::{Job, Product};
 use crate::code::{Keyed, Programs};
+use crate::decode::coverage::plain_calls;
 use crate::exec::query::{self, Query};
 use crate::exec::workshop::{self, Workshop};
 use crate::pg::context::Executor;
 use crate::pg::expr::Expr;
 use crate::pg::node::Node;
-use crate::pg::{embedded, planning, server};
-use crate::plan::{Pipeline, Site};
-use crate::remedy;
+use crate::pg::planning::Statement;
+use crate::pg::{embedded, server};
+use crate::plan::{self, Findings, Pipeline, Site};
 use crate::stats::Fallback;
 
-/// An expression, or a site of a pipeline.
+/// What has been said of each node.
+type Places = FxHashMap<Node, Vec<String>>;
+
+/// An expression, a node without any, or a site of a pipeline.
 struct Part {
     node_id: i32,
     node: String,
     program: Option<Result<Keyed, Fallback>>,
-    note: Option<String>,
+    notes: Vec<String>,
 }
 
 /// Decodes an expression of the executor that [`explain`] has started. Can raise an ERROR.
@@ -47,31 +53,38 @@ unsafe fn parts(root: Node) -> Vec<Part> {
     let executor = unsafe { Executor::new(root.executor()) };
     // SAFETY: the executor outlasts this call.
     let Query { workshop, offered, .. } = unsafe { Query::of(executor) };
-    let expressions = offered.take().into_iter().map(|(expr, decoded)| {
+    let Findings { mut sites, stand_ins } = query::walk(root);
+    sites.sort_by_key(|site| site.nodes[0].number());
+    let mut places = Places::default();
+    let pipelines = Vec::from_iter(sites.iter().map(|site| {
+        let mut notes = Vec::new();
+        let program = workshop.guarded(executor, |programs| {
+            describe(site, workshop, programs, &mut notes, &mut places)
+        });
+        notes.extend(without_fast_path(site.expressions()));
+        let (node_id, node) = (site.nodes[0].number() as i32, workshop::pipeline_title(site));
+        Part { node_id, node, program: program.transpose(), notes }
+    }));
+    for (node, role) in stand_ins {
+        places.entry(node).or_default().push(format!("a stand-in {role}"));
+    }
+
+    let of_node = |node: Node, program, further: Option<String>| {
+        let mut notes =
+            places.get(&node).cloned().unwrap_or_else(|| vec![why_in_no_pipeline(node)]);
+        notes.extend(further);
+        Part { node_id: node.number() as i32, node: node.title(), program, notes }
+    };
+    let (mut parts, mut bare) = (Vec::new(), root.all_below());
+    for (expr, decoded) in offered.take() {
         // SAFETY: the executor has initialised all its nodes by now.
         let node = unsafe { Node::new(expr.parent()) };
         let program = workshop.guarded(executor, |programs| Ok(programs.keyed(decoded?).clone()));
-        Part {
-            node_id: node.number() as i32,
-            node: node.title(),
-            program: Some(program),
-            note: None,
-        }
-    });
-    let mut sites = query::walk(root).sites;
-    sites.sort_by_key(|site| site.nodes[0].number());
-    let pipelines = sites.iter().map(|site| {
-        let mut notes = Vec::new();
-        let program =
-            workshop.guarded(executor, |programs| describe(site, workshop, programs, &mut notes));
-        Part {
-            node_id: site.nodes[0].number() as i32,
-            node: workshop::pipeline_title(site),
-            program: program.transpose(),
-            note: Some(notes.join("; ")),
-        }
-    });
-    expressions.chain(pipelines).collect()
+        parts.push(of_node(node, Some(program), without_fast_path([expr])));
+        bare.remove(&node);
+    }
+    let bare = bare.into_iter().sorted_by_key(|node| node.number());
+    parts.into_iter().chain(bare.map(|node| of_node(node, None, None))).chain(pipelines).collect()
 }
 
 /// The Program of a site's pipeline, if it has one. The `notes` say what is in that, and what not.
@@ -80,18 +93,52 @@ fn describe(
     workshop: &Workshop,
     programs: &mut Programs,
     notes: &mut Vec<String>,
+    places: &mut Places,
 ) -> Result<Option<Keyed>, Fallback> {
     let (mut program, mut left) = (None, site.left.clone());
+    let mut members = Vec::from_iter(site.members());
     if site.is_open() {
         let mut pipeline = Pipeline::at(site);
         let built =
             workshop.decode_pipeline(programs, site, &mut pipeline, server::allowed_options())?;
         program = built.map(|(_, decoded)| programs.keyed(decoded).clone());
         notes.extend(pipeline.describe().into_iter().filter(|_| program.is_some()));
+        if matches!(pipeline.sink, plan::Sink::Return) {
+            members.retain(|node| site.nodes.contains(node));
+        }
         left.extend(pipeline.left);
     }
     notes.extend(left.iter().map(|(part, refusal)| format!("left {part}: {refusal}")));
+
+    let mut place = |node: Node, note: String| places.entry(node).or_default().push(note);
+    for &node in members.iter().filter(|_| program.is_some()) {
+        place(node, format!("in the loop of node {}", site.nodes[0].number()));
+    }
+    if let Some((_, refusal)) = left.last() {
+        let outside = site
+            .members()
+            .chain(site.refused)
+            .filter(|it| program.is_none() || !members.contains(it));
+        outside.for_each(|node| place(node, format!("in no loop: {refusal}")));
+    }
     Ok(program)
+}
+
+fn why_in_no_pipeline(node: Node) -> String {
+    let reason = if !query::allows_pipelines(node) {
+        "jit_provider.compile_scans or jit_tuple_deforming is off"
+    } else if plan::is_fusible(node) {
+        "there is nothing to fuse it with"
+    } else {
+        "PostgreSQL runs nodes of this kind"
+    };
+    format!("in no loop: {reason}")
+}
+
+fn without_fast_path(expressions: impl IntoIterator<Item = Expr>) -> Option<String> {
+    let steps = Vec::from_iter(expressions.into_iter().filter_map(|expr| expr.steps()));
+    let names = steps.iter().flat_map(plain_calls).map(|call| call.signature()).unique().join(", ");
+    (!names.is_empty()).then(|| format!("no fast path: {names}"))
 }
 
 /// The query is taken as bytes, because it is in the database's encoding.
@@ -111,28 +158,26 @@ fn explain(
         name!(note, Option<String>),
     ),
 > {
-    if let Some(obstacle) = remedy::obstacle() {
-        ereport!(ERROR, PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, obstacle);
-    }
+    super::require_provider();
     let parts = start(&CString::new(query).expect("text has no zero byte"));
-    let rows = parts.into_iter().map(|Part { node_id, node, program, note }| match program {
-        Some(Ok(ref keyed @ Keyed { ref program, .. })) => {
-            let job = Job::list(keyed);
-            let (listing, note) = match await_outcome(&job) {
-                Ok(Product::Object(object)) => (object.listing.clone(), note),
-                Ok(Product::BitcodeProblem(_)) => (None, note),
-                Err((_, detail)) => (None, Some(detail.clone())),
-            };
-            let (ir, assembly) = listing.map(|listing| (listing.ir, listing.assembly)).unzip();
-            let stencils = jit_stencil::select(program, &embedded::ABI)
-                .ok()
-                .map(|sequence| sequence.to_string());
-            (node_id, node, Some(program.to_string()), stencils, ir, assembly, note)
+    let rows = parts.into_iter().map(|Part { node_id, node, program, mut notes }| {
+        let (mut text, mut stencils, mut listing) = (None, None, None);
+        match program {
+            Some(Ok(ref keyed @ Keyed { ref program, .. })) => {
+                match await_outcome(&Job::list(keyed)) {
+                    Ok(Product::Object(object)) => listing.clone_from(&object.listing),
+                    Ok(Product::BitcodeProblem(_)) => {}
+                    Err((_, detail)) => notes.insert(0, detail.clone()),
+                }
+                stencils =
+                    jit_stencil::select(program, &embedded::ABI).ok().map(|it| it.to_string());
+                text = Some(program.to_string());
+            }
+            Some(Err(reason)) => notes.insert(0, <&str>::from(reason).into()),
+            None => {}
         }
-        Some(Err(reason)) => {
-            (node_id, node, None, None, None, None, Some(<&str>::from(reason).into()))
-        }
-        None => (node_id, node, None, None, None, None, note),
+        let (ir, assembly) = listing.map(|listing| (listing.ir, listing.assembly)).unzip();
+        (node_id, node, text, stencils, ir, assembly, Some(notes.iter().unique().join("; ")))
     });
     TableIterator::new(rows.collect::<Vec<_>>())
 }
@@ -141,6 +186,6 @@ fn start(query: &CStr) -> Vec<Part> {
     let mut all = Vec::new();
     // SAFETY: the executor is up while this is called.
     let started = |root| all.extend(unsafe { parts(Node::new(root)) });
-    server::with_setting(c"jit", c"on", || planning::start_and_end(query, started));
+    server::with_setting(c"jit", c"on", || Statement::parse(query, false).start_and_end(started));
     all
 }

@@ -77,9 +77,9 @@ impl Meter {
         self.code.filter(|_| self.race.side() == Side::Compiled)
     }
 
-    /// Whether any code has been found, be it running or not.
-    pub fn has_code(&self) -> bool {
-        self.code.is_some()
+    /// The code that has been found, be it running or not.
+    pub fn best_code(&self) -> Option<Compiled> {
+        self.code
     }
 
     /// True if [`Self::code`] is as good as it will get.

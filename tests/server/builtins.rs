@@ -1,9 +1,11 @@
 //! Every row of the table of built-ins, over the cross product of its types' edge values.
 
 use std::ops::RangeInclusive;
+use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use jit_program::Type;
 use jit_program::builtins::{self, Builtin, Needs};
 use postgres::Client;
 use testbed::sql::{self, identifier, literal};
@@ -44,6 +46,51 @@ fn every_row_is_lowered() -> Result<()> {
     })
 }
 
+/// Each row's operators, or else its functions or aggregates, with their argument types.
+const SQL_NAMES: &str = "
+    WITH named AS (
+        SELECT coalesce(oprname, p.proname)::text AS name, row, p.oid,
+               CASE WHEN p.pronargs = 2 AND p.proargtypes[0] = p.proargtypes[1] AND oprname IS NOT NULL THEN typname::text
+                    ELSE array_to_string(ARRAY(SELECT typname FROM unnest(p.proargtypes) WITH ORDINALITY a(oid, n)
+                                                 JOIN pg_type USING (oid) ORDER BY n), ', ') END AS types
+          FROM unnest($1::text[], $2::bool[]) WITH ORDINALITY r(code, is_transition, row)
+          JOIN pg_proc code ON code.prosrc = r.code
+          LEFT JOIN pg_aggregate ON is_transition AND aggtransfn = code.oid
+          JOIN pg_proc p ON p.oid = CASE WHEN is_transition THEN aggfnoid ELSE code.oid END
+          LEFT JOIN pg_operator ON oprcode = p.oid
+          LEFT JOIN pg_type ON pg_type.oid = p.proargtypes[0])
+    SELECT format('| %s | %s |', regexp_replace(coalesce(nullif(types, ''), '*'), '_(\\w+)', '\\1[]', 'g'),
+                  string_agg(DISTINCT '`' || replace(name, '|', '\\|') || '`' COLLATE \"C\", ' '))
+      FROM named GROUP BY types ORDER BY types COLLATE \"C\"";
+
+#[test]
+fn the_manual_lists_every_row() -> Result<()> {
+    const HEADING: &str = "| Argument types | Operators, functions and aggregates |\n|---|---|\n";
+    let mut cluster = Mode::Eager.cluster().set("jit", "off").start()?;
+    // Hashes and casts through text have no names that users write.
+    let rows = builtins::all().filter(|row| !row.name.contains("hash") && row.needs != Needs::Cast);
+    let (codes, transitions): (Vec<_>, Vec<_>) =
+        rows.map(|row| (row.name, is_transition(row))).unzip();
+    let lines = cluster.connect()?.query(SQL_NAMES, &[&codes, &transitions])?;
+    let table = lines.iter().map(|line| line.get::<_, String>(0) + "\n").join("");
+
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operators.md");
+    let page = fs::read_to_string(path)?;
+    let (prose, listed) = page.split_once(HEADING).context("the table has no heading")?;
+    // Later versions have a few more names for the same code.
+    if installation().release.major == 15 {
+        if env::var("BLESS").is_ok_and(|bless| bless == "1") {
+            fs::write(path, [prose, HEADING, &table].concat())?;
+        } else {
+            ensure!(listed == table, "run `make test ONLY=the_manual BLESS=1`");
+        }
+    } else {
+        let types = |line: &str| line.split_inclusive('|').take(2).collect::<String>();
+        ensure!(listed.lines().all(|line| table.contains(&types(line))), "{table}");
+    }
+    cluster.stop()
+}
+
 fn every_row_matches_the_interpreter(mode: Mode) -> Result<()> {
     for_every_row(mode, compare)
 }
@@ -57,7 +104,13 @@ fn for_every_row(mode: Mode, check: fn(&mut Client, &Builtin, Call) -> Result<()
     })?;
     for row in builtins::all() {
         match sql::with_jit(&mut client, false, |client| sql_function(client, row))? {
-            Some((name, types)) => check(&mut client, row, call(row, &name, &types))?,
+            Some((name, types)) => {
+                check(&mut client, row, call(row, &name, &types))?;
+                if row.name.starts_with("array") {
+                    let types = types.iter().map(|ty| ty.replace("_text", "_int4")).collect_vec();
+                    check(&mut client, row, call(row, &name, &types))?;
+                }
+            }
             None => ensure!(is_absent(row.name), "{} is unknown", row.name),
         }
     }
@@ -82,7 +135,8 @@ fn sql_function(client: &mut Client, row: &Builtin) -> Result<Option<(String, Ve
         "p.oid"
     };
     let query = format!(
-        "SELECT p.proname::text, ARRAY(SELECT CASE typname WHEN 'any' THEN 'numeric' WHEN 'anyenum' THEN 'mood' ELSE typname::text END
+        "SELECT p.proname::text, ARRAY(SELECT CASE typname WHEN 'any' THEN 'numeric' WHEN 'anyenum' THEN 'mood'
+                                                    WHEN 'anyarray' THEN '_text' ELSE typname::text END
                                          FROM unnest(p.proargtypes) WITH ORDINALITY a(oid, n) JOIN pg_type USING (oid) ORDER BY n)
            FROM pg_proc p JOIN pg_proc code ON code.oid = {code}
           WHERE code.prosrc = $1 AND p.pronargs > 0 AND 'name'::regtype <> ALL (p.proargtypes) = ($1 NOT LIKE 'name%')
@@ -94,12 +148,39 @@ fn sql_function(client: &mut Client, row: &Builtin) -> Result<Option<(String, Ve
 fn call(row: &Builtin, name: &str, types: &[String]) -> Call {
     let collate =
         |ty: &str| if ["text", "bpchar", "name"].contains(&ty) { " COLLATE \"C\"" } else { "" };
-    // A third argument is an integer, whose edges the pairs take in turn.
-    let operands =
-        ["a.v", "b.v", "(ARRAY[1, 2, 0, 3, -1, 2147483647, NULL])[1 + mod(a.id + b.id, 7)]"];
-    let mut args = types.iter().zip(operands).map(|(ty, value)| format!("{value}{}", collate(ty)));
-    let takes_unit = ["extract", "date_part", "date_trunc"].contains(&name);
-    let first = if takes_unit { "unit" } else { &types[0] };
+    if row.needs == Needs::Cast {
+        return cast(row.name, &types[0]);
+    }
+    // The pairs take the edges of further arguments in turn.
+    let further = |ty: &str, position: usize| {
+        let values = match (ty, name, position) {
+            ("int4", ..) => "1, 2, 0, 3, -1, 2147483647, NULL",
+            (_, "date_trunc", _) => "UTC, America/New_York, Asia/Kolkata, EST, Mars, MSK, NULL",
+            (_, "date_bin", _) => {
+                "2000-01-01, 2024-02-29 13:14:15.5, 2100-01-01, infinity, 0001-01-01, 1970-01-01, NULL"
+            }
+            (_, _, 2) => r#""", x, é, "<\\1>", "\\&\\\\", aa, NULL"#,
+            _ => r#"g, g, "", gi, g, q, NULL"#,
+        };
+        format!("('{{{values}}}'::{ty}[])[1 + mod(a.id + {position} * b.id, 7)]")
+    };
+    let mut args = types.iter().enumerate().map(|(position, ty)| {
+        let value =
+            ["a.v", "b.v"].get(position).map_or_else(|| further(ty, position), |v| v.to_string());
+        let spread =
+            if name.starts_with("jsonb_extract") && position == 1 { "VARIADIC " } else { "" };
+        format!("{spread}{value}{}", collate(ty))
+    });
+    let first = match name {
+        "extract" | "date_part" | "date_trunc" => "unit",
+        "timezone" => "zone",
+        _ => &types[0],
+    };
+    let second = match (name, row.needs) {
+        ("to_char", _) => "format",
+        (_, Needs::Pattern(..)) if row.result != Type::Bool => "pattern",
+        _ => types.get(1).map_or("bool", |ty| ty),
+    };
     let (text, second) = if is_transition(row) {
         let inputs = "unnest(ARRAY[a.v, b.v, a.v, NULL, b.v]) t(x)";
         let input = format!("x{}", collate(first));
@@ -111,13 +192,23 @@ fn call(row: &Builtin, name: &str, types: &[String]) -> Call {
         };
         (format!("(SELECT {call} FROM {inputs})"), first)
     } else {
-        (
-            format!("pg_catalog.{}({})", identifier(name), args.join(", ")),
-            types.get(1).map_or("bool", |ty| ty),
-        )
+        (format!("pg_catalog.{}({})", identifier(name), args.join(", ")), second)
     };
     let [first, second] = [first, second].map(|ty| format!("edge.{}", identifier(ty)));
     Call { text, first, second }
+}
+
+/// The cast from or to text that calls a type's input or output function.
+fn cast(code: &str, argument: &str) -> Call {
+    let (target, first) = match code.strip_suffix("in") {
+        Some(target) => (target.trim_end_matches('_'), "spelling"),
+        None => ("text", argument),
+    };
+    Call {
+        text: format!("(a.v::{target})"),
+        first: format!("edge.{first}"),
+        second: "edge.bool".into(),
+    }
 }
 
 fn compare(client: &mut Client, row: &Builtin, Call { text, first, second }: Call) -> Result<()> {

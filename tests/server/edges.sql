@@ -59,17 +59,44 @@ SELECT edge.fill('interval', '0', '1 month', '30 days', '720 hours', '-1 day 25 
                  '-178000000 years', '2147483647 days', '-1 microsecond', '-9223372036854775807 microseconds');
 SELECT edge.fill('uuid', '00000000-0000-0000-0000-000000000000', '00000000-0000-0000-0000-0000000000ff',
                  '7f000000-0000-0000-0000-000000000000', 'ffffffff-ffff-ffff-ffff-ffffffffffff');
+SELECT edge.fill('inet', '0.0.0.0/0', '10.0.0.0/8', '10.0.0.0/9', '10.0.0.1/8', '10.0.0.1', '10.128.0.0/9', '255.255.255.255',
+                 '::/0', '::1', 'a00::/8', '2001:db8::/32', '2001:db8::1/127', '2001:db8::8000:0:0:0/65');
 SELECT edge.fill('name', '', 'a', 'ab', 'é', repeat('n', 63), repeat('n', 62) || 'o');
 SELECT edge.fill(type, '', ' ', 'a', 'a ', 'a  b', 'A', 'é', '12345678', '12345679', 'x2345678', '123456789',
-                 'x23456789', '12345678         ', 'a%', '%a_', repeat('a', 126), repeat('a', 127),
+                 'x23456789', '12345678         ', 'a%', '%a_', E'a\x1cb', repeat('a', 126), repeat('a', 127),
                  repeat('a', 5000), noise)
   FROM incompressible, unnest('{text, bpchar, bytea}'::regtype[]) type;
 SELECT edge.fill('jsonb', '{}', '[]', '["a"]', '"a"', 'null', '{"a": "x"}', '{"a": null}', '{"a": 1.50}',
                  '{"": "", "A": {"a": "y"}, "a": "z", "é": "é", "12345678": [1], "a ": "w"}',
                  (SELECT jsonb_object_agg(k, k)::text FROM (SELECT chr(70 + g) FROM generate_series(1, 30) g) t(k)),
                  (SELECT jsonb_object_agg(k, k)::text FROM (SELECT chr(64 + g) FROM generate_series(1, 40) g) t(k)),
-                 jsonb_build_object('a', noise)::text)
+                 jsonb_build_object('a', noise)::text, jsonb_build_object('a', 1, 'b', repeat('z', 5000))::text,
+                 'true', 'false', '1', '1.0', '-2.5', '2147483647.5', '1e40', '[1, "a", null, true, [1], {"a": 1.5}]', '[[1], 1, 1]',
+                 '{"a": {"b": [1, 2.0, "x", {"a": false}]}, "b": true}', '{"a": {"b": [2]}}', '[{"a": "x"}, {"a": 2}]',
+                 (SELECT jsonb_agg(g)::text FROM generate_series(1, 70) g))
   FROM incompressible;
+
+-- Arguments of functions that the generator does not keep in columns.
+CREATE FUNCTION edge.list(name text, type regtype, VARIADIC literals text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE TABLE edge.%I AS SELECT id, v::%s FROM unnest($1 || NULL::text) WITH ORDINALITY u(v, id)', name, type)
+      USING literals;
+END $$;
+
+SELECT edge.list('_text', 'text[]', '{}', '{a}', '{a,b}', '{b,a,a}', '{a,NULL}', '{NULL}', '{"",é}', '{a,b,0}', '{a,b,-1,a}', '{0}',
+                 '{-1,a}', '{" 1"}', '{{a,b},{A,"a "}}', '[0:1]={a,b}', format('{a,%s}', repeat('b', 5000)));
+SELECT edge.list('_int4', 'int4[]', '{}', '{1}', '{2,1,1}', '{1,NULL}', '{NULL}', '{{1,2},{-1,0}}', '[5:6]={2,-1}',
+                 ARRAY(SELECT generate_series(1, 3000))::text);
+SELECT edge.list('jsonpath', 'jsonpath', '$', '$.a', '$.a.b[*]', 'strict $.a', '$[*].a', '$.a == "x"', '$.a != null', '$.a > 1',
+                 '$.a.b ? (@ >= 2 && @ < 3)', '$ ? (@.a == 1.5 || !(@.b == true))', '$ ? (exists(@."12345678"[*]))', '$.a < "y"',
+                 '$.a.b[*] ? (@.a == false)', '$[*] ? (@ <= 1)', '$ ? (@.a == $.b)', '$.a.size()', '$.a.b[*].a', '$ ? (@.é != "é")');
+SELECT edge.list('zone', 'text', 'UTC', 'America/New_York', 'asia/kolkata', 'Australia/Lord_Howe', 'EST', 'MSK', 'CET', 'UTC+3', 'right/UTC', '', 'Mars');
+SELECT edge.list('format', 'text', 'YYYY-MM-DD', 'yyyy-mm', 'HH24:MI:SS', 'YYYY"-Q"Q', 'DD.MM.YY', 'YYYYMMDDHH24', 'HH12 MS US',
+                 'IYYY-IW', 'FMDD', 'DDth', 'DDD', 'SSSS', 'Mon', 'Y,YYY', '"é\"', '');
+SELECT edge.list('pattern', 'text', '^(a*)', '(\d+)', '^([^ ]+) +(.*)$', '[a-z]+', '(a|a  )', '^(x)?(\d)', 'a*', '\s+', 'é', '(a*?)', '(');
+SELECT edge.list('spelling', 'text', '0', '-1', '+7', ' 12 ', '007', '2147483647', '2147483648', '-2147483648', '-9223372036854775808',
+                 '9223372036854775808', '1.50', '-0.00', '.5', '5.', '.', '-', '1e3', '0x1F', '1_000', 'NaN', repeat('9', 38), repeat('9', 39),
+                 '0.' || repeat('0', 70), 't', 'true', 'false', 'FALSE', 'tr', 'of', '');
 
 -- The first argument of extract, date_part and date_trunc.
 CREATE TABLE edge.unit AS

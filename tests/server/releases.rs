@@ -41,7 +41,7 @@ fn the_oldest_release_with_the_same_layouts_runs_compiled_code() -> Result<()> {
 
 /// 18 has no release before those that are listed.
 #[test]
-fn a_release_that_is_not_listed_gets_no_code_and_one_warning_with_the_remedy() -> Result<()> {
+fn a_release_that_is_not_listed_gets_no_code_and_one_warning_until_it_is_named() -> Result<()> {
     let oldest = oldest_listed()?;
     let Some(minor) = oldest.minor.checked_sub(1) else { return Ok(()) };
     let Some(stage) = with_our_build(Release { minor, ..oldest })? else { return Ok(()) };
@@ -55,5 +55,38 @@ fn a_release_that_is_not_listed_gets_no_code_and_one_warning_with_the_remedy() -
     let log = cluster.log()?;
     assert_eq!(log.matches("WARNING:  jit_provider was built for").count(), 1, "{log}");
     assert!(log.contains("HINT:  Run make install"), "{log}");
+
+    let status = "SELECT concat(active, remedy) FROM jit_provider.status()";
+    for (minor, expected) in [(minor + 1, "fjit_provider was built for"), (minor, "t")] {
+        let named = Release { minor, ..oldest };
+        client
+            .batch_execute(&format!("ALTER SYSTEM SET jit_provider.accept_release = '{named}'"))?;
+        cluster.restart()?;
+        client = cluster.connect()?;
+        let status = sql::value(&mut client, status)?;
+        assert!(status.starts_with(expected), "{status}");
+    }
+    same_as_interpreter(&mut client, QUERY)?.unwrap();
+    cluster.stop()
+}
+
+/// The test above may have no release to run on, or one with other layouts.
+#[test]
+fn the_probe_passes_on_the_release_that_it_was_built_for() -> Result<()> {
+    let builder = Mode::Baseline.cluster().set("jit_provider.fault", "unknown_release");
+    let release = installation().release.to_string();
+    let (mut cluster, mut client) =
+        start_with_table(builder.set("jit_provider.accept_release", &release))?;
+    let remedy =
+        sql::value(&mut client, "SELECT concat(remedy) FROM jit_provider.status() WHERE active")?;
+    assert_eq!(remedy, "");
+    same_as_interpreter(&mut client, QUERY)?.unwrap();
+
+    client.batch_execute("ALTER SYSTEM SET jit_provider.accept_release = ''")?;
+    cluster.restart()?;
+    assert_eq!(
+        sql::value(&mut cluster.connect()?, "SELECT active FROM jit_provider.status()")?,
+        "f"
+    );
     cluster.stop()
 }

@@ -53,7 +53,7 @@ fn ties_are_in_the_same_order(mode: Mode) -> Result<()> {
         "f::float4 DESC, m",
         "u, span DESC",
         "loose, k",
-        "small, s COLLATE \"C\" DESC",
+        "small, left(s, 30) COLLATE \"C\" DESC",
         "s::char(5), at",
         "url",
     ];
@@ -62,7 +62,14 @@ fn ties_are_in_the_same_order(mode: Mode) -> Result<()> {
         client.batch_execute(&format!("CREATE COLLATION blind ({blind})"))?;
         exact.push("left(s, 2) COLLATE blind, k");
     }
-    let prefixed = ["extreme", "f DESC, k", "at, extreme DESC, k", "k, ARRAY[small]", "small, url"];
+    let prefixed = [
+        "extreme",
+        "f DESC, k",
+        "at, extreme DESC, k",
+        "k, ARRAY[small]",
+        "small, url",
+        "small, s",
+    ];
     for work_mem in ["64MB", "1MB", "100kB"] {
         sql::set(&mut client, "work_mem", work_mem)?;
         for (path, orders) in [("sort_by_keys", &exact[..]), ("sort_by_prefixes", &prefixed)] {

@@ -86,7 +86,7 @@ impl Mode {
 
 /// Makes a test of each line of a table of modes, from a `fn(Mode) -> Result<()>`.
 macro_rules! test_in_modes {
-    ($check:ident { $($name:ident: $mode:expr,)+ }) => {
+    ($check:ident { $($name:ident: $mode:expr),+ $(,)? }) => {
         mod $check {
             use super::*;
             $(

@@ -51,6 +51,8 @@ fn run_conditions_rescans_and_errors_match() -> Result<()> {
           WHERE n < 9 AND r < 2000",
         "SELECT g, (SELECT sum(n) FROM (SELECT sum(id) OVER (ORDER BY d) n FROM tied WHERE id < 3000 * g LIMIT 500) x)
            FROM (VALUES (1), (0), (4), (2)) v(g)",
+        "SELECT lag(ARRAY[id] || 1) OVER w || 2, lag(ARRAY[id] || 1) OVER w, rank() OVER w FROM tied WINDOW w AS (ORDER BY d)",
+        "SELECT sum(n) OVER (ORDER BY d ROWS BETWEEN 9000 PRECEDING AND UNBOUNDED FOLLOWING) FROM tied",
     ] {
         same_on_path(&mut client, "window", query)?;
     }

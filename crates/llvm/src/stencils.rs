@@ -1,6 +1,5 @@
 //! The build's one compilation: every stencil.
 
-use inkwell::OptimizationLevel;
 use inkwell::module::{FlagBehavior, Module};
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::FileType;
@@ -11,10 +10,11 @@ use crate::compiler::{OPTIMIZE, generate};
 use crate::context::quiet_context;
 use crate::{Error, emit, inline, target};
 
-/// An object with a function per stencil, which runs on any processor of this architecture.
+/// An object with a function per stencil, which runs on any processor of the `triple`, or else
+/// of our own architecture.
 /// Without the bitcode of the `helpers`, they are called.
-pub fn stencils(abi: &Abi, helpers: Option<&[u8]>) -> Result<Vec<u8>, Error> {
-    let machine = target::with_features("", OptimizationLevel::Default)?;
+pub fn stencils(abi: &Abi, helpers: Option<&[u8]>, triple: Option<&str>) -> Result<Vec<u8>, Error> {
+    let machine = target::for_stencils(triple)?;
     let context = quiet_context();
     let module = target::module(&context, &machine);
     emit::declare_holes(&context, &module);

@@ -6,7 +6,9 @@ use std::sync::{Mutex, OnceLock};
 use inkwell::OptimizationLevel;
 use inkwell::context::Context;
 use inkwell::module::Module;
-use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetMachine};
+use inkwell::targets::{
+    CodeModel, InitializationConfig, RelocMode, Target, TargetMachine, TargetTriple,
+};
 
 use crate::Error;
 
@@ -70,10 +72,33 @@ fn create(optimizes: bool) -> Result<Idle, Error> {
     Ok(Idle { optimizes, machine: with_features(&features.join(","), level)? })
 }
 
-pub(crate) fn with_features(
-    features: &str,
-    level: OptimizationLevel,
-) -> Result<TargetMachine, Error> {
+/// The build may be for another architecture than its own.
+#[allow(unsafe_code)]
+pub(crate) fn for_stencils(triple: Option<&str>) -> Result<TargetMachine, Error> {
+    use llvm_sys::target_machine::{LLVMCodeGenOptLevel::*, LLVMCodeModel::*, LLVMRelocMode::*, *};
+
+    Target::initialize_all(&InitializationConfig::default());
+    let triple = triple.map_or_else(TargetMachine::get_default_triple, TargetTriple::create);
+    let target = Target::from_triple(&triple).map_err(Error::refused)?;
+    // In this model, which inkwell lacks, each reference is one instruction with one relocation.
+    let model =
+        if target.get_name() == c"aarch64" { LLVMCodeModelTiny } else { LLVMCodeModelSmall };
+    let (cpu, features, level) = (c"generic".as_ptr(), c"".as_ptr(), LLVMCodeGenLevelDefault);
+    // SAFETY: the target has its code generator, and the new machine no other owner.
+    unsafe {
+        Ok(TargetMachine::new(LLVMCreateTargetMachine(
+            target.as_mut_ptr(),
+            triple.as_ptr(),
+            cpu,
+            features,
+            level,
+            LLVMRelocPIC,
+            model,
+        )))
+    }
+}
+
+fn with_features(features: &str, level: OptimizationLevel) -> Result<TargetMachine, Error> {
     initialize()?;
     let triple = TargetMachine::get_default_triple();
     Target::from_triple(&triple)

@@ -125,13 +125,14 @@ impl Extracted {
         let data = symbol.section_index().and_then(|section| source.data.get(&section));
         let filling = match ((source.architecture.form)(r_type), name, hole, data) {
             (Some(Form::Absolute), _, Some(number), _) => Filling::Number(number as u8),
+            (Some(Form::Indirect), _, Some(number), _) => Filling::Word(number as u8),
             (Some(Form::Relative), NEXT, ..) => Filling::Next,
             (Some(Form::Relative), TAKEN, ..) => Filling::Taken,
             (Some(Form::Relative), _, _, Some(&start)) => {
                 addend += start as i64 + symbol.address() as i64;
                 Filling::Data
             }
-            (Some(Form::Indirect), CONSTANT, ..) => Filling::Constant,
+            (Some(Form::Indirect), CONSTANT, ..) => Filling::Word(0),
             (Some(Form::Indirect), _, None, _) if symbol.is_undefined() => {
                 Filling::Symbol(self.symbol(name))
             }

@@ -35,6 +35,9 @@ pub enum Refusal {
     /// Its values would take too much of the stack.
     #[error("its frame is too large")]
     Frame,
+    /// Its instructions could not reach across it.
+    #[error("its code is too large")]
+    Reach,
     /// The library lacks one that it needs.
     #[error("there is no stencil for one of its operations")]
     NoStencil,

@@ -55,8 +55,8 @@ pub enum Filling {
     Next,
     /// The target of its branch.
     Taken,
-    /// A word that holds its constant.
-    Constant,
+    /// A word that holds one of its numbers. A constant is the first.
+    Word(u8),
     /// A word that holds one of [`Library::symbols`].
     Symbol(u16),
     /// A copy of [`Library::data`].

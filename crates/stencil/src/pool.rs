@@ -14,6 +14,12 @@ use libc::{PROT_EXEC, PROT_READ, PROT_WRITE, c_int};
 /// The parts of a chunk: pages, or several each for a function that would not fit otherwise.
 const PARTS: usize = u64::BITS as usize;
 
+#[cfg(target_arch = "aarch64")]
+unsafe extern "C" {
+    /// The instruction cache may still have the code that was here before.
+    fn __clear_cache(start: *mut u8, end: *mut u8);
+}
+
 /// The memory of one thread's code.
 #[derive(Debug, Default)]
 pub struct Pool {
@@ -50,7 +56,11 @@ impl Pool {
         };
         self.chunks.retain(|chunk| chunk.used.get() != 0);
         // SAFETY: these parts are ours alone, large enough, and still writable.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), code.start(), bytes.len()) };
+        unsafe {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), code.start(), bytes.len());
+            #[cfg(target_arch = "aarch64")]
+            __clear_cache(code.start(), code.start().add(bytes.len()));
+        }
         code.protect(PROT_READ | PROT_EXEC)?;
         Ok(code)
     }

@@ -1,7 +1,8 @@
 //! Copy and patch.
 
+use crate::architecture::{self, Architecture};
 use crate::sequence::{Item, Sequence};
-use crate::{Filling, Library, Refusal, architecture};
+use crate::{Filling, Library, Refusal};
 
 /// The most that a constant may ask for.
 pub(crate) const DATA_ALIGNMENT: usize = 32;
@@ -9,7 +10,8 @@ pub(crate) const DATA_ALIGNMENT: usize = 32;
 impl Library<'_> {
     /// Position-independent code that is entered at its start, followed by what it reads.
     pub fn stitch(&self, sequence: &Sequence) -> Result<Vec<u8>, Refusal> {
-        let patch = architecture::host().ok_or(Refusal::NoStencil)?.patch;
+        let Architecture { patch, inline_number, reach, .. } =
+            architecture::host().ok_or(Refusal::NoStencil)?;
         let mut code = Vec::with_capacity(16 * sequence.items.len() + self.data.len());
         let mut labels = vec![0; sequence.labels()];
         let mut copied = Vec::with_capacity(sequence.items.len());
@@ -35,7 +37,10 @@ impl Library<'_> {
                     Filling::Taken => {
                         distance(labels[piece.taken.expect("a branch has a target").0 as usize])
                     }
-                    Filling::Constant => distance(append_word(&mut code, piece.numbers[0])),
+                    Filling::Word(number) => match piece.numbers[usize::from(number)] {
+                        number if inline_number(&mut code[at..], number) => continue,
+                        number => distance(append_word(&mut code, number)),
+                    },
                     Filling::Symbol(index) => {
                         distance(append_word(&mut code, self.symbols[usize::from(index)]))
                     }
@@ -46,7 +51,7 @@ impl Library<'_> {
                 patch(&mut code[at..], value + hole.addend);
             }
         }
-        Ok(code)
+        if code.len() < *reach { Ok(code) } else { Err(Refusal::Reach) }
     }
 }
 

@@ -3,7 +3,7 @@
 //! Loop variables are passed round in shuffled order, which takes a parallel move. Values from
 //! before a loop are read early in its body while many more are made later, which tempts the frame
 //! to give their places away.
-#![cfg(target_arch = "x86_64")]
+#![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #![allow(unsafe_code)]
 
 mod server;

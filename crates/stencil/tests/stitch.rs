@@ -1,5 +1,5 @@
 //! Programs through the stencils.
-#![cfg(target_arch = "x86_64")]
+#![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #![allow(unsafe_code)]
 
 mod server;

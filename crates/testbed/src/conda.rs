@@ -28,7 +28,15 @@ pub fn is_available() -> bool {
 
 /// One release, or the newest of a major version at the time of the first call.
 pub fn postgresql(version: impl std::fmt::Display) -> Result<Installation> {
-    Installation::new(install(&format!("postgresql={version}"), &[])?.join("bin/pg_config"))
+    postgresql_with(version, &[])
+}
+
+/// Likewise, with these extensions' packages.
+pub fn postgresql_with(version: impl std::fmt::Display, packages: &[&str]) -> Result<Installation> {
+    let server = format!("postgresql={version}");
+    Installation::new(
+        install(&[&[&*server], packages].concat().join(" "), &[])?.join("bin/pg_config"),
+    )
 }
 
 /// A program that is a package of its own.
@@ -52,13 +60,14 @@ pub fn releases(major: u32) -> Result<BTreeSet<Release>> {
     Ok(packages.iter().filter_map(|package| package["version"].as_str()?.parse().ok()).collect())
 }
 
-fn install(spec: &str, options: &[&str]) -> Result<PathBuf> {
+/// The prefix with the packages that `spec` names, with spaces in between.
+pub fn install(spec: &str, options: &[&str]) -> Result<PathBuf> {
     work_dir::cached("conda", spec, |prefix| {
         progress(format_args!("Installing {spec} from conda-forge"));
-        let (shell, client) = (Shell::new()?, client()?);
+        let (shell, client, packages) = (Shell::new()?, client()?, spec.split(' '));
         cmd!(
             shell,
-            "{client} create --yes --quiet --prefix {prefix} {CHANNEL...} {options...} {spec}"
+            "{client} create --yes --quiet --prefix {prefix} {CHANNEL...} {options...} {packages...}"
         )
         .quiet()
         .run()?;

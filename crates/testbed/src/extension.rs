@@ -35,6 +35,11 @@ impl Extension {
         Ok(Self { library: Path::new(target).join("release/libjit_provider.so") })
     }
 
+    /// A build that has been made in another way.
+    pub fn at(library: PathBuf) -> Self {
+        Self { library }
+    }
+
     /// The build that is installed in `server`.
     pub fn installed_in(server: &Installation) -> Self {
         Self { library: server.pkglibdir.join(LIBRARY) }

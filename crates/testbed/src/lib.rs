@@ -47,3 +47,6 @@ pub const VALGRIND: &str = "JIT_PROVIDER_VALGRIND";
 pub fn progress(step: impl std::fmt::Display) {
     eprintln!("==> {step}");
 }
+
+/// The variable that names the C compiler for a server of another architecture.
+pub const SERVER_CC: &str = "JIT_PROVIDER_SERVER_CC";

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use xshell::cmd;
 
 use crate::pg_regress::Run;
-use crate::{Cluster, Installation, files, source_package, toolchain, work_dir};
+use crate::{Cluster, Installation, SERVER_CC, files, source_package, toolchain, work_dir};
 
 /// Lists source trees of PostgreSQL, as PATH would. A server's own version is taken from there.
 const SOURCE_OVERRIDE: &str = "REGRESS_SOURCE";
@@ -31,7 +31,8 @@ impl Suite {
         let shell = toolchain::shell()?;
         shell.change_dir(directory.path());
         let headers = &server.includedir_server;
-        cmd!(shell, "cc -shared -fPIC -O1 -w -D_GNU_SOURCE -I {headers} -o regress.so regress.c")
+        let cc = env::var(SERVER_CC).unwrap_or("cc".into());
+        cmd!(shell, "{cc} -shared -fPIC -O1 -w -D_GNU_SOURCE -I {headers} -o regress.so regress.c")
             .quiet()
             .run()?;
         // Before 18, the trigger tests expect these two from contrib beside it.

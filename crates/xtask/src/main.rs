@@ -37,6 +37,8 @@ enum Task {
     TestReleases,
     /// Run PostgreSQL's suites on an assert-enabled build, and our cases under valgrind
     TestAssert(tasks::test_assert::Options),
+    /// Cross-build for AArch64, and run the cases and the regression suite under qemu-user
+    TestAarch64(tasks::test_aarch64::Options),
     /// Compare generated queries with jit = off
     Fuzz(tasks::fuzz::Options),
     /// Plant bugs, and see that the generated queries catch each
@@ -48,7 +50,7 @@ enum Task {
     /// Remove the extension from PostgreSQL's directories
     Uninstall(tasks::install::Options),
     /// Write a Debian package and a tarball to dist/
-    Package,
+    Package(tasks::package::Options),
     /// Measure against jit = off and other providers
     Bench(bench::Options),
     /// Keep a benchmark server running, to profile it
@@ -80,10 +82,11 @@ fn run(Cli { pg_config, task }: Cli) -> Result<()> {
         Task::Fuzz(options) => tasks::fuzz::run(pg_config, &options),
         Task::Mutants(options) => tasks::mutants::run(pg_config, &options),
         Task::TestAssert(options) => tasks::test_assert::run(&options),
+        Task::TestAarch64(options) => tasks::test_aarch64::run(&options),
         Task::Lint => tasks::lint::run(pg_config),
         Task::Install(options) => tasks::install::install(pg_config, &options),
         Task::Uninstall(options) => tasks::install::uninstall(pg_config, &options),
-        Task::Package => tasks::package::run(pg_config),
+        Task::Package(options) => tasks::package::run(pg_config, &options),
         Task::Bench(options) => bench::run(|| build_and_stage(pg_config), &options),
         Task::Serve(options) => bench::serve::run(|| build_and_stage(pg_config), &options),
     };

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use jit_program::Address;
 use pgrx::pg_sys::{self, EState, ExprContext, MemoryContext, NodeTag, PlanState, ProjectionInfo};
+use rustc_hash::FxHashSet;
 
 use crate::pg::expr::Expr;
 use crate::pg::raw::{self, Produce};
@@ -198,6 +199,19 @@ impl Node {
     }
 }
 
+impl Node {
+    /// Itself, and every node that it can reach.
+    pub fn all_below(self) -> FxHashSet<Self> {
+        let (mut all, mut pending) = (FxHashSet::default(), vec![self]);
+        while let Some(node) = pending.pop() {
+            if all.insert(node) {
+                pending.extend(node.children());
+            }
+        }
+        all
+    }
+}
+
 /// Running it. Any of these can raise an ERROR.
 impl Node {
     /// The function that produces its rows, without EXPLAIN's instrumentation.
@@ -207,13 +221,13 @@ impl Node {
         unsafe { self.state().ExecProcNodeReal.unwrap_unchecked() }
     }
 
-    /// Its first call replaces the function that it is entered by, or starts EXPLAIN's count.
+    /// The start of its first call replaces the function that it is entered by.
     pub fn may_have_run(self) -> bool {
-        // SAFETY: the instrumentation, if any, is the node's own.
-        match unsafe { self.state().instrument.as_ref() } {
-            Some(counts) => counts.running || counts.nloops > 0.0,
-            None => self.state().ExecProcNode.is_some_and(|entry| std::ptr::fn_addr_eq(entry, self.function())),
-        }
+        let mut fresh = PlanState::default();
+        // SAFETY: it only sets two members.
+        unsafe { raw::ExecSetExecProcNode(&raw mut fresh, self.function()) };
+        let entry = |state: &PlanState| state.ExecProcNode.map(|function| function as usize);
+        entry(self.state()) != entry(&fresh)
     }
 
     /// Has `function` produce the node's rows from its next call on.

@@ -21,21 +21,22 @@ unsafe extern "C-unwind" {
     fn jit_next_window_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
 }
 
-/// What it does for its node.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+/// What it does for its node, as the end of a sentence.
+#[derive(Clone, Copy, Debug, strum::Display, Eq, PartialEq)]
 pub enum Role {
-    /// Finishes and returns hashed groups, and reads spilled rows back.
+    #[strum(to_string = "finishes its groups, and reads spilled rows back")]
     Groups,
-    /// Returns the rows of a sort that is in memory.
+    #[strum(to_string = "returns its rows if they are in memory")]
     SortedRows,
-    /// Adopts the node's sorts.
+    #[strum(to_string = "sorts by packed keys")]
     IncrementalSort,
-    /// Evaluates window functions over a sort that is in memory.
+    #[strum(to_string = "evaluates the common window functions, if the sort below is in memory")]
     Window,
-    /// Searches a B-tree, and prefetches the heap's rows.
+    #[strum(to_string = "searches a B-tree and prefetches rows")]
     IndexScan,
+    #[strum(to_string = "searches a B-tree")]
     IndexOnlyScan,
-    /// Gives the rows of `unnest` and `generate_series` without storing them.
+    #[strum(to_string = "gives the rows of unnest and generate_series without storing them")]
     FunctionScan,
 }
 
@@ -87,7 +88,10 @@ impl StandIn {
             node: node.pointer(),
             own: node.function(),
             state: Address::NULL,
-            rows: 0, searches: 0, calls: 0, has_node_run: node.may_have_run(),
+            rows: 0,
+            searches: 0,
+            calls: 0,
+            has_node_run: node.may_have_run(),
             next,
             role,
         }

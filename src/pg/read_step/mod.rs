@@ -271,10 +271,10 @@ unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<Address> {
         // SAFETY: see `read`.
         EEOP_PARAM_CALLBACK => unsafe { Address::from(op.d.cparam.paramfunc? as *const ()) },
         // SAFETY: see `read`.
-        // SAFETY: the opcode says which member the step has.
         EEOP_SBSREF_FETCH if unsafe { jit_fetches_from_jsonb(op.d.sbsref.subscriptfunc) } => {
             address!(jit_fetch_from_jsonb)
         }
+        // SAFETY: see `read`.
         EEOP_SBSREF_OLD | EEOP_SBSREF_ASSIGN | EEOP_SBSREF_FETCH => unsafe {
             Address::from(op.d.sbsref.subscriptfunc? as *const ())
         },

@@ -11,7 +11,7 @@ use postgres::Client;
 /// By its name in `pg_type`.
 pub type Type = &'static str;
 
-pub const TYPES: [Type; 21] = [
+pub const TYPES: [Type; 22] = [
     "bool",
     "char",
     "oid",
@@ -33,19 +33,17 @@ pub const TYPES: [Type; 21] = [
     "bytea",
     "jsonb",
     "mood",
+    "inet",
 ];
 
 /// These are inlined or called, and put native code between calls.
-const OTHERS: [&str; 12] = [
+const OTHERS: [&str; 9] = [
     "numeric_mod",
-    "numeric_ceil",
     "numeric_float4",
     "numeric_int2",
     "float8_numeric",
-    "textcat",
     "initcap",
     "text_reverse",
-    "replace_text",
     "timestamp_time",
     "int4shl",
     "dsqrt",
@@ -62,7 +60,7 @@ pub struct Function {
 pub struct Catalog {
     pub functions: Vec<Function>,
     pub aggregates: Vec<Function>,
-    /// Those of `edges.sql`, and the units of time.
+    /// Those of `edges.sql`, by their table.
     edges: BTreeMap<&'static str, Vec<String>>,
 }
 
@@ -76,6 +74,8 @@ pub enum Pool {
     Regex,
     Unit,
     Key,
+    /// From that table of `edges.sql`.
+    Listed(&'static str),
     RowNumber,
     /// For LIMIT, OFFSET and the bounds of a window frame.
     Below(u32),
@@ -85,7 +85,10 @@ impl Catalog {
     pub fn read(client: &mut Client) -> Result<Self> {
         client.batch_execute(include_str!("../edges.sql"))?;
         let mut edges = BTreeMap::new();
-        for ty in TYPES.into_iter().chain(["unit"]) {
+        for ty in TYPES
+            .into_iter()
+            .chain(["unit", "zone", "format", "pattern", "jsonpath", "spelling", "_text"])
+        {
             let values = client.query(&format!("SELECT concat(v) FROM edge.\"{ty}\" WHERE length(concat(v)) < 10000 AND v IS NOT NULL ORDER BY id"), &[])?;
             edges.insert(ty, values.iter().map(|row| row.get(0)).collect());
         }
@@ -103,6 +106,7 @@ impl Catalog {
         for code in client.query(known, &[&names])?.iter().map(|row| row.get::<_, String>(0)) {
             ensure!(
                 crate::builtins::is_absent(&code)
+                    || has_syntax(&code)
                     || functions.iter().chain(&aggregates).any(|each| each.code == code),
                 "{code} is never generated"
             );
@@ -159,6 +163,7 @@ impl Catalog {
             )
             .into(),
             Pool::Key => pick(rng, &["a", "b", "A", "é", ""]).into(),
+            Pool::Listed(table) => rng.choice(&self.edges[table]).unwrap().clone(),
             Pool::RowNumber => rng.u32(..60).to_string(),
             Pool::Below(end) => rng.u32(..end).to_string(),
         }
@@ -199,12 +204,19 @@ impl Catalog {
             }
             "jsonb" => format!(
                 r#"{{"a": {}, "b": "{}"}}"#,
-                pick(rng, &["1", "null", r#""x""#, "[]"]),
+                pick(rng, &["1", "2.50", "null", r#""x""#, r#""7""#, "[]", r#"{"b": [1, 2]}"#]),
                 self.ordinary("text", rng)
             ),
             _ => rng.choice(&self.edges[ty]).unwrap().clone(),
         }
     }
+}
+
+/// Casts, and operators on arrays and paths, which `generator/operators.rs` writes by hand.
+fn has_syntax(code: &str) -> bool {
+    let starts = ["array", "jsonb_extract", "jsonb_exists_a", "jsonb_path", "regexp_match"];
+    starts.iter().any(|start| code.starts_with(start))
+        || builtins::find(code).is_some_and(|row| row.needs == builtins::Needs::Cast)
 }
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {

@@ -56,7 +56,7 @@ const WANTED: &[&str] = &[
 ];
 
 /// The paths of `src/stats.rs` along which their compiled loops must send rows.
-const WANTED_PATHS: [&str; 17] = [
+const WANTED_PATHS: [&str; 20] = [
     "aggregate",
     "aggregate_below_sort",
     "repeated",
@@ -74,6 +74,9 @@ const WANTED_PATHS: [&str; 17] = [
     "beyond_bound",
     "sorted_rows",
     "window",
+    "index_entry",
+    "index_search",
+    "series",
 ];
 
 #[derive(Default)]

@@ -11,7 +11,7 @@ use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
 use super::LONGEST_PATTERN;
 use super::translation::Translation;
-use crate::encoding::is_plain;
+use crate::encoding::{has_only, is_plain};
 
 /// The whole match, and the groups that a replacement can name.
 const MOST_GROUPS: usize = 10;
@@ -19,7 +19,7 @@ const MOST_GROUPS: usize = 10;
 const LONGEST_SUBJECT: usize = 1 << 16;
 const LONGEST_RESULT: usize = 1 << 20;
 /// Each start may read the rest of the subject. PostgreSQL takes over if many do.
-const STEPS_PER_BYTE: usize = 16;
+const STEPS_PER_BYTE: usize = 4;
 /// PostgreSQL's matches take as long as our set-up after so many.
 const MATCHES_BEFORE_BUILDING: usize = 64;
 
@@ -29,7 +29,11 @@ pub type Groups = [Range<usize>; MOST_GROUPS];
 #[derive(Clone, Copy)]
 enum Piece {
     /// A bit for each ASCII character.
-    Run { set: u128, least: usize, most: usize },
+    Run {
+        set: u128,
+        least: usize,
+        most: usize,
+    },
     Open(usize),
     Close(usize),
     Start,
@@ -41,6 +45,8 @@ enum Piece {
 pub struct Extraction {
     pattern: Vec<u8>,
     matches: usize,
+    /// Those since there have been pieces that ran out of steps, or are still running.
+    wasted: usize,
     pieces: Option<Vec<Piece>>,
     groups: usize,
     result: Vec<u8>,
@@ -51,11 +57,19 @@ impl Extraction {
     /// The first match if there is one, and the number of groups in the pattern.
     pub fn find(&mut self, subject: &[u8], pattern: &[u8]) -> Option<(Option<Groups>, usize)> {
         let mut steps = self.prepare(subject, pattern)?;
-        Some((search(self.pieces.as_ref()?, subject, 0, &mut steps)?, self.groups))
+        let found = search(self.pieces.as_ref()?, subject, 0, &mut steps)?;
+        self.wasted -= 1;
+        Some((found, self.groups))
     }
 
     /// The subject with the first match replaced, or with all.
-    pub fn replace(&mut self, subject: &[u8], pattern: &[u8], with: &[u8], all: bool) -> Option<&[u8]> {
+    pub fn replace(
+        &mut self,
+        subject: &[u8],
+        pattern: &[u8],
+        with: &[u8],
+        all: bool,
+    ) -> Option<&[u8]> {
         let mut steps = self.prepare(subject, pattern)?;
         let (pieces, mut copied, mut from) = (self.pieces.as_ref()?, 0, 0);
         self.result.clear();
@@ -71,14 +85,18 @@ impl Extraction {
             }
         }
         self.result.extend(&subject[copied..]);
+        self.wasted -= 1;
         Some(&self.result)
     }
 
     /// Gives the steps that the subject may take.
     fn prepare(&mut self, subject: &[u8], pattern: &[u8]) -> Option<usize> {
         if self.pattern != pattern {
-            pattern.get(..LONGEST_PATTERN).is_none().then(|| pattern.clone_into(&mut self.pattern))?;
-            (self.matches, self.pieces) = (0, None);
+            pattern
+                .get(..LONGEST_PATTERN)
+                .is_none()
+                .then(|| pattern.clone_into(&mut self.pattern))?;
+            (self.matches, self.wasted, self.pieces) = (0, 0, None);
         }
         self.matches += 1;
         if self.matches == MATCHES_BEFORE_BUILDING
@@ -86,7 +104,12 @@ impl Extraction {
         {
             (self.pieces, self.groups) = (Some(pieces), groups);
         }
-        let is_suited = self.pieces.is_some() && subject.len() <= LONGEST_SUBJECT && is_plain(subject);
+        // ICU counts the four separators as spaces.
+        let is_suited = self.pieces.is_some()
+            && self.wasted <= self.matches / 8
+            && subject.len() <= LONGEST_SUBJECT
+            && has_only(subject, |byte| !matches!(byte, 0 | 0x1c..=0x1f | 0x80..));
+        self.wasted += usize::from(is_suited);
         is_suited.then_some((subject.len() + 8) * STEPS_PER_BYTE)
     }
 }
@@ -98,7 +121,9 @@ fn parse(pattern: &[u8]) -> Option<(Vec<Piece>, usize)> {
     flatten(&regex_syntax::parse(&translation.text).ok()?, &mut pieces)?;
     let groups = pieces.iter().filter(|piece| matches!(piece, Piece::Open(_))).count();
     let is_decided = |index: usize| match pieces[index] {
-        Piece::Run { set, least, most } if least < most => set & first_of(&pieces[index + 1..]) == 0,
+        Piece::Run { set, least, most } if least < most => {
+            set & first_of(&pieces[index + 1..]) == 0
+        }
         Piece::Start => pieces[..index].iter().all(|piece| matches!(piece, Piece::Open(_))),
         _ => true,
     };
@@ -124,7 +149,11 @@ fn flatten(hir: &Hir, pieces: &mut Vec<Piece>) -> Option<()> {
     match hir.kind() {
         HirKind::Empty => {}
         HirKind::Literal(bytes) => {
-            pieces.extend(bytes.0.iter().map(|&byte| Piece::Run { set: 1 << byte, least: 1, most: 1 }));
+            pieces.extend(bytes.0.iter().map(|&byte| Piece::Run {
+                set: 1 << byte,
+                least: 1,
+                most: 1,
+            }));
         }
         HirKind::Class(_) => pieces.push(Piece::Run { set: set_of(hir)?, least: 1, most: 1 }),
         HirKind::Repetition(it) => pieces.push(Piece::Run {
@@ -149,7 +178,8 @@ fn set_of(hir: &Hir) -> Option<u128> {
     match hir.kind() {
         HirKind::Literal(bytes) if bytes.0.len() == 1 => Some(1 << bytes.0[0]),
         HirKind::Class(Class::Unicode(class)) => {
-            let codes = class.iter().flat_map(|it| u32::from(it.start())..=u32::from(it.end()).min(127));
+            let codes =
+                class.iter().flat_map(|it| u32::from(it.start())..=u32::from(it.end()).min(127));
             Some(codes.fold(0, |set, code| set | 1 << code))
         }
         _ => None,
@@ -157,17 +187,26 @@ fn set_of(hir: &Hir) -> Option<u128> {
 }
 
 /// `None` once the steps are used up.
-fn search(pieces: &[Piece], subject: &[u8], from: usize, steps: &mut usize) -> Option<Option<Groups>> {
+fn search(
+    pieces: &[Piece],
+    subject: &[u8],
+    from: usize,
+    steps: &mut usize,
+) -> Option<Option<Groups>> {
     let mut groups = Groups::default();
     let is_anchored = pieces.iter().any(|piece| matches!(piece, Piece::Start));
-    for start in from..=if is_anchored { 0 } else { subject.len() } {
-        let mut at = start;
+    let mut start = from;
+    while start <= if is_anchored { 0 } else { subject.len() } {
+        let (mut at, mut next_start) = (start, None);
         let matches = pieces.iter().all(|&piece| {
             match piece {
                 Piece::Run { set, least, most } => {
-                    let fitting = subject[at..].iter().take(most).take_while(|&&it| set >> it & 1 == 1);
+                    let fitting =
+                        subject[at..].iter().take(most).take_while(|&&it| set >> it & 1 == 1);
                     let count = fitting.count();
                     at += count;
+                    // Each start within a first run without a limit comes to the same place.
+                    next_start.get_or_insert(if most == usize::MAX { at } else { start });
                     return count >= least;
                 }
                 Piece::Open(group) => groups[group].start = at,
@@ -182,6 +221,7 @@ fn search(pieces: &[Piece], subject: &[u8], from: usize, steps: &mut usize) -> O
             groups[0] = start..at;
             return Some(Some(groups));
         }
+        start = next_start.unwrap_or(start).max(start + 1);
     }
     Some(None)
 }
@@ -191,7 +231,9 @@ fn expand(mut with: &[u8], subject: &[u8], groups: &Groups, result: &mut Vec<u8>
     loop {
         let (text, rest) = match with {
             [] => return,
-            [b'\\', digit @ b'1'..=b'9', rest @ ..] => (&subject[groups[usize::from(digit - b'0')].clone()], rest),
+            [b'\\', digit @ b'1'..=b'9', rest @ ..] => {
+                (&subject[groups[usize::from(digit - b'0')].clone()], rest)
+            }
             [b'\\', b'&', rest @ ..] => (&subject[groups[0].clone()], rest),
             [b'\\', b'\\', rest @ ..] | [_, rest @ ..] => (&with[..1], rest),
         };
@@ -211,9 +253,11 @@ mod tests {
     #[test]
     fn a_pattern_that_is_taken_has_the_groups_of_a_general_engine() {
         let (mut rng, mut taken) = (Rng::with_seed(1), 0);
-        let parts = ["a", "b+", "[ab]*", "(a*)", "([^a]+)", "c?", "(.)", "^", "$", "(b{1,2}c)", "(a|b)"];
+        let parts =
+            ["a", "b+", "[ab]*", "(a*)", "([^a]+)", "c?", "(.)", "^", "$", "(b{1,2}c)", "(a|b)"];
         for _ in 0..3000 {
-            let pattern: String = (0..rng.usize(1..5)).map(|_| parts[rng.usize(..parts.len())]).collect();
+            let pattern: String =
+                (0..rng.usize(1..5)).map(|_| parts[rng.usize(..parts.len())]).collect();
             let Some((pieces, count)) = parse(pattern.as_bytes()) else { continue };
             let engine = PikeVM::new(&pattern).unwrap();
             let (mut cache, mut found) = (engine.create_cache(), engine.create_captures());

@@ -30,7 +30,8 @@ type Ranges = Vec<RangeInclusive<char>>;
 impl Translation {
     pub fn new(pattern: &str, case: Case) -> Option<Self> {
         // In PostgreSQL's expressions, a newline is an ordinary character.
-        let mut translation = Self { text: "(?s)".into(), has_classes: false, has_choice: false, groups: 0, case };
+        let mut translation =
+            Self { text: "(?s)".into(), has_classes: false, has_choice: false, groups: 0, case };
         let mut source = pattern.chars().peekable();
         while let Some(next) = source.next() {
             if translation.item(next, &mut source)? {

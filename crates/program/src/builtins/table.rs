@@ -299,8 +299,8 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("btrim1", &[Word], Word, Helper(H::Trim)),
         row("lower", &[Word, Word], Word, Helper(H::Lower)).needing(AsciiCase),
         row("upper", &[Word, Word], Word, Helper(H::Upper)).needing(AsciiCase),
-        row("textcat", &[Word, Word], Word, Helper(H::Concatenate)),
-        row("replace_text", &[Word; 3], Word, Helper(H::Replace)).needing(Preloaded),
+        row("textcat", &[Word, Word], Word, Helper(H::Concatenate)).raising(),
+        row("replace_text", &[Word; 3], Word, Helper(H::Replace)).needing(Preloaded).raising(),
         row("md5_text", &[Word], Word, Helper(H::Md5)).raising(),
         row("textpos", &[Word, Word], I32, Helper(H::Position)).needing(Preloaded),
         row("split_part", &[Word, Word, I32], Word, Helper(H::SplitPart))
@@ -342,8 +342,8 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         row("jsonb_int4", &[Word], I32, Optional(H::JsonbInt4)).raising(),
         row("jsonb_float8", &[Word], F64, Optional(H::JsonbFloat8)).raising(),
         row("jsonb_bool", &[Word], Bool, Optional(H::JsonbBool)).raising(),
-        row("jsonb_contains", &[Word, Word], Bool, Test(H::JsonbContains, Ne)),
-        row("jsonb_contained", &[Word, Word], Bool, Test(H::JsonbIsContained, Ne)),
+        row("jsonb_contains", &[Word, Word], Bool, Test(H::JsonbContains, Ne)).raising(),
+        row("jsonb_contained", &[Word, Word], Bool, Test(H::JsonbIsContained, Ne)).raising(),
         row("jsonb_exists", &[Word, Word], Bool, Test(H::JsonbHas, Ne)),
         row("jsonb_exists_any", &[Word, Word], Bool, Test(H::JsonbHasAny, Ne)),
         row("jsonb_exists_all", &[Word, Word], Bool, Test(H::JsonbHasAll, Ne)),
@@ -354,9 +354,15 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
     &[
         row("array_cardinality", &[Word], I32, Helper(H::Cardinality)),
         row("array_length", &[Word, I32], I32, Optional(H::ArrayLength)),
-        row("arrayoverlap", &[Word; 3], Bool, Test(H::ArraysOverlap, Ne)).needing(Collation).raising(),
-        row("arraycontains", &[Word; 3], Bool, Test(H::ArrayContains, Ne)).needing(Collation).raising(),
-        row("arraycontained", &[Word; 3], Bool, Test(H::ArrayIsContained, Ne)).needing(Collation).raising(),
+        row("arrayoverlap", &[Word; 3], Bool, Test(H::ArraysOverlap, Ne))
+            .needing(Collation)
+            .raising(),
+        row("arraycontains", &[Word; 3], Bool, Test(H::ArrayContains, Ne))
+            .needing(Collation)
+            .raising(),
+        row("arraycontained", &[Word; 3], Bool, Test(H::ArrayIsContained, Ne))
+            .needing(Collation)
+            .raising(),
     ],
     // inet and cidr
     tests!("network_" * "", [Word, Word], H::NetworkOrder, H::NetworkOrder, needing(Nothing; Nothing)),

@@ -20,7 +20,7 @@ pub static ABI: LazyLock<Abi> = LazyLock::new(|| {
 });
 
 pub static STENCILS: LazyLock<Extracted> =
-    LazyLock::new(|| Extracted::new(&jit_llvm::stencils(&ABI, None).unwrap()).unwrap());
+    LazyLock::new(|| Extracted::new(&jit_llvm::stencils(&ABI, None, None).unwrap()).unwrap());
 
 /// The Program must call no helper.
 pub fn stitch(program: &Program) -> Code {

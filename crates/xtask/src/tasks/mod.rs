@@ -8,5 +8,6 @@ pub mod mutants;
 pub mod package;
 pub mod servers;
 pub mod test;
+pub mod test_aarch64;
 pub mod test_assert;
 pub mod test_releases;

@@ -18,6 +18,36 @@ struct Mutant {
 
 const MUTANTS: &[Mutant] = &[
     Mutant {
+        name: "index_skips_last_posting",
+        file: "bitcode/btree_called.c",
+        right: "is_list ? BTreeTupleGetNPosting(tuple) : 1",
+        wrong: "is_list ? BTreeTupleGetNPosting(tuple) - 1 : 1",
+    },
+    Mutant {
+        name: "index_leaf_ends_early",
+        file: "bitcode/index_scan_called.c",
+        right: "return !state->currPos.moreRight && state->numKilled",
+        wrong: "return state->numKilled",
+    },
+    Mutant {
+        name: "series_lacks_its_last",
+        file: "bitcode/function_scan_called.c",
+        right: "series->next > series->last",
+        wrong: "series->next >= series->last",
+    },
+    Mutant {
+        name: "jsonpath_null_is_equal",
+        file: "bitcode/jsonpath_called.c",
+        right: ": comparison == jpiNotEqual;",
+        wrong: ": comparison == jpiEqual;",
+    },
+    Mutant {
+        name: "jsonb_member_unaligned",
+        file: "bitcode/jsonb.h",
+        right: "type == JENTRY_ISNUMERIC || type == JENTRY_ISCONTAINER",
+        wrong: "type == JENTRY_ISCONTAINER",
+    },
+    Mutant {
         name: "valid_columns_rewritten",
         file: "crates/llvm/src/emit/deform.rs",
         right: "ir.compare(SLE, valid, index), index, valid)",

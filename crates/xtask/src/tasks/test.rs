@@ -46,6 +46,7 @@ const ONCE: &[&str] = &[
     "faults::many_backends",
     "fuzz::",
     "interruptions::",
+    "indexes::a_standby",
     "limits::large_queries",
     "memory::",
     "packages::",
@@ -117,8 +118,7 @@ fn run(
     if options.wants(Part::Unit) {
         progress("Testing the crates");
         let shell = toolchain::shell_for(&servers[0])?;
-        let bless = u8::from(options.bless).to_string();
-        toolchain::cargo_on_crates(&shell, "test").env("BLESS", bless).run()?;
+        toolchain::cargo_on_crates(&shell, "test").run()?;
         toolchain::cargo(&shell, "test", &toolchain::TOOLS).run()?;
     }
     if !options.wants(Part::Sql) && !options.wants(Part::Server) {
@@ -134,7 +134,8 @@ fn run(
         }
         if options.wants(Part::Server) {
             progress(format_args!("Running tests/server on {server}"));
-            let mut tests = command(&shell, &stage, options.filters())?;
+            let bless = u8::from(options.bless).to_string();
+            let mut tests = command(&shell, &stage, options.filters())?.env("BLESS", bless);
             if index > 0 {
                 tests = tests.args(once.iter().flat_map(|name| ["--skip", name]));
             }

@@ -50,6 +50,7 @@ impl Generator<'_> {
         match self.rng.u8(..100) {
             0..35 if ty == "bool" => self.predicate(depth - 1),
             35..55 => self.choice(ty, depth - 1),
+            55..63 => self.operator(ty, depth - 1).unwrap_or_else(|| self.choice(ty, depth - 1)),
             _ => self.call(ty, depth - 1).unwrap_or_else(|| self.choice(ty, depth - 1)),
         }
     }
@@ -80,9 +81,16 @@ impl Generator<'_> {
             self.rng.choice(if suited.is_empty() { giving } else { suited })?;
         let special = match &**code {
             code if code.contains("like") => Some((1, Pool::Like)),
+            "textregexsubstr" | "textregexreplace" | "textregexreplace_noopt" => {
+                Some((1, Pool::Listed("pattern")))
+            }
             code if code.contains("regex") => Some((1, Pool::Regex)),
-            "jsonb_object_field_text" => Some((1, Pool::Key)),
+            "jsonb_object_field" | "jsonb_object_field_text" | "jsonb_exists" => {
+                Some((1, Pool::Key))
+            }
             _ if ["extract", "date_part", "date_trunc"].contains(&&**name) => Some((0, Pool::Unit)),
+            _ if name == "timezone" => Some((0, Pool::Listed("zone"))),
+            _ if name == "to_char" => Some((1, Pool::Listed("format"))),
             // A large second argument makes these slow, or their results huge.
             "numeric_round" | "numeric_trunc" | "numeric" => Some((1, Pool::Values("int4", 0))),
             _ => None,
@@ -91,6 +99,10 @@ impl Generator<'_> {
             special.map_or_else(|| self.rng.usize(..args.len()), |(position, _)| 1 - position);
         let operands = args.iter().enumerate().map(|(index, &ty)| match special {
             _ if index == anchor => self.varying(ty, depth),
+            _ if index == 2 && name == "date_trunc" => self.literal(ty, Pool::Listed("zone")),
+            _ if index == 3 => Expr::form(ty, self.pick(&["'g'", "'g'", "''", "'gi'"]), []),
+            // Long ones would make the result huge.
+            _ if index == 2 && ty == "text" => self.literal(ty, Pool::Values(ty, 0)),
             Some((_, Pool::Like)) if self.chance(10) => self.varying(ty, 0),
             Some((_, pool)) => self.literal(ty, pool),
             None => self.operand(ty, depth),

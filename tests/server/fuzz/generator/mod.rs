@@ -5,6 +5,7 @@ mod expressions;
 mod extras;
 mod grouping;
 mod joins;
+mod operators;
 mod selects;
 mod settings;
 mod simple;

@@ -97,8 +97,19 @@ impl<'a> Generator<'a> {
             let Relation { sql, types } = self.nested(|g| g.select(None));
             return Expr::form(FROM_ITEM, format!("({{}}) {}", self.enter_result(&types)), [sql]);
         }
+        if self.chance(4) {
+            return self.function_scan();
+        }
         let table = self.some_table();
         self.scan(table)
+    }
+
+    fn function_scan(&mut self) -> Expr {
+        let (call, argument) = match self.chance(50) {
+            true => ("generate_series(-2, {})", self.literal("int4", Pool::RowNumber)),
+            false => ("unnest({})", self.literal("", Pool::List("int4", 0))),
+        };
+        Expr::form(FROM_ITEM, format!("{call} {}(o0)", self.enter_result(&["int4"])), [argument])
     }
 
     pub(super) fn scan(&mut self, table: &'a Table) -> Expr {

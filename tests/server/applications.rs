@@ -1,0 +1,128 @@
+//! What applications write around the built-ins: chains, subscripts, zones from columns, `unnest`.
+
+use anyhow::{Result, ensure};
+use postgres::Client;
+use testbed::sql;
+
+use crate::scans::{EXPLAINED, same_on_path, same_with_counts};
+use crate::sorts::digest;
+use crate::support::{
+    Mode, connect, has_icu, programs, rows_by_path, same_as_interpreter, test_in_modes,
+};
+
+const EVENTS: &str = r#"
+    SET jit = off;
+    CREATE TABLE events AS SELECT g AS id, timestamptz '2023-01-01' + g * interval '7 hours 1 minute' AS at,
+        (ARRAY['UTC', 'Europe/Berlin', 'America/Sao_Paulo', 'Australia/Lord_Howe', 'PST', '+05:30', NULL])[1 + g % 7] AS zone,
+        jsonb_build_object('n', g % 9 / 2.0, 'ok', g % 2 = 0, 'list', ARRAY[g % 3, g % 5], 'user', jsonb_build_object('name', 'u' || g % 4),
+                           'filler', CASE g % 50 WHEN 0 THEN repeat('x', 9000) WHEN 1 THEN repeat(md5(g::text), g) END) AS props,
+        (ARRAY['a', 'b', NULL, repeat('é', 200)])[g % 3 : g % 6] AS tags, md5((g % 40)::text)::uuid AS token,
+        (ARRAY['Привет, МИР', 'ΟΔΟΣ οδός', 'Straße İstanbul', 'ǅ ŉ ÿ', 'order-12/x 345', '東京 Tokyo', ''])[1 + g % 7] AS title
+      FROM generate_series(1, 1500) g;
+    ANALYZE events; RESET jit"#;
+
+/// Each with the built-in that must do its work.
+const EXPRESSIONS: [(&str, &str); 17] = [
+    ("props -> 'user' ->> 'name', props -> 'list' -> -1", "jsonb_object_field"),
+    ("props['user']['name'], props['list'][id % 3] ->> 0, props['none']['x']", "jsonb_"),
+    ("(props ->> 'n')::numeric, (props #>> '{list,0}')::int, (props ->> 'ok')::bool", "numeric_in"),
+    ("(props -> 'n')::int, (props -> 'ok')::bool, length(props ->> 'filler')", "jsonb_int4"),
+    (r#"props @> '{"list": [1], "user": {"name": "u1"}}', props ?& '{n,ok}'"#, "jsonb_contains"),
+    (
+        r#"props @? '$.user ? (@.name == "u2" || @.name == "u333")', props @@ '$.list[*] > 3'"#,
+        "jsonb_path",
+    ),
+    ("at AT TIME ZONE zone, at::timestamp AT TIME ZONE zone", "timestamptz_zone"),
+    ("date_trunc('day', at, zone), date_trunc('week', at, 'Asia/Tokyo')", "timestamptz_trunc_zone"),
+    (
+        "to_char(at, 'YYYY-MM-DD\"T\"HH24:MI'), date_bin('15 min', at, '2001-01-01')",
+        "timestamptz_to_char",
+    ),
+    ("to_timestamp(floor(extract(epoch FROM at) / 300) * 300)", "numeric_floor"),
+    (
+        "tags && '{b}', tags @> '{a,b}', 'b' = ANY (tags), cardinality(tags), tags[2]",
+        "arrayoverlap",
+    ),
+    ("md5(id || '-' || token || replace(title, 'o', '00'))", "md5_text"),
+    (
+        "token IN (md5('1')::uuid, md5('2')::uuid), token = ANY (ARRAY(SELECT md5(g::text)::uuid FROM generate_series(1, 20) g))",
+        "uuid_eq",
+    ),
+    ("lower(title), upper(title)", "lower"),
+    ("title ILIKE '%мир%', title ILIKE 'strasse%', title NOT ILIKE '_δοσ%'", "texticlike"),
+    (
+        r"substring(title FROM '-([0-9]+)/'), regexp_match(title, '^([a-z]+)-([0-9]+)')",
+        "textregexsubstr",
+    ),
+    (
+        r"regexp_replace(title, '[0-9]+', '<\&>', 'g'), regexp_replace(title, ' +', '')",
+        "textregexreplace",
+    ),
+];
+
+test_in_modes!(expressions_match { stitched: Mode::Baseline, optimized: Mode::EagerOptimized });
+
+fn expressions_match(mode: Mode) -> Result<()> {
+    let mut cluster = mode.cluster().start()?;
+    let mut providers = vec!["LOCALE 'C.UTF-8'"];
+    if has_icu() {
+        providers.push("LOCALE_PROVIDER icu ICU_LOCALE 'el'");
+    }
+    for (number, provider) in providers.into_iter().enumerate() {
+        let name = format!("shop{number}");
+        cluster
+            .connect()?
+            .batch_execute(&format!("CREATE DATABASE {name} TEMPLATE template0 {provider}"))?;
+        let mut client = cluster.connect_to(&name)?;
+        client.batch_execute(&format!(
+            "{EVENTS}; CREATE EXTENSION jit_provider; SET timezone = 'America/New_York'"
+        ))?;
+        EXPRESSIONS.into_iter().try_for_each(|(list, code)| check(&mut client, list, code))?;
+    }
+    cluster.stop()
+}
+
+fn check(client: &mut Client, list: &str, code: &str) -> Result<()> {
+    let query = format!("SELECT {list} FROM events");
+    ensure!(programs(client, &query)?.contains(&format!("native {code}")), "{list} has no {code}");
+    same_as_interpreter(client, &query)?.unwrap();
+    Ok(())
+}
+
+#[test]
+fn unnest_and_series_need_no_store() -> Result<()> {
+    let mut cluster = Mode::Baseline.cluster().start()?;
+    let mut client = connect(&cluster)?;
+    client.batch_execute(&format!("{EVENTS}; {EXPLAINED}"))?;
+    for memoizes in ["on", "off"] {
+        sql::set(&mut client, "enable_memoize", memoizes)?;
+        for query in [
+            "SELECT tag, count(*) FROM events, unnest(tags) tag GROUP BY 1",
+            "SELECT id, tag FROM events LEFT JOIN unnest(tags) tag ON tag > 'a'",
+            "SELECT id, (SELECT g FROM generate_series(1490, id) g WHERE g % 2 = 0 LIMIT 1) FROM events",
+            "SELECT sum(g) FROM generate_series(9223372036854770000, 9223372036854775807) g",
+            "SELECT id, g FROM events, generate_series(-2, 2) g WHERE id + g < 9",
+        ] {
+            same_on_path(&mut client, "series", &digest(query))?;
+        }
+    }
+
+    // The node itself splits records, and rewinds its store if a rescan has the same arguments.
+    let before = rows_by_path(&mut client, "series")?;
+    same_as_interpreter(
+        &mut client,
+        "SELECT a::text || 1 FROM unnest(ARRAY[ROW(ROW(1, 2))]) t(a record)",
+    )?
+    .unwrap();
+    let repeating = "SELECT count(*) FROM events LEFT JOIN unnest((SELECT array_agg(id) FROM events)) g ON g + id < 0";
+    same_as_interpreter(&mut client, repeating)?.unwrap();
+    assert!(rows_by_path(&mut client, "series")? - before <= 1500);
+
+    // The plan is walked in the middle of the scan's first call.
+    client.batch_execute(&Mode::SwitchAfter(50).statements())?;
+    same_with_counts(
+        &mut client,
+        "SELECT g FROM generate_series(1, (SELECT 5000)) g WHERE g % 5000 > 4996",
+    )?;
+    cluster.stop()
+}

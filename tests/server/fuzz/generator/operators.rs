@@ -1,0 +1,53 @@
+//! Operators with operands of types that no column has: arrays, paths, and numbers in text.
+
+use super::Generator;
+use crate::fuzz::catalog::{Pool, Type};
+use crate::fuzz::tree::Expr;
+
+impl Generator<'_> {
+    pub(super) fn operator(&mut self, ty: Type, depth: u32) -> Option<Expr> {
+        let (template, operands) = match (ty, self.rng.u8(..4)) {
+            ("bool", 0) => {
+                let path = self.literal("jsonpath", Pool::Listed("jsonpath"));
+                (self.pick(&["{} @? {}", "{} @@ {}"]), vec![self.varying("jsonb", depth), path])
+            }
+            ("bool", 1) => (self.pick(&["{} ?| {}", "{} ?& {}"]), self.jsonb_and_keys(depth)),
+            ("bool", _) => {
+                let element = self.some_type();
+                let list = self.literal("", Pool::List(element, self.edges));
+                let template = self.pick(&["{} && {}", "{} @> {}", "{} <@ {}"]);
+                (template, vec![self.array(element, depth), list])
+            }
+            ("jsonb", _) => ("{} #> {}", self.jsonb_and_keys(depth)),
+            ("text", 0) => ("{} #>> {}", self.jsonb_and_keys(depth)),
+            ("text", 1) => {
+                let pattern = self.literal(ty, Pool::Listed("pattern"));
+                ("regexp_match({}, {})::text", vec![self.varying(ty, depth), pattern])
+            }
+            ("text", _) => {
+                let source = self.pick(&["int2", "int4", "int8", "numeric", "uuid"]);
+                ("({})::text", vec![self.varying(source, depth)])
+            }
+            ("int4", 0) => {
+                let element = self.some_type();
+                let template = self.pick(&["cardinality({})", "array_length({}, 1)"]);
+                (template, vec![self.array(element, depth)])
+            }
+            ("int4" | "int8" | "numeric", _) => {
+                let otherwise = self.literal("text", Pool::Listed("spelling"));
+                let template = format!("coalesce(({{}})::text, {{}})::{ty}");
+                return Some(Expr::form(ty, template, [self.varying(ty, depth), otherwise]));
+            }
+            _ => return None,
+        };
+        Some(Expr::form(ty, format!("({template})"), operands))
+    }
+
+    fn jsonb_and_keys(&mut self, depth: u32) -> Vec<Expr> {
+        vec![self.varying("jsonb", depth), self.literal("_text", Pool::Listed("_text"))]
+    }
+
+    fn array(&mut self, element: Type, depth: u32) -> Expr {
+        Expr::form("", "ARRAY[{}, {}]", [self.varying(element, depth), self.operand(element, 0)])
+    }
+}
