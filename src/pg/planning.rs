@@ -280,7 +280,6 @@ fn refuse<T>() -> T {
     ereport!(
         ERROR,
         PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE,
-        "the query must be one SELECT, INSERT, UPDATE, DELETE or MERGE statement",
-        "EXECUTE, CREATE TABLE AS and REFRESH MATERIALIZED VIEW stand for the statement that they run."
+        "the query must be one SELECT, INSERT, UPDATE, DELETE or MERGE statement"
     );
 }

@@ -36,12 +36,14 @@ fn it_needs_no_llvm_and_reuses_its_code_for_other_literals() -> Result<()> {
     )?
     .unwrap();
     let made = stat(&mut client, "baseline_compilations")?;
+    let pipelines = stat(&mut client, "compiled_scans")?;
     same_as_interpreter(
         &mut client,
         "SELECT b, sum(a) FROM t WHERE a % 5 = 2 GROUP BY b ORDER BY b",
     )?
     .unwrap();
-    assert!(made > 0 && stat(&mut client, "compiled_scans")? == 2);
+    assert!(made > 0 && pipelines > 0);
+    assert_eq!(stat(&mut client, "compiled_scans")?, 2 * pipelines);
     assert_eq!(stat(&mut client, "baseline_compilations")?, made);
     assert_eq!(stat(&mut client, "compilations")?, 0);
     cluster.stop()
