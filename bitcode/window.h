@@ -1,6 +1,7 @@
-/* What the two files on windows share. A row's position is its index in the sort below the node. */
+/* What the files on windows share. A row's position is its number in the node's input. */
 #pragma once
 
+#include "backlog.h"
 #include "sort.h"
 #include "stand_in.h"
 
@@ -27,14 +28,24 @@ typedef struct WindowCall
     /* The distance of a neighbour, or the number of tiles. */
     int64 number;
     int16 result_size;
+    bool is_result_by_value;
     struct WindowAggregate *aggregate;
 } WindowCall;
 
 typedef struct Window
 {
     WindowAggState *node;
-    /* NULL while the node's own function has the rows. */
+    /* False while the node's own function has the rows. */
+    bool has_rows;
+    /* They lie in this sort's memory, or if that is NULL are fetched into the backlog. */
     Sorting *sorting;
+    Backlog *backlog;
+    int64 fetched;
+    bool has_fetched_all;
+    /* Whether some slot has had a row from the backlog's file, which goes with its next row. */
+    bool has_fleeting_rows;
+    /* How far before the current row anything reads. */
+    int64 hindsight;
     Former *former;
     TupleTableSlot *slots[NEAR_ROWS];
     int64 slot_positions[NEAR_ROWS];
@@ -60,21 +71,41 @@ typedef struct Window
 
 #define UNBOUNDED (INT64CONST(1) << 40)
 
-INLINE TupleTableSlot *
-row_at(Window *window, int64 position)
+INLINE MinimalTuple
+store_row(Window *window, int64 position, TupleTableSlot *slot)
 {
     const int64 lead = 12;
-    TupleTableSlot *slot = window->slots[position % NEAR_ROWS];
+    bool is_fleeting = false;
+    MinimalTuple tuple;
 
-    if (window->slot_positions[position % NEAR_ROWS] != position)
+    if (window->sorting != NULL)
     {
         const SortTuple *row = &window->sorting->memtuples[position];
 
         if (position + lead < window->sorting->memtupcount)
             prefetch_tuple(row[lead].tuple);
-        ExecStoreMinimalTuple(row->tuple, slot, false);
-        deform_row(window->former, row->tuple, window->former->count, slot->tts_values,
-                   slot->tts_isnull);
+        tuple = row->tuple;
+    }
+    else
+        tuple = jit_backlog_row(window->backlog, position, &is_fleeting);
+    if (unlikely(is_fleeting))
+    {
+        tuple = memcpy(MemoryContextAlloc(slot->tts_mcxt, tuple->t_len), tuple, tuple->t_len);
+        window->has_fleeting_rows = true;
+    }
+    ExecStoreMinimalTuple(tuple, slot, is_fleeting);
+    return tuple;
+}
+
+INLINE TupleTableSlot *
+row_at(Window *window, int64 position)
+{
+    TupleTableSlot *slot = window->slots[position % NEAR_ROWS];
+
+    if (window->slot_positions[position % NEAR_ROWS] != position)
+    {
+        deform_row(window->former, store_row(window, position, slot), window->former->count,
+                   slot->tts_values, slot->tts_isnull);
         slot->tts_nvalid = (AttrNumber) window->former->count;
         window->slot_positions[position % NEAR_ROWS] = position;
     }
@@ -95,6 +126,13 @@ evaluate_on(TupleTableSlot *row, ExprState *expression, ExprContext *context)
     result.value = ExecEvalExpr(expression, context, &result.isnull);
     return result;
 }
+
+/* It has no former if the node is not for us. */
+extern Window *jit_new_window(WindowAggState *node);
+/* Whether the node can evaluate its frame's offsets without fail, as it does first of all. */
+extern bool jit_has_plain_offsets(const WindowAgg *plan);
+/* Whether nobody can tell how far ahead the window fetches its rows. */
+extern bool jit_may_fetch_ahead(const Window *window);
 
 /* NULL for one that is left to PostgreSQL. */
 extern struct WindowAggregate *jit_new_window_aggregate(Window *window, WindowFunc *call);

@@ -2,6 +2,7 @@
  * The server's own aggregates over a window's frame. Each has the inputs that PostgreSQL would give
  * it, in the same order, and starts again where it would. So floats come out to the bit.
  */
+#include "aggregate.h"
 #include "window.h"
 
 #include "access/transam.h"
@@ -16,11 +17,6 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
-
-extern bool jit_has_known_states(void);
-extern Datum jit_add_to_numeric_sum(PG_FUNCTION_ARGS);
-extern Datum jit_settled_sum(PG_FUNCTION_ARGS);
-extern Datum jit_settled_avg(PG_FUNCTION_ARGS);
 
 typedef struct WindowAggregate
 {

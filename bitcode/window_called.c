@@ -1,17 +1,15 @@
 /*
- * Stands in for a WindowAgg node whose Sort has all its rows in memory, and reads them there.
+ * Stands in for a WindowAgg node over a Sort, or over another that has a stand-in.
  *
- * The node would copy each row into a store and out again. We look at as many rows ahead as it
- * would have fetched, because EXPLAIN counts them and a run condition has them projected.
+ * The node would copy each row into a store and out again. We read them where they lie, if the Sort
+ * has all in memory. We look at as many rows ahead as the node would have fetched, because EXPLAIN
+ * counts them and a run condition has them projected.
  */
+#include "bytes.h"
 #include "window.h"
 
+#include "utils/datum.h"
 #include "utils/expandeddatum.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
-#include "utils/lsyscache.h"
-
-extern Datum jit_same_bytes(Datum a, Datum b, int64 size);
 
 /* Whether a row has the same keys as the one before. */
 static bool
@@ -47,6 +45,30 @@ continues(Window *window, int64 position, bool by_order)
     return true;
 }
 
+static void
+fetch(Window *window)
+{
+    MemoryContext before = MemoryContextSwitchTo(window->node->ss.ps.state->es_query_cxt);
+    TupleTableSlot *row = ExecProcNode(outerPlanState(window->node));
+
+    window->has_fetched_all = TupIsNull(row);
+    if (!window->has_fetched_all)
+    {
+        jit_add_to_backlog(window->backlog, row);
+        window->fetched++;
+    }
+    MemoryContextSwitchTo(before);
+}
+
+/* All rows before it exist. */
+INLINE bool
+exists(Window *window, int64 position)
+{
+    if (position == window->fetched && !window->has_fetched_all)
+        fetch(window);
+    return position < window->fetched;
+}
+
 /* Looks ahead up to a position, and tells whether that is in the partition. */
 INLINE bool
 reaches(Window *window, int64 position)
@@ -54,8 +76,8 @@ reaches(Window *window, int64 position)
     while (window->unseen <= position && !window->has_ended)
     {
         CHECK_FOR_INTERRUPTS();
-        window->has_ended = window->unseen == window->sorting->memtupcount ||
-                            !continues(window, window->unseen, false);
+        window->has_ended =
+            !exists(window, window->unseen) || !continues(window, window->unseen, false);
         window->unseen += !window->has_ended;
         if (window->node->status != WINDOWAGG_PASSTHROUGH_STRICT)
             window->end = window->unseen;
@@ -74,16 +96,29 @@ begin_partition_at(Window *window, int64 start)
     window->node->status = WINDOWAGG_RUN;
 }
 
+/* For rows that nobody will see. */
+static void
+skip_partition(Window *window)
+{
+    for (; !window->has_ended; reaches(window, window->unseen))
+        jit_trim_backlog(window->backlog, window->unseen - 1);
+    window->current = window->unseen;
+}
+
 /* False after the last. */
 INLINE bool
 move_to_next_row(Window *window)
 {
+    if (window->sorting == NULL && window->node->status == WINDOWAGG_PASSTHROUGH_STRICT)
+        skip_partition(window);
+    else if (window->sorting == NULL)
+        jit_trim_backlog(window->backlog, Max(window->current - window->hindsight, window->start));
     if (window->node->status != WINDOWAGG_RUN)
         reaches(window, UNBOUNDED);
     if (reaches(window, ++window->current))
         return true;
     begin_partition_at(window, window->unseen);
-    return window->start < window->sorting->memtupcount;
+    return window->start < window->fetched;
 }
 
 INLINE void
@@ -175,14 +210,18 @@ evaluate_calls(Window *window, ExprContext *context)
 
     for (int index = 0; index < window->call_count; index++)
     {
-        if (window->calls[index].function == AGGREGATE)
+        const WindowCall *call = &window->calls[index];
+
+        if (call->function == AGGREGATE)
             continue;
 
-        NullableDatum result = result_of(window, &window->calls[index]);
+        NullableDatum result = result_of(window, call);
 
+        if (unlikely(window->has_fleeting_rows) && !result.isnull)
+            result.value = datumCopy(result.value, call->is_result_by_value, call->result_size);
         /* Equal calls share the value, so the first to read it must not change it. */
-        context->ecxt_aggvalues[index] = MakeExpandedObjectReadOnly(
-            result.value, result.isnull, window->calls[index].result_size);
+        context->ecxt_aggvalues[index] =
+            MakeExpandedObjectReadOnly(result.value, result.isnull, call->result_size);
         context->ecxt_aggnulls[index] = result.isnull;
     }
     if (window->has_aggregates)
@@ -241,136 +280,18 @@ count_fetched(Window *window)
     sorting->current = fetched;
 }
 
-/* False unless the expression is an integer literal. */
-static bool
-read_literal(Node *expression, int64 *value)
+/* NULL unless the node is a Sort that has all its rows in memory. */
+static Sorting *
+sorting_in_memory(PlanState *node)
 {
-    const Const *literal = (Const *) expression;
+    const SortState *sort = (SortState *) node;
 
-    if (!IsA(literal, Const) || literal->constisnull)
-        return false;
-    *value = Min(extended(literal->constvalue, literal->constlen), UNBOUNDED);
-    return true;
-}
+    if (!IsA(node, SortState) || sort->datumSort)
+        return NULL;
 
-/* False for a frame that may lack its own row, or that is measured in values or groups. */
-static bool
-read_frame(Window *window, const WindowAgg *plan)
-{
-    const int by_rows = FRAMEOPTION_START_CURRENT_ROW | FRAMEOPTION_START_OFFSET_PRECEDING |
-                        FRAMEOPTION_END_OFFSET_FOLLOWING;
-    const int never = FRAMEOPTION_GROUPS | FRAMEOPTION_EXCLUSION |
-                      FRAMEOPTION_START_OFFSET_FOLLOWING | FRAMEOPTION_END_OFFSET_PRECEDING;
-    int options = plan->frameOptions;
-    bool is_range = options & FRAMEOPTION_RANGE;
+    Sorting *sorting = sort->tuplesortstate;
 
-    window->ends_with_peers =
-        is_range && (options & FRAMEOPTION_END_CURRENT_ROW) && plan->ordNumCols > 0;
-    window->needs_peers = window->ends_with_peers;
-    window->preceding = options & FRAMEOPTION_START_UNBOUNDED_PRECEDING ? UNBOUNDED : 0;
-    window->following = is_range || (options & FRAMEOPTION_END_UNBOUNDED_FOLLOWING) ? UNBOUNDED : 0;
-    return !(options & never) && !(is_range && (options & by_rows)) &&
-           (plan->startOffset == NULL || read_literal(plan->startOffset, &window->preceding)) &&
-           (plan->endOffset == NULL || read_literal(plan->endOffset, &window->following)) &&
-           window->preceding >= 0 && window->following >= 0;
-}
-
-static bool
-read_call(Window *window, WindowCall *call)
-{
-    WindowFunc *function = call->state->wfunc;
-    int direction = 1;
-
-    switch (function->winfnoid)
-    {
-    case F_ROW_NUMBER:
-        call->function = ROW_NUMBER;
-        return true;
-    case F_RANK_:
-    case F_DENSE_RANK_:
-        call->function = function->winfnoid == F_RANK_ ? RANK_WITH_GAPS : DENSE_RANK;
-        return window->needs_peers = true;
-    case F_NTILE:
-        call->function = NTILE;
-        return read_literal(linitial(function->args), &call->number) && call->number > 0;
-    case F_LAG_ANYELEMENT:
-    case F_LAG_ANYELEMENT_INT4:
-    case F_LAG_ANYCOMPATIBLE_INT4_ANYCOMPATIBLE:
-        direction = -1;
-        __attribute__((fallthrough));
-    case F_LEAD_ANYELEMENT:
-    case F_LEAD_ANYELEMENT_INT4:
-    case F_LEAD_ANYCOMPATIBLE_INT4_ANYCOMPATIBLE:
-        call->function = NEIGHBOUR;
-        call->number = 1;
-        if (list_length(function->args) > 1 &&
-            !read_literal(lsecond(function->args), &call->number))
-            return false;
-        call->number *= direction;
-        return call->number == (int32) call->number;
-    case F_FIRST_VALUE:
-    case F_LAST_VALUE:
-        call->function = function->winfnoid == F_FIRST_VALUE ? FIRST_VALUE : LAST_VALUE;
-        return true;
-    default:
-        call->function = AGGREGATE;
-        call->aggregate = function->winagg ? jit_new_window_aggregate(window, function) : NULL;
-        window->has_aggregates = true;
-        return call->aggregate != NULL;
-    }
-}
-
-/* False if somebody could tell which rows are compared. */
-static bool
-read_keys(Window *window, TupleDesc type, int count, const AttrNumber *columns,
-          const Oid *operators)
-{
-    for (int key = 0; key < count; key++)
-    {
-        Oid function = get_opcode(operators[key]);
-
-        window->is_identity[columns[key] - 1] =
-            function == F_INT2EQ || function == F_INT4EQ || function == F_INT8EQ ||
-            function == F_DATE_EQ || function == F_TIMESTAMP_EQ || function == F_TIMESTAMPTZ_EQ;
-        if (!jit_runs_only_c(function, TupleDescAttr(type, columns[key] - 1)->atttypid))
-            return false;
-    }
-    return true;
-}
-
-/* It has no former if the node is not for us. */
-static Window *
-new_window(WindowAggState *node)
-{
-    const WindowAgg *plan = (WindowAgg *) node->ss.ps.plan;
-    TupleDesc type = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
-    Window *window = palloc0(offsetof(Window, calls) + node->numfuncs * sizeof(WindowCall));
-    ListCell *cell;
-
-    window->node = node;
-    window->call_count = node->numfuncs;
-    window->is_identity = palloc0(type->natts * sizeof(bool));
-    if (!read_frame(window, plan) ||
-        !read_keys(window, type, plan->partNumCols, plan->partColIdx, plan->partOperators) ||
-        !read_keys(window, type, plan->ordNumCols, plan->ordColIdx, plan->ordOperators))
-        return window;
-    foreach (cell, node->funcs)
-    {
-        WindowFuncExprState *state = lfirst(cell);
-        WindowCall *call = &window->calls[state->wfuncno];
-
-        /* Equal calls share a number, and the first is the one that is evaluated. */
-        if (call->state != NULL)
-            continue;
-        call->state = state;
-        call->result_size = get_typlen(state->wfunc->wintype);
-        if (!read_call(window, call))
-            return window;
-    }
-    for (int index = 0; index < NEAR_ROWS; index++)
-        window->slots[index] = ExecInitExtraTupleSlot(node->ss.ps.state, type, &TTSOpsMinimalTuple);
-    window->former = jit_new_former(type, CurrentMemoryContext);
-    return window;
+    return jit_is_adopted(sorting) && sorting->status == SORTED_IN_MEMORY ? sorting : NULL;
 }
 
 /* Has the Sort do its work. If the rows are not for us, the node finds the first one fetched. */
@@ -378,38 +299,32 @@ static void
 begin_scan(StandIn *self)
 {
     WindowAggState *node = (WindowAggState *) self->node;
-    const WindowAgg *plan = (WindowAgg *) node->ss.ps.plan;
-    SortState *sort = (SortState *) outerPlanState(node);
     Window *window = self->state;
-    int64 offset = 0;
 
     if (window != NULL)
-        window->sorting = NULL;
-    /* The node evaluates its offsets first, which may fail. */
-    for (int end = 0; end < 2; end++)
-    {
-        Node *expression = end ? plan->endOffset : plan->startOffset;
+        window->has_rows = false;
+    if (!jit_has_plain_offsets((WindowAgg *) node->ss.ps.plan))
+        return;
 
-        if (expression != NULL && (!(plan->frameOptions & FRAMEOPTION_ROWS) ||
-                                   !read_literal(expression, &offset) || offset < 0))
-            return;
-    }
-
-    TupleTableSlot *first = ExecProcNode(&sort->ss.ps);
-    Sorting *sorting = sort->tuplesortstate;
+    TupleTableSlot *first = ExecProcNode(outerPlanState(node));
 
     if (TupIsNull(first))
         return;
-    if (!sort->datumSort && jit_is_adopted(sorting) && sorting->status == SORTED_IN_MEMORY)
-    {
-        window = self->state = window != NULL ? window : new_window(node);
-        window->sorting = window->former != NULL ? sorting : NULL;
-    }
-    if (window == NULL || window->sorting == NULL)
+    window = self->state = window != NULL ? window : jit_new_window(node);
+    window->sorting = sorting_in_memory(outerPlanState(node));
+    window->has_rows =
+        window->former != NULL && (window->sorting != NULL || jit_may_fetch_ahead(window));
+    if (!window->has_rows)
     {
         ExecCopySlot(node->first_part_slot, first);
         return;
     }
+    window->has_fetched_all = window->sorting != NULL;
+    window->fetched = window->sorting != NULL ? window->sorting->memtupcount : 1;
+    if (window->sorting == NULL && window->backlog == NULL)
+        window->backlog = jit_new_backlog(self->node, window->former);
+    if (window->sorting == NULL)
+        jit_add_to_backlog(window->backlog, first);
     memset(window->slot_positions, -1, sizeof window->slot_positions);
     begin_partition_at(window, 0);
     window->current = -1;
@@ -427,7 +342,7 @@ jit_next_window_row(StandIn *self)
 
     Window *window = self->state;
 
-    if (window == NULL || window->sorting == NULL)
+    if (window == NULL || !window->has_rows)
         return self->own(self->node);
     while (row == NULL && node->status != WINDOWAGG_DONE)
     {
@@ -438,6 +353,7 @@ jit_next_window_row(StandIn *self)
         else
             node->status = WINDOWAGG_DONE;
     }
-    count_fetched(window);
+    if (window->sorting != NULL)
+        count_fetched(window);
     return row;
 }

@@ -1,6 +1,7 @@
-//! Window functions over a sort in memory give PostgreSQL's values, and look as far ahead.
+//! Window functions over a sort give PostgreSQL's values, and look as far ahead.
 
 use anyhow::Result;
+use itertools::iproduct;
 use testbed::sql;
 
 use crate::scans::{same, same_on_path, same_with_counts};
@@ -14,7 +15,6 @@ test_in_modes!(functions_match_over_each_frame {
 
 fn functions_match_over_each_frame(mode: Mode) -> Result<()> {
     let (mut cluster, mut client) = start(mode)?;
-    sql::set(&mut client, "work_mem", "64MB")?;
     let calls = [
         "row_number() OVER w, rank() OVER w, dense_rank() OVER w, ntile(7) OVER w, ntile(900) OVER w",
         "lag(id) OVER w, lead(u, 16) OVER w, lag(n * 2, -3, n) OVER w, first_value(span) OVER w, last_value(id) OVER w",
@@ -29,7 +29,8 @@ fn functions_match_over_each_frame(mode: Mode) -> Result<()> {
         "PARTITION BY at ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING",
         "PARTITION BY d ORDER BY m ROWS BETWEEN UNBOUNDED PRECEDING AND 1 FOLLOWING",
     ] {
-        for calls in calls {
+        for (calls, memory) in iproduct!(calls, ["64MB", "64kB"]) {
+            sql::set(&mut client, "work_mem", memory)?;
             let query =
                 format!("SELECT id, {calls} FROM tied WHERE id % 3 = 0 WINDOW w AS ({window})");
             same_on_path(&mut client, "window", &digest(&query))?;
@@ -43,8 +44,7 @@ fn functions_match_over_each_frame(mode: Mode) -> Result<()> {
 #[test]
 fn run_conditions_rescans_and_errors_match() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::EagerOptimized)?;
-    sql::set(&mut client, "work_mem", "64MB")?;
-    for query in [
+    let queries = [
         "SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY k ORDER BY d) n FROM tied) x WHERE n <= 2",
         "SELECT * FROM (SELECT id, rank() OVER (ORDER BY d) n FROM tied) x WHERE n < 200",
         "SELECT * FROM (SELECT id, count(*) OVER (PARTITION BY k ORDER BY d) n, rank() OVER (PARTITION BY m ORDER BY id) r FROM tied) x
@@ -53,7 +53,13 @@ fn run_conditions_rescans_and_errors_match() -> Result<()> {
            FROM (VALUES (1), (0), (4), (2)) v(g)",
         "SELECT lag(ARRAY[id] || 1) OVER w || 2, lag(ARRAY[id] || 1) OVER w, rank() OVER w FROM tied WINDOW w AS (ORDER BY d)",
         "SELECT sum(n) OVER (ORDER BY d ROWS BETWEEN 9000 PRECEDING AND UNBOUNDED FOLLOWING) FROM tied",
-    ] {
+        "SELECT id, sum(n) OVER w, avg(id) OVER (w ROWS 6 PRECEDING), lag(url, 3000) OVER w, lead(url, 2992) OVER w
+           FROM tied WINDOW w AS (PARTITION BY b ORDER BY d)",
+        "SELECT first_value(repeat(url, id % 500)) OVER w, count(*) OVER () FROM tied WINDOW w AS (ORDER BY repeat(url, id % 500))
+          LIMIT 99",
+    ];
+    for (memory, query) in iproduct!(["64kB", "64MB"], queries) {
+        sql::set(&mut client, "work_mem", memory)?;
         same_on_path(&mut client, "window", query)?;
     }
     let failing = "SELECT sum(1 / (id - 77)) OVER (ORDER BY d), lead(2 / (id - 99)) OVER (ORDER BY d) FROM tied";
@@ -73,8 +79,12 @@ fn run_conditions_rescans_and_errors_match() -> Result<()> {
         let mut run = |jit| sql::with_jit(&mut client, jit, |client| sql::outcome(client, &query));
         assert_eq!(run(true)?, run(false)?, "{call}");
     }
-    sql::set(&mut client, "work_mem", "100kB")?;
-    same_with_counts(&mut client, &digest("SELECT id, rank() OVER (ORDER BY d) FROM tied"))?;
+    // Once its store has spilled, the node projects the whole partition after its last row.
+    sql::set(&mut client, "work_mem", "64kB")?;
+    let projecting =
+        "SELECT * FROM (SELECT 1 / (id - 5000), count(*) OVER w, lead(id, 3000) OVER w FROM tied
+                       WINDOW w AS (PARTITION BY id > 0 ORDER BY id)) x WHERE count < 3";
+    let _ = same(&mut client, projecting)?;
     assert_eq!(rows_by_path(&mut client, "window")?, before);
     cluster.stop()
 }

@@ -1,6 +1,8 @@
 //! A function of ours that takes the place of a node's own, and needs no compiling. It calls that
 //! own function for whatever it does not cover, and so keeps its position in the node's structs.
 
+use std::iter;
+
 use jit_program::Address;
 use pgrx::pg_sys::{NodeTag, PlanState, TupleTableSlot};
 
@@ -30,7 +32,7 @@ pub enum Role {
     SortedRows,
     #[strum(to_string = "sorts by packed keys")]
     IncrementalSort,
-    #[strum(to_string = "evaluates the common window functions, if the sort below is in memory")]
+    #[strum(to_string = "evaluates the common window functions")]
     Window,
     #[strum(to_string = "searches a B-tree and prefetches rows")]
     IndexScan,
@@ -43,8 +45,12 @@ pub enum Role {
 impl Role {
     /// `None` for a node that has no stand-in.
     pub fn of(node: Node) -> Option<Self> {
-        let reads_sort =
-            || node.outer().is_some_and(|it| it.tag() == NodeTag::T_Sort && it.is_stock());
+        let reads_sort = || {
+            iter::successors(node.outer(), |below| below.outer())
+                .take_while(|below| below.is_stock())
+                .find(|below| below.tag() != NodeTag::T_WindowAgg)
+                .is_some_and(|below| below.tag() == NodeTag::T_Sort)
+        };
         match node.tag() {
             NodeTag::T_Agg if Agg::new(node)?.has_one_table() => Some(Self::Groups),
             NodeTag::T_Sort => Some(Self::SortedRows),
