@@ -45,6 +45,11 @@ typedef struct Probe
 
 static const Sample samples[] = {
     {T_SeqScanState, {0}, "SELECT typname FROM " TYPES " WHERE typlen > '4'::pg_catalog.int2"},
+    {T_AppendState, {0}, "SELECT 1 WHERE pg_catalog.now() IS NOT NULL UNION ALL SELECT 2"},
+    {T_IncrementalSortState,
+     {0},
+     "SELECT * FROM (SELECT typlen, typname FROM " TYPES
+     " ORDER BY 1 OFFSET 0) t ORDER BY 1, 2 LIMIT 1"},
     {T_AggState, {"enable_sort"}, GROUPS},
     {T_SortState, {"enable_hashagg"}, GROUPS},
     {T_HashJoinState, {"enable_nestloop", "enable_mergejoin"}, JOIN},
@@ -182,6 +187,10 @@ check_node(const Probe *probe, PlanState *node)
     WindowAggState *window = (WindowAggState *) node;
     IndexScanState *index = (IndexScanState *) node;
     IndexOnlyScanState *index_only = (IndexOnlyScanState *) node;
+    BitmapHeapScanState *bitmap = (BitmapHeapScanState *) node;
+    IncrementalSortState *incremental = (IncrementalSortState *) node;
+    AppendState *append = (AppendState *) node;
+    ListCell *cell;
 
     REQUIRE("PlanState",
             node->state == probe->executor && node->ps_ResultTupleDesc == ExecGetResultType(node));
@@ -190,10 +199,20 @@ check_node(const Probe *probe, PlanState *node)
                 (list_member_ptr(probe->executor->es_exprcontexts, node->ps_ExprContext) &&
                  node->ps_ExprContext->ecxt_estate == probe->executor));
     REQUIRE("ExprState", node->qual == NULL || node->qual->parent == node);
+    foreach (cell, node->subPlan)
+    {
+        const SubPlanState *subplan = lfirst(cell);
+
+        REQUIRE("SubPlanState", subplan->parent == node && subplan->numCols == 1 &&
+                                    subplan->projLeft != NULL && subplan->cur_eq_comp != NULL);
+    }
     switch (nodeTag(node))
     {
-    case T_SeqScanState:
     case T_BitmapHeapScanState:
+        REQUIRE("BitmapHeapScanState",
+                bitmap->initialized && bitmap->pstate == NULL && bitmap->bitmapqualorig != NULL);
+        __attribute__((fallthrough));
+    case T_SeqScanState:
         REQUIRE("ScanState", is_slot(probe, scan->ss_ScanTupleSlot));
         return check_heap_scan(scan);
     case T_IndexScanState:
@@ -216,6 +235,21 @@ check_node(const Probe *probe, PlanState *node)
         return NULL;
     case T_WindowAggState:
         REQUIRE("WindowAggState", window->numfuncs == 1 && is_slot(probe, window->temp_slot_2));
+        REQUIRE("WindowFuncExprState",
+                ((WindowFuncExprState *) linitial(window->funcs))->wfuncno == 0);
+        return NULL;
+    case T_IncrementalSortState:
+        REQUIRE("IncrementalSortState",
+                incremental->bound == 1 && incremental->fullsort_state != NULL &&
+                    incremental->transfer_tuple != NULL && incremental->shared_info == NULL);
+        return NULL;
+    case T_AppendState:
+        REQUIRE("AppendState", append->as_nplans == 2 && append->as_nasyncplans == 0 &&
+                                   append->as_first_partial_plan == 2);
+        return NULL;
+    case T_ResultState:
+        REQUIRE("ResultState", (((ResultState *) node)->resconstantqual == NULL) ==
+                                   (((Result *) node->plan)->resconstantqual == NULL));
         return NULL;
     case T_SetOpState:
         REQUIRE("SetOpState",
@@ -282,8 +316,9 @@ static const char *
 check_all(void)
 {
     static const char *const defaults[] = {
-        "enable_seqscan", "enable_indexscan", "enable_indexonlyscan", "enable_bitmapscan",
-        "enable_sort",    "enable_hashagg",   "enable_hashjoin",      "enable_nestloop"};
+        "enable_seqscan",    "enable_indexscan", "enable_indexonlyscan",
+        "enable_bitmapscan", "enable_sort",      "enable_hashagg",
+        "enable_hashjoin",   "enable_nestloop",  "enable_incremental_sort"};
     const char *unlike = NULL;
 
     REQUIRE("TupleTableSlot",

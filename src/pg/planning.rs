@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, NodeTag, ParamListInfo, QueryDesc, RawStmt};
 use pgrx::{PgList, PgSqlErrorCode, ereport};
 
 use super::context::ONLY_SHOWN;
-use super::server;
+use super::session;
 
 /// A `SELECT`, `INSERT`, `UPDATE`, `DELETE` or `MERGE`, as the parser has left it.
 pub struct Statement {
@@ -19,7 +19,8 @@ pub struct Statement {
 }
 
 // SAFETY, for this file: these are the server's own sequences for EXPLAIN and EXECUTE, in the
-// calling function's memory context and under its snapshot. Each node is cast by its tag.
+// calling function's memory context and under its snapshot. Each node is cast by its tag. The private
+// unsafe functions take what the parser or the planner has made.
 impl Statement {
     /// That of the text, or the one that an `EXECUTE`, a `CREATE TABLE AS` or a `REFRESH` runs. In a
     /// read-only transaction, `must_only_read` has the server refuse all that write.
@@ -29,10 +30,12 @@ impl Statement {
             let text = pg_sys::pstrdup(text.as_ptr());
             let statements = PgList::<RawStmt>::from_pg(pg_sys::pg_parse_query(text));
             let parsed = statements.head().filter(|_| statements.len() == 1).unwrap_or_else(refuse);
+            let node = (*parsed).stmt;
             if must_only_read
-                && pg_sys::GetCommandLogLevel((*parsed).stmt) != pg_sys::LogStmtLevel::LOGSTMT_ALL
+                && (pg_sys::GetCommandLogLevel(node) != pg_sys::LogStmtLevel::LOGSTMT_ALL
+                    || first_select(node).is_some_and(|select| !select.intoClause.is_null()))
             {
-                refuse_write((*parsed).stmt);
+                refuse_write(node);
             }
             Self { parsed, text, values: ptr::null_mut() }.unwrapped()
         }
@@ -62,9 +65,8 @@ impl Statement {
         unsafe {
             let node = self.parsed.as_ref().unwrap_or_else(refuse).stmt;
             match (*node).type_ {
-                T_SelectStmt => (*node.cast::<pg_sys::SelectStmt>()).intoClause = ptr::null_mut(),
                 T_InsertStmt | T_UpdateStmt | T_DeleteStmt | T_MergeStmt => {}
-                _ => refuse(),
+                _ => first_select(node).unwrap_or_else(refuse).intoClause = ptr::null_mut(),
             }
         }
         self
@@ -123,8 +125,9 @@ impl Statement {
         }
     }
 
-    /// Several if rules make them. `$1` without a value gets its type from its place.
-    fn plans(&self) -> Vec<*mut pg_sys::PlannedStmt> {
+    /// Several if rules make them. `$1` without a value gets its type from its place, and then the
+    /// second result is true.
+    fn plans(&self) -> (Vec<*mut pg_sys::PlannedStmt>, bool) {
         // SAFETY: see above.
         unsafe {
             let mut count = self.values.as_ref().map_or(0, |values| values.numParams);
@@ -151,10 +154,11 @@ impl Statement {
                     .collect()
             };
             // An executor of version 15 always asks for the values by which it can prune.
-            if cfg!(not(since_pg16)) && count > 0 && self.values.is_null() {
-                server::with_setting(c"enable_partition_pruning", c"off", plan)
+            let lacks_values = count > 0 && self.values.is_null();
+            if cfg!(not(since_pg16)) && lacks_values {
+                (session::with_setting(c"enable_partition_pruning", c"off", plan), true)
             } else {
-                plan()
+                (plan(), lacks_values)
             }
         }
     }
@@ -189,11 +193,13 @@ impl Statement {
     /// Checks the caller's privileges and offers every expression to the provider, whatever the
     /// statement's cost, but runs nothing. `started` is given the root of each executor that is up.
     pub fn start_and_end(&self, mut started: impl FnMut(*mut pg_sys::PlanState)) {
-        let flags = pg_sys::EXEC_FLAG_EXPLAIN_ONLY;
         #[cfg(since_pg16)]
-        let flags =
-            flags | if self.values.is_null() { pg_sys::EXEC_FLAG_EXPLAIN_GENERIC } else { 0 };
-        for plan in self.plans() {
+        const GENERIC: u32 = pg_sys::EXEC_FLAG_EXPLAIN_GENERIC;
+        #[cfg(not(since_pg16))]
+        const GENERIC: u32 = 0;
+        let (plans, lacks_values) = self.plans();
+        let flags = pg_sys::EXEC_FLAG_EXPLAIN_ONLY | if lacks_values { GENERIC } else { 0 };
+        for plan in plans {
             // SAFETY: see above.
             unsafe {
                 let deform = if pg_sys::jit_tuple_deforming { pg_sys::PGJIT_DEFORM } else { 0 };
@@ -212,7 +218,7 @@ impl Statement {
     /// # Safety
     /// The receiver takes any rows.
     pub unsafe fn run(&self, receiver: *mut pg_sys::DestReceiver) -> (Duration, bool) {
-        let plans = self.plans();
+        let (plans, _) = self.plans();
         let plan = plans.first().copied().filter(|_| plans.len() == 1).unwrap_or_else(refuse);
         // SAFETY: see above.
         unsafe {
@@ -230,6 +236,19 @@ impl Statement {
             });
             (start.elapsed(), (*plan).parallelModeNeeded)
         }
+    }
+}
+
+/// That which may have `INTO`, if this is a `SELECT` or a set operation.
+unsafe fn first_select<'a>(node: *mut pg_sys::Node) -> Option<&'a mut pg_sys::SelectStmt> {
+    // SAFETY: see above.
+    unsafe {
+        let mut select =
+            ((*node).type_ == NodeTag::T_SelectStmt).then_some(node)?.cast::<pg_sys::SelectStmt>();
+        while !(*select).larg.is_null() {
+            select = (*select).larg;
+        }
+        select.as_mut()
     }
 }
 
@@ -263,7 +282,9 @@ unsafe fn evaluate(
             );
         }
         pg_sys::assign_expr_collations(parser, cast);
-        pg_sys::evaluate_expr(cast.cast(), ty, -1, pg_sys::InvalidOid).cast()
+        // Only planning puts a call's named and default arguments in their places.
+        pg_sys::evaluate_expr(pg_sys::expression_planner(cast.cast()), ty, -1, pg_sys::InvalidOid)
+            .cast()
     }
 }
 

@@ -8,7 +8,7 @@ use pgrx::prelude::*;
 
 use crate::pg::digest::{Digest, Receiver};
 use crate::pg::planning::Statement;
-use crate::pg::server;
+use crate::pg::session;
 
 /// The query is taken as bytes, because it is in the database's encoding.
 #[pg_extern(sql = false)]
@@ -33,7 +33,7 @@ fn compare(
     let (mut best, mut expected, mut same_rows) = ([Duration::MAX; 2], None, true);
     for _ in 0..runs {
         for (best, jit) in best.iter_mut().zip([c"off", c"on"]) {
-            let (time, digest) = server::read_only_and_undone(|| run(&query, jit));
+            let (time, digest) = session::read_only_and_undone(|| run(&query, jit));
             *best = time.min(*best);
             same_rows &= *expected.get_or_insert(digest) == digest;
         }
@@ -43,11 +43,11 @@ fn compare(
 }
 
 fn run(query: &CStr, jit: &CStr) -> (Duration, Digest) {
-    server::set_locally(c"jit", jit);
-    server::set_locally(c"jit_expressions", c"on");
-    server::set_locally(c"jit_above_cost", c"0");
+    session::set_locally(c"jit", jit);
+    session::set_locally(c"jit_expressions", c"on");
+    session::set_locally(c"jit_above_cost", c"0");
     // A scan of a large table would otherwise start where the last one has stopped.
-    server::set_locally(c"synchronize_seqscans", c"off");
+    session::set_locally(c"synchronize_seqscans", c"off");
     let mut receiver = Receiver::new();
     // SAFETY: the receiver takes any rows, and stays where it is.
     let (time, has_workers) =

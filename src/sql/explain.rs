@@ -17,7 +17,7 @@ use crate::pg::context::Executor;
 use crate::pg::expr::Expr;
 use crate::pg::node::Node;
 use crate::pg::planning::Statement;
-use crate::pg::{embedded, server};
+use crate::pg::{embedded, server, session};
 use crate::plan::{self, Findings, Pipeline, Site};
 use crate::stats::Fallback;
 
@@ -186,6 +186,6 @@ fn start(query: &CStr) -> Vec<Part> {
     let mut all = Vec::new();
     // SAFETY: the executor is up while this is called.
     let started = |root| all.extend(unsafe { parts(Node::new(root)) });
-    server::with_setting(c"jit", c"on", || Statement::parse(query, false).start_and_end(started));
+    session::with_setting(c"jit", c"on", || Statement::parse(query, false).start_and_end(started));
     all
 }

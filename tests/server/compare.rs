@@ -5,7 +5,7 @@ use postgres::Client;
 use postgres::error::SqlState;
 use testbed::sql::{self, literal};
 
-use crate::support::{Mode, PARALLEL, QUERY, compiled, memory_kb, start_with_table};
+use crate::support::{Mode, PARALLEL, QUERY, compiled, memory_kb, start_with_table, taking_rows};
 
 fn verdict(client: &mut Client, query: &str) -> Result<String> {
     let columns =
@@ -26,6 +26,11 @@ fn it_runs_both_ways_and_leaves_the_session_as_it_was() -> Result<()> {
     for (query, expected) in [
         ("EXECUTE some_rows(2 + 3)", "t 5 t"),
         ("SELECT set_config('work_mem', '77kB', false), NULL FROM t WHERE a < 3", "t 2 t"),
+        ("EXECUTE some_rows(extract(days FROM make_interval(days => 4)))", "t 4 t"),
+        (
+            r#"EXECUTE some_rows(jsonb_path_query_first('[3]', '$[0]')::int + ('a' COLLATE "C" < 'B')::int)"#,
+            "t 3 t",
+        ),
         ("SELECT a FROM t WHERE false", "t 0 t"),
         ("SELECT current_setting('jit')", "f 1 t"),
         (
@@ -35,6 +40,8 @@ fn it_runs_both_ways_and_leaves_the_session_as_it_was() -> Result<()> {
     ] {
         assert_eq!(verdict(&mut client, query)?, expected, "{query}");
     }
+    client.batch_execute("CREATE FUNCTION inside() RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM sum(a) FROM t; END $$")?;
+    taking_rows(&mut client, "aggregate", |client| verdict(client, "SELECT inside()"))?;
     let settings = "SELECT string_agg(current_setting(name), ' ')
                       FROM unnest('{jit, jit_above_cost, work_mem, transaction_read_only}'::text[]) name";
     assert_eq!(sql::value(&mut client, settings)?, "off 99 4MB off");
@@ -61,6 +68,7 @@ fn it_refuses_writes_keeps_to_privileges_and_can_be_cancelled() -> Result<()> {
         "WITH gone AS (DELETE FROM t RETURNING a) SELECT * FROM gone",
         "SELECT * FROM t FOR UPDATE",
         "SELECT * INTO other FROM t",
+        "SELECT 1 INTO other UNION SELECT 2",
         "DROP TABLE t",
         "SELECT nextval('s')",
         "SELECT writes()",

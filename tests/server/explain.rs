@@ -51,6 +51,7 @@ fn parameters_and_statements_that_wrap_a_query_are_taken() -> Result<()> {
         notes(&mut client, "SELECT * FROM parted WHERE a = $1")?.matches("SeqScan loop").count(),
         2
     );
+    assert!(notes(&mut client, "SELECT a + 1 INTO made FROM t UNION SELECT 2")?.contains("loop"));
     for wrong in ["EXECUTE p", "EXECUTE p(now())", "EXECUTE q", "REFRESH MATERIALIZED VIEW t"] {
         assert!(notes(&mut client, wrong).is_err(), "{wrong}");
     }
