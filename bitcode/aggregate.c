@@ -115,8 +115,6 @@ jit_stay_below(Datum state, DECIMAL_PARAMS(input))
     return stay(state, decimal_order(DECIMAL(input), open_decimal(state)));
 }
 
-extern int64 jit_text_order(Datum left, Datum right);
-
 INLINE int64
 stay_as_text(Datum first, Datum second)
 {

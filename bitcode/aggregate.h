@@ -77,3 +77,8 @@ extern int64 jit_sum_integer(Datum state, int64 input);
 extern int64 jit_accumulate_float8(Datum state, Datum input);
 extern int64 jit_sum_decimal_wide(Datum state, DECIMAL_PARAMS(input));
 extern int64 jit_accumulate_decimal(Datum state, DECIMAL_PARAMS(input));
+
+extern bool jit_has_known_states(void);
+extern Datum jit_add_to_numeric_sum(PG_FUNCTION_ARGS);
+extern Datum jit_settled_sum(PG_FUNCTION_ARGS);
+extern Datum jit_settled_avg(PG_FUNCTION_ARGS);

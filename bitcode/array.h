@@ -12,6 +12,9 @@ typedef struct Elements
     /* NULL if all are. */
     const bits8 *present;
     const char *next;
+    int dimensions;
+    /* That of the first dimension, if there is one. */
+    int first_index;
 } Elements;
 
 /* False for an array that is compressed, toasted or expanded. */
@@ -30,6 +33,9 @@ open_array(Datum array, Elements *elements)
     memcpy(&header.ndim, bytes.start, sizeof header - VARHDRSZ);
     *elements =
         (Elements) {header.elemtype, header.ndim > 0, NULL, start + ARR_DATA_OFFSET(&header)};
+    elements->dimensions = header.ndim;
+    if (header.ndim > 0)
+        memcpy(&elements->first_index, lengths + sizeof(int) * header.ndim, sizeof(int));
     if (ARR_HASNULL(&header))
         elements->present = (const bits8 *) lengths + 2 * sizeof(int) * header.ndim;
     for (int dimension = 0, length; dimension < header.ndim; dimension++)

@@ -1,8 +1,12 @@
 /* Arrays, and the comparison of those whose elements are equal only if their bytes are. */
 #include "array.h"
 
+#include "access/tupmacs.h"
 #include "catalog/pg_collation_d.h"
 #include "catalog/pg_type_d.h"
+#include "executor/execExpr.h"
+#include "nodes/subscripting.h"
+#include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
 /* A comparison cannot be cancelled. */
@@ -27,6 +31,74 @@ jit_array_length(Datum array, int64 dimension)
         return UNCOVERED;
     memcpy(header, bytes.start, sizeof header);
     return header[3];
+}
+
+/* The start of ArraySubWorkspace of arraysubs.c. */
+typedef struct Subscripted
+{
+    Oid element_type;
+    int16 size, element_size;
+    bool is_by_value;
+    char alignment;
+} Subscripted;
+
+/* Whether this is the server's function that fetches an element, and its struct is as above. */
+bool
+jit_fetches_from_array(ExecEvalSubroutine function)
+{
+    static bool has_asked;
+    static ExecEvalSubroutine fetch;
+
+    if (!has_asked)
+    {
+        SubscriptingRef reference = {.refcontainertype = INT2ARRAYOID, .refelemtype = INT2OID};
+        SubscriptingRefState state = {.numupper = 1};
+        SubscriptExecSteps steps = {0};
+
+        getSubscriptingRoutines(INT2ARRAYOID, NULL)->exec_setup(&reference, &state, &steps);
+
+        const Subscripted *made = state.workspace;
+
+        if (made->element_type == INT2OID && made->size == -1 &&
+            made->element_size == sizeof(int16) && made->is_by_value &&
+            made->alignment == TYPALIGN_SHORT)
+            fetch = steps.sbs_fetch;
+        has_asked = true;
+    }
+    return function == fetch;
+}
+
+/* PostgreSQL first copies a short array, to align it. */
+void
+jit_fetch_from_array(ExprState *state, ExprEvalStep *step, ExprContext *context)
+{
+    const SubscriptingRefState *reference = step->d.sbsref.state;
+    const Subscripted *type = reference->workspace;
+    bool has_strings = type->element_size == -1 && type->alignment == TYPALIGN_INT;
+    Elements elements;
+
+    if (type->size != -1 || reference->numupper != 1 || !(type->is_by_value || has_strings) ||
+        !VARATT_IS_SHORT(DatumGetPointer(*step->resvalue)) ||
+        !open_array(*step->resvalue, &elements) || elements.dimensions != 1 ||
+        elements.present != NULL)
+        return step->d.sbsref.subscriptfunc(state, step, context);
+
+    int64 index = (int64) DatumGetInt32(reference->upperindex[0]) - elements.first_index;
+    Datum aligned = 0;
+
+    *step->resnull = index < 0 || index >= elements.count;
+    *step->resvalue = 0;
+    if (*step->resnull)
+        return;
+    for (; index > 0; index--)
+        next_element(&elements, type->element_size);
+
+    Bytes element = next_element(&elements, type->element_size);
+
+    if (!has_strings)
+        memcpy(&aligned, element.start, element.size);
+    *step->resvalue =
+        has_strings ? (Datum) new_text(element) : fetch_att(&aligned, true, type->element_size);
 }
 
 /* Zero for any other type. */
@@ -60,12 +132,7 @@ has_element(Elements elements, Bytes wanted, int size)
 {
     for (int index = 0; index < elements.count; index++)
     {
-        if (!is_present(&elements, index))
-            continue;
-
-        Bytes element = next_element(&elements, size);
-
-        if (element.size == wanted.size && memcmp(element.start, wanted.start, wanted.size) == 0)
+        if (is_present(&elements, index) && is_same_string(next_element(&elements, size), wanted))
             return true;
     }
     return false;

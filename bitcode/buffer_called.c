@@ -24,6 +24,14 @@ jit_map_buffer_hints(void)
         jit_buffer_hints = (BufferHints) {memory, count - 1};
 }
 
+void
+jit_unmap_buffer_hints(void)
+{
+    if (jit_buffer_hints.buffers != &only_hint)
+        munmap(jit_buffer_hints.buffers, (jit_buffer_hints.mask + 1) * sizeof(Buffer));
+    jit_buffer_hints = (BufferHints) {&only_hint, 0};
+}
+
 /* ReadRecentBuffer does not count the use, which would have a hot page evicted. One try is enough.
  */
 INLINE void

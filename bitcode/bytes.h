@@ -57,6 +57,12 @@ new_text(Bytes string)
     return (int64) result;
 }
 
+INLINE bool
+is_same_string(Bytes a, Bytes b)
+{
+    return a.size == b.size && memcmp(a.start, b.start, a.size) == 0;
+}
+
 INLINE Bytes
 without_padding(Bytes string)
 {
@@ -92,3 +98,7 @@ characters(Bytes string)
     return is_plain(string) ? (int64) string.size
                             : pg_mbstrlen_with_len(string.start, (int) string.size);
 }
+
+extern Datum jit_same_bytes(Datum a, Datum b, int64 size);
+extern int64 jit_text_order(Datum left, Datum right);
+extern int64 jit_alphabetic_order(Datum left, Datum right);

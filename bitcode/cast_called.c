@@ -1,28 +1,20 @@
 /* Casts to and from text, which PostgreSQL makes by way of a C string. */
-#include "decimal.h"
+#include "spelling.h"
 
-#include "utils/uuid.h"
+#include "catalog/pg_type_d.h"
 
-static const char hex_digits[] = "0123456789abcdef";
+INLINE int64
+text_of(Bytes spelling)
+{
+    return spelling.start != NULL ? new_text(spelling) : UNCOVERED;
+}
 
 int64
 jit_decimal_text(DECIMAL_PARAMS(a))
 {
-    char digits[2 * NARROW_DIGITS], *end = digits + sizeof digits, *start = end;
-    uint64 rest = a_low < 0 ? -(uint64) a_low : (uint64) a_low;
+    Room room;
 
-    (void) a_rest;
-    if (a_scale < 0)
-        return UNCOVERED;
-    for (int64 place = 0; rest > 0 || place <= a_scale; place++, rest /= 10)
-    {
-        if (place == a_scale && place > 0)
-            *--start = '.';
-        *--start = (char) ('0' + rest % 10);
-    }
-    if (a_low < 0)
-        *--start = '-';
-    return new_text((Bytes) {start, end - start});
+    return text_of(jit_spell_decimal(DECIMAL(a), &room));
 }
 
 int64
@@ -31,26 +23,36 @@ jit_integer_text(int64 value)
     return jit_decimal_text(value, 0, 0);
 }
 
-INLINE bool
-has_hyphen_before(int byte)
+static int64
+cast_to_text(Oid type, Datum value)
 {
-    return byte == 4 || byte == 6 || byte == 8 || byte == 10;
+    Room room;
+
+    return text_of(jit_spell(type, value, AS_TEXT, &room));
 }
 
 int64
 jit_uuid_text(Datum uuid)
 {
-    const uint8 *bytes = (const uint8 *) uuid;
-    char digits[2 * UUID_LEN + 4], *next = digits;
+    return cast_to_text(UUIDOID, uuid);
+}
 
-    for (int byte = 0; byte < UUID_LEN; byte++)
-    {
-        if (has_hyphen_before(byte))
-            *next++ = '-';
-        *next++ = hex_digits[bytes[byte] >> 4];
-        *next++ = hex_digits[bytes[byte] & 15];
-    }
-    return new_text((Bytes) {digits, sizeof digits});
+int64
+jit_date_text(Datum date)
+{
+    return cast_to_text(DATEOID, date);
+}
+
+int64
+jit_timestamp_text(Datum timestamp)
+{
+    return cast_to_text(TIMESTAMPOID, timestamp);
+}
+
+int64
+jit_zoned_text(Datum zoned)
+{
+    return cast_to_text(TIMESTAMPTZOID, zoned);
 }
 
 /* Covers a minus, and up to 18 digits with a point between two of them. */

@@ -189,3 +189,8 @@ extern bool shift_left(int128 *value, int64 places);
 extern bool widen_decimal(Decimal decimal, Wide *wide);
 extern bool align_wide(Wide *a, Wide *b);
 extern Datum pack_wide(Wide wide);
+
+extern int64 jit_decimal_text(DECIMAL_PARAMS(a));
+extern int64 jit_decimal_int4(DECIMAL_PARAMS(a));
+extern int64 jit_decimal_float8(DECIMAL_PARAMS(a));
+extern void jit_decimal_divide(DECIMAL_PARAMS(a), DECIMAL_PARAMS(b), Decimal *out);

@@ -1,5 +1,6 @@
 /*
- * Finds and adds the groups of an aggregation, in the Agg node's own hash table.
+ * Finds and adds the groups of an aggregation, in the Agg node's own hash table. For a node that
+ * groups sorted rows, they are in a private table of the same kind.
  *
  * The order in which groups come out follows from their hashes, the order of insertion and each
  * growth of the table, and after a spill also from the memory that they have taken. So we insert
@@ -11,9 +12,6 @@
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
-
-/* Beyond so many groups, a cache in front of the table only adds to the misses. */
-#define MOST_CACHED 8192
 
 Hashing
 jit_hashing_of(Oid function, Oid collation)
@@ -321,14 +319,14 @@ has_far_key(tuplehash_hash *table)
     return false;
 }
 
-/* True if the groups are few, and no look-up of a known one could make their table grow. */
+/* True if no look-up of a known group could make their table grow. */
 bool
 jit_may_cache_groups(Grouper *grouper)
 {
     tuplehash_hash *table = table_of_groups(grouper);
 
-    if (table->members > MOST_CACHED || grouper->set == NULL)
-        return table->members <= MOST_CACHED;
+    if (grouper->set == NULL)
+        return true;
     if (table->members >= table->grow_threshold)
         return false;
     if (table->members <= FURTHEST || table->members * (uint64) 11 < table->size)

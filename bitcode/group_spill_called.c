@@ -62,7 +62,7 @@ write_row(Spill *spill, MinimalTuple tuple, uint32 hash)
     LogicalTapeWrite(spill->tapes[partition], start, sizeof hash + tuple->t_len);
 }
 
-/* For the row whose group has just been looked for in vain. Its columns are in the node's slot. */
+/* For the row whose group has just been looked for in vain. It is in `spilled_row`. */
 int64
 jit_spill_row(Datum address)
 {

@@ -79,14 +79,10 @@ next_item(JsonItem container, uint32 index, uint32 *offset)
     return item;
 }
 
-INLINE bool
-is_same_string(Bytes a, Bytes b)
-{
-    return a.size == b.size && memcmp(a.start, b.start, a.size) == 0;
-}
-
 /* A value that is compressed or toasted is opened once for all that read it in one row. */
 extern JsonItem jit_open_jsonb(Datum jsonb);
 extern JsonItem jit_member_of(JsonItem object, Bytes key);
+/* A text, or UNCOVERED. */
+extern int64 jit_print_jsonb(JsonItem item);
 /* For two numbers. UNCOVERED if either is too large. */
 extern int64 jit_compare_numbers(const char *a, const char *b);

@@ -7,16 +7,10 @@
 #include "executor/execExpr.h"
 #include "nodes/makefuncs.h"
 #include "nodes/subscripting.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 /* Keys are in the order of their lengths, so few have to be read. Among more, we bisect. */
 #define MOST_WALKED 16
-#define LARGEST_PRINTED 8192
-
-extern int64 jit_decimal_text(DECIMAL_PARAMS(a));
-extern int64 jit_decimal_int4(DECIMAL_PARAMS(a));
-extern int64 jit_decimal_float8(DECIMAL_PARAMS(a));
 
 /* The value that was opened last. It goes with the memory of its row. */
 typedef struct Opened
@@ -122,15 +116,6 @@ as_jsonb(JsonItem item)
     return (int64) jsonb;
 }
 
-/* The limit keeps the text of any numbers short of the size at which printing fails. */
-static pg_noinline int64
-printed(JsonItem item)
-{
-    if (item.data.size > LARGEST_PRINTED)
-        return UNCOVERED;
-    return (int64) cstring_to_text(DatumGetCString(DirectFunctionCall1(jsonb_out, as_jsonb(item))));
-}
-
 static int64
 as_text(JsonItem item)
 {
@@ -141,18 +126,10 @@ as_text(JsonItem item)
         return 0;
     case JENTRY_ISSTRING:
         return new_text(item.data);
-    case JENTRY_ISBOOL_TRUE:
-        return new_text((Bytes) {"true", 4});
-    case JENTRY_ISBOOL_FALSE:
-        return new_text((Bytes) {"false", 5});
     case JENTRY_ISNUMERIC:
-    {
-        int64 text = jit_decimal_text(DECIMAL_ARGS(open_decimal((Datum) item.data.start)));
-
-        return text != UNCOVERED ? text : printed(item);
-    }
+        return jit_decimal_text(DECIMAL_ARGS(open_decimal((Datum) item.data.start)));
     default:
-        return printed(item);
+        return jit_print_jsonb(item);
     }
 }
 

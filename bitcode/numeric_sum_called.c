@@ -14,8 +14,6 @@
 #define INVERSE_OF_FIVE UINT64CONST(0xcccccccccccccccd)
 #define WIDE_DIGITS 38
 
-extern void jit_decimal_divide(DECIMAL_PARAMS(a), DECIMAL_PARAMS(b), Decimal *out);
-
 /* The decimal places that its digits reach. Negative if they end before the units. */
 INLINE int64
 places_of(const DigitSum *sum)

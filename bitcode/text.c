@@ -1,4 +1,5 @@
-/* Strings, under collations for which their bytes decide. */
+/* Compares strings whose bytes decide, and the types that are ordered like them. Measures strings.
+ */
 #include "bytes.h"
 
 #include "utils/uuid.h"
@@ -53,6 +54,12 @@ jit_text_order(Datum left, Datum right)
     Bytes a, b;
 
     return in_place(left, &a) && in_place(right, &b) ? byte_order(a, b) : UNCOVERED;
+}
+
+int64
+jit_collated_order(Datum left, Datum right, Datum by_bytes)
+{
+    return by_bytes ? jit_text_order(left, right) : jit_alphabetic_order(left, right);
 }
 
 int64

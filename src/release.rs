@@ -4,7 +4,8 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::pg::server::{self, BUILT_FOR, Layouts};
+use crate::pg::layouts::{self, Layouts};
+use crate::pg::server::{self, BUILT_FOR};
 use crate::pg::{log, shmem};
 use crate::settings;
 
@@ -49,8 +50,8 @@ pub fn mismatch() -> Option<&'static str> {
 #[cold]
 fn passes_probe() -> bool {
     let Some(Some(has_passed)) = HAS_PASSED.get().filter(|_| is_named()) else { return false };
-    if !has_passed.load(Relaxed) && VERDICT.get().is_none() && server::can_probe_layouts() {
-        let verdict = server::probe_layouts();
+    if !has_passed.load(Relaxed) && VERDICT.get().is_none() && layouts::can_probe_layouts() {
+        let verdict = layouts::probe_layouts();
         has_passed.fetch_or(*VERDICT.get_or_init(|| verdict) == Layouts::Alike, Relaxed);
     }
     has_passed.load(Relaxed)

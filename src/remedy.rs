@@ -2,14 +2,14 @@
 
 use jit_llvm::Unusable;
 
-use crate::pg::{log, server};
+use crate::pg::{log, server, session};
 use crate::{release, store};
 
 /// What keeps every query of the server from us.
 pub fn obstacle() -> Option<String> {
     let mismatch =
         || release::mismatch().map(|mismatch| format!("{mismatch}. {}", release::remedy()));
-    other_provider(server::reads_all_settings).or_else(mismatch)
+    other_provider(session::reads_all_settings).or_else(mismatch)
 }
 
 /// The setting is a path, which not every role may read.

@@ -67,7 +67,7 @@ pub fn define(preloading: bool) {
     GucRegistry::define_string_guc(
         c"jit_provider.accept_release",
         c"Names a minor release, such as 18.7, on which to compile though the library was built for another.",
-        c"Each backend first probes the layouts of the server's structs.",
+        c"The layouts of the server's structs are probed first.",
         &ACCEPT_RELEASE,
         GucContext::Sighup,
         GucFlags::default(),

@@ -114,6 +114,8 @@ pub enum Path {
     IndexSearch,
     /// It was written to a tape of the Agg node.
     Spill,
+    /// One of our substitutes for `concat` and the builders of JSON has made a value for it.
+    Built,
 }
 
 impl From<Refusal> for Fallback {

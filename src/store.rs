@@ -28,7 +28,7 @@ pub fn is_shared() -> bool {
     SHARED.get().is_some()
 }
 
-/// The backend's own thread makes the first call, and with it a private store if none is shared.
+/// The first call makes a private store if none is shared.
 pub fn region() -> Option<Region> {
     if let Some(region) = *REGION.read().ok()? {
         return Some(region);

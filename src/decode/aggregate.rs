@@ -120,7 +120,9 @@ impl Decoder<'_> {
 
     pub(super) fn transition(&mut self, mut step: Transition) {
         step.context = self.state_context.unwrap_or(step.context);
-        let (states, special) = (self.states(step.groups), special_lowering(&mut step));
+        let native = transition_lowering(&step)
+            .filter(|builtin| builtin.needs != Needs::Subtotal || step.redirect_functions());
+        let states = self.states(step.groups);
         let mut advance = Advance {
             step,
             node: self.node,
@@ -128,9 +130,7 @@ impl Decoder<'_> {
             is_in_pipeline: self.stage.is_some(),
             function: self.callee(step.call, 1),
         };
-        // A state by reference would have to be copied, and none of these results is ever NULL.
-        let suits = |it: &&Builtin| step.by_value && !matches!(it.lowering, Lowering::Optional(_));
-        advance.function.native = special.or(advance.function.native.filter(suits));
+        advance.function.native = native;
         let state = self.load(advance.place(Field::GroupValue), advance.place(Field::GroupNull));
         advance.function.replace(0, state);
         let empty = if step.starts_from_input {
@@ -251,13 +251,16 @@ impl Advance {
     }
 }
 
-/// One that the function has only as a transition.
-fn special_lowering(step: &mut Transition) -> Option<&'static Builtin> {
+pub(super) fn transition_lowering(step: &Transition) -> Option<&'static Builtin> {
     builtins::find(step.call.builtin_name()?).filter(|builtin| match builtin.needs {
-        Needs::Aggregate => aggregate::states_match(),
+        Needs::Aggregate | Needs::Subtotal => aggregate::states_match(),
         Needs::AggregateByBytes => step.call.collation.orders_by_bytes(),
-        Needs::Subtotal => aggregate::states_match() && step.redirect_functions(),
-        _ => false,
+        // A state by reference would have to be copied, and none of these results is ever NULL.
+        _ => {
+            step.by_value
+                && !matches!(builtin.lowering, Lowering::Optional(_))
+                && step.call.lowering().is_some()
+        }
     })
 }
 

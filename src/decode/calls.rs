@@ -2,15 +2,15 @@
 
 use jit_program::builtins::{Builtin, Lowering, Needs};
 use jit_program::{
-    Address, Builder, Comparison, Field, Helper, Nullable, Op, Operator, Path, Place, Symbol, Type,
-    Value,
+    Address, Builder, Comparison, Datum, Field, Helper, Nullable, Op, Operator, Path, Place,
+    Symbol, Type, Value,
 };
 
 use super::Decoder;
 use super::pipeline::{Fused, Purpose};
 use crate::kernels::PatternKernel;
 use crate::pg::cell::Cell;
-use crate::pg::function::{Call, lowering, lowering_of_cast};
+use crate::pg::function::{Call, lowering_of_cast};
 use crate::pg::step::Target;
 use crate::pg::text::{Collation, LazyCollation};
 
@@ -135,14 +135,14 @@ pub(super) fn lazy_collation(builtin: &Builtin, collation: Collation) -> Option<
 
 impl Decoder<'_> {
     /// The first `supplied` arguments do not come from cells, and are for the caller to replace.
-    pub(super) fn callee(&mut self, call: Call, supplied: usize) -> Callee {
+    pub(super) fn callee(&mut self, mut call: Call, supplied: usize) -> Callee {
         let (mut args, mut in_place) = (vec![Nullable::NULL; supplied], vec![false; supplied]);
         for cell in call.arguments(supplied) {
             let constant = self.cells.is_constant(cell);
             args.push(if constant { self.literal(cell.contents()) } else { self.read(cell) });
             in_place.push(constant);
         }
-        let native = self.native(call);
+        let native = call.lowering();
         let collation = native.and_then(|builtin| lazy_collation(builtin, call.collation));
         let collation = collation.map(|lazy| self.keep(lazy));
         let kernel = match native.map(|builtin| builtin.needs) {
@@ -150,14 +150,16 @@ impl Decoder<'_> {
                 Some(self.keep(PatternKernel::new(self.shelves, syntax, case, call.collation)))
             }
             Some(Needs::AsciiCase | Needs::Collation) => Some(self.b.bind(call.collation.datum())),
+            Some(Needs::KnownOrder) => {
+                Some(self.b.bind(Datum(call.collation.orders_by_bytes().into())))
+            }
             _ => None,
         };
-        let symbol = (self.features.symbols && native.is_none()).then(|| call.symbol()).flatten();
+        let substitute = call.substitute();
+        let may_inline = self.features.symbols && native.is_none() && substitute.is_none();
+        let symbol = may_inline.then(|| call.symbol()).flatten();
+        call.function = substitute.unwrap_or(call.function);
         Callee { call, args, in_place, native, collation, kernel, symbol: symbol.map(Box::new) }
-    }
-
-    pub(super) fn native(&self, call: Call) -> Option<&'static Builtin> {
-        lowering(call.builtin_name().filter(|_| call.strict)?, call.collation)
     }
 
     pub(super) fn call(&mut self, call: Call) -> Nullable {

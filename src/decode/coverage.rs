@@ -1,8 +1,8 @@
 //! Which calls of an expression stay calls, for `jit_provider.explain()`.
 
-use jit_program::builtins::{self, Needs};
-
-use crate::pg::function::{Call, lowering, lowering_of_cast};
+use super::aggregate::transition_lowering;
+use super::lists::membership_lowering;
+use crate::pg::function::{Call, lowering_of_cast};
 use crate::pg::step::{Kind, Steps};
 
 /// The functions that have no fast path here.
@@ -16,17 +16,14 @@ pub fn plain_calls(steps: &Steps) -> impl Iterator<Item = Call> {
             | Kind::NullIf { call, .. }
             | Kind::CompareRows { call, .. }
             | Kind::Hash { call, .. } => [unless_lowered(call), None],
-            Kind::Membership(membership) => [unless_lowered(membership.call), None],
+            Kind::Membership(list) if membership_lowering(list).is_none() => {
+                [Some(list.call), None]
+            }
             Kind::CoerceViaText { output, input } if lowering_of_cast(output, input).is_none() => {
                 [Some(output), Some(input)]
             }
-            Kind::Transition(transition) => {
-                let call = transition.call;
-                let row = call.builtin_name().and_then(builtins::find);
-                let fits = row.is_some_and(|row| {
-                    row.needs != Needs::AggregateByBytes || call.collation.orders_by_bytes()
-                });
-                [(!fits).then_some(call), None]
+            Kind::Transition(step) if transition_lowering(&step).is_none() => {
+                [Some(step.call), None]
             }
             _ => [None, None],
         })
@@ -34,5 +31,5 @@ pub fn plain_calls(steps: &Steps) -> impl Iterator<Item = Call> {
 }
 
 fn unless_lowered(call: Call) -> Option<Call> {
-    call.builtin_name().and_then(|name| lowering(name, call.collation)).is_none().then_some(call)
+    (call.lowering().is_none() && call.substitute().is_none()).then_some(call)
 }

@@ -3,7 +3,7 @@
 use jit_kernels::Element;
 use jit_program::builtins::{Builtin, Lowering};
 use jit_program::{
-    Address, Builder, Comparison, Datum, Field, Helper, Nullable, Op, Place, Type, UNCOVERED, Value,
+    Address, Builder, Comparison, Datum, Field, Helper, Nullable, Op, Place, Type, Value,
 };
 
 use super::calls::lazy_collation;
@@ -42,6 +42,13 @@ struct Arm {
     next: Target,
 }
 
+/// Only `= ANY` and `<> ALL` are searches.
+pub(super) fn membership_lowering(list: Membership) -> Option<(&'static Builtin, Element)> {
+    let wanted = if list.negated && !list.hashed { Comparison::Ne } else { Comparison::Eq };
+    let builtin = list.call.lowering()?;
+    equality(builtin).filter(|(_, how)| *how == wanted).map(|(element, _)| (builtin, element))
+}
+
 impl Decoder<'_> {
     /// `= ANY` and `<> ALL`. Every other operator, and what the kernel leaves, goes to the helper.
     pub(super) fn membership(&mut self, step: &Step, list: Membership) -> Nullable {
@@ -55,11 +62,8 @@ impl Decoder<'_> {
             b.perform(Op::Invoke(function, args));
             cells::load(b, step.result)
         };
-        let wanted = if list.negated && !list.hashed { Comparison::Ne } else { Comparison::Eq };
-        let lowered =
-            self.native(list.call).and_then(|builtin| Some((builtin, equality(builtin)?)));
-        let Some((builtin, (element, _))) =
-            lowered.filter(|(_, (_, how))| *how == wanted && array.null != Value::TRUE)
+        let Some((builtin, element)) =
+            membership_lowering(list).filter(|_| array.null != Value::TRUE)
         else {
             return by_postgres(&mut self.b);
         };
@@ -74,8 +78,7 @@ impl Decoder<'_> {
         let no_array = b.split(array.null);
         let key = b.extended(value.value, builtin.args[0]);
         let found = b.helper(Helper::FindInList, &[kernel, key, value.null, array.value]);
-        let uncovered = b.compare(Comparison::Eq, found, Value::word(UNCOVERED));
-        let uncovered = b.split(uncovered);
+        let uncovered = b.split_uncovered(found);
         let left = b.unite(no_array, uncovered);
         b.rejoin(left, by_postgres, |b| Nullable {
             value: b.compare(Comparison::Eq, found, Value::word((!list.negated).into())),
@@ -137,8 +140,7 @@ impl Decoder<'_> {
             let null = b.split(value.null);
             let key = b.extended(value.value, builtin.args[0]);
             let found = b.helper(Helper::FindInSubplan, &[kernel, key]);
-            let is_uncovered = b.compare(Comparison::Eq, found, Value::word(UNCOVERED));
-            let uncovered = b.split(is_uncovered);
+            let uncovered = b.split_uncovered(found);
             let [value, unknown] =
                 [1, 2].map(|code| b.compare(Comparison::Eq, found, Value::word(code)));
             paths.extend(b.suspend().map(|path| (path, vec![Nullable { value, null: unknown }])));
@@ -166,7 +168,7 @@ impl Decoder<'_> {
     pub(super) fn choose_arm(&mut self, first: Target) -> Option<()> {
         let steps = &self.current().steps;
         let (call, _) = self.arm(first, first)?;
-        let builtin = self.native(call)?;
+        let builtin = call.lowering()?;
         let (element, _) = equality(builtin).filter(|(_, how)| *how == Comparison::Eq)?;
         let arms =
             std::iter::successors(self.arm(first, first), |(_, arm)| self.arm(first, arm.next));

@@ -81,6 +81,22 @@ impl PatternKernel {
         without_panic(|| like::matches(subject, pattern, Case::Sensitive, Encoding::Utf8))
     }
 
+    /// Asks PostgreSQL's matcher about a pattern's letters, if that is due. Can raise an ERROR.
+    #[inline(never)]
+    fn learn_cases(&mut self) {
+        let (Some(regex), collation) = (&mut self.regex, self.collation) else { return };
+        let asked = &mut *regex;
+        let Some([letters, others]) = without_panic(move || asked.cases_to_confirm()) else {
+            return;
+        };
+        let matches = |subject: &String| {
+            collation.matches_in_any_case(Syntax::Regex, subject.as_bytes(), letters.as_bytes())
+        };
+        if matches(letters) && matches(others) {
+            regex.confirm_cases();
+        }
+    }
+
     /// Gives `result` the subject, the groups and the range of those that the function returns.
     ///
     /// # Safety
@@ -128,6 +144,9 @@ unsafe extern "C-unwind" fn jit_match_pattern(
         Some(regex) => regex.matches(string, wanted),
         None => like::matches(string, wanted, kernel.case, kernel.encoding),
     });
+    if matched.is_none() && kernel.case == Case::Insensitive {
+        kernel.learn_cases();
+    }
     // SAFETY: likewise.
     matched
         .or_else(|| unsafe { kernel.matches_in_lower_case(subject, pattern) })

@@ -1,4 +1,4 @@
-//! What `bitcode/sort_called.c` needs of us.
+//! What the sorts in `bitcode/` need of us.
 
 use jit_kernels::{Keyed, quicksort};
 

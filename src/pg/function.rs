@@ -86,6 +86,22 @@ impl Call {
         [address, raw::address!(jit_settled_accum)].contains(&self.function).then_some(name)
     }
 
+    /// Its lowering outside an aggregate, if it has one that is exact here.
+    pub fn lowering(&self) -> Option<&'static Builtin> {
+        lowering(self.builtin_name().filter(|_| self.strict)?, self.collation)
+    }
+
+    /// A function of ours that is called in the same way, for one that takes any arguments.
+    pub fn substitute(&self) -> Option<Address> {
+        Some(match self.builtin_name()? {
+            "text_concat" => raw::address!(jit_concat),
+            "text_concat_ws" => raw::address!(jit_concat_ws),
+            "json_build_object" => raw::address!(jit_json_build_object),
+            "jsonb_build_object" => raw::address!(jit_jsonb_build_object),
+            _ => return None,
+        })
+    }
+
     /// The name under which bitcode would have this function.
     pub fn symbol(&self) -> Option<Symbol> {
         thread_local! {
@@ -115,6 +131,7 @@ pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
         Needs::Nothing | Needs::Collation => true,
         Needs::Deterministic | Needs::Pattern(..) => collation.is_determined(),
         Needs::ByteOrder => collation.orders_by_bytes(),
+        Needs::KnownOrder => collation.orders_by_bytes() || collation.orders_by_alphabet(),
         Needs::Preloaded => collation.is_preloaded(),
         Needs::AsciiCase => collation.has_ascii_case(),
         Needs::Aggregate | Needs::AggregateByBytes | Needs::Subtotal | Needs::Cast => false,

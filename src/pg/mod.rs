@@ -1,4 +1,4 @@
-//! Everything that knows PostgreSQL's raw declarations, and every difference between versions.
+//! Everything that knows PostgreSQL's raw declarations, and how the executor's differ by version.
 //!
 //! The build sets `since_pg16` and so on, for each version up to the server's.
 //!
@@ -18,6 +18,7 @@ pub mod embedded;
 pub mod escape;
 pub mod expr;
 pub mod function;
+pub mod layouts;
 pub mod log;
 pub mod memory;
 pub mod node;
@@ -26,6 +27,7 @@ pub mod raw;
 mod read_step;
 pub mod run_hook;
 pub mod server;
+pub mod session;
 pub mod shmem;
 pub mod slot;
 pub mod step;

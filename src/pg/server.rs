@@ -1,9 +1,8 @@
 //! The server process that we are loaded into.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::panic::UnwindSafe;
 use std::path::Path;
 use std::ptr;
 use std::sync::LazyLock;
@@ -99,8 +98,12 @@ pub fn at_exit(callback: unsafe extern "C-unwind" fn(i32, pg_sys::Datum)) {
 /// For a process that has been forked from one of the server's. It gives up the shared memory, which
 /// it could damage and would keep in use, and gets a title of its own.
 pub fn become_outsider(title: &CStr) {
-    // SAFETY: neither tells any other process, and this one calls no more of the server's functions.
+    unsafe extern "C" {
+        fn jit_unmap_buffer_hints();
+    }
+    // SAFETY: none tells any other process, and this one calls no more of the server's functions.
     unsafe {
+        jit_unmap_buffer_hints();
         raw::PGSharedMemoryDetach();
         raw::init_ps_display(title.as_ptr());
     }
@@ -167,94 +170,4 @@ pub fn is_own_code(address: usize) -> bool {
 pub fn reserve_prefix(prefix: &CStr) {
     // SAFETY: the server copies the name.
     unsafe { pg_sys::MarkGUCPrefixReserved(prefix.as_ptr()) }
-}
-
-fn set(name: &CStr, value: &CStr, action: pg_sys::GucAction::Type) {
-    let (context, source) = (pg_sys::GucContext::PGC_USERSET, pg_sys::GucSource::PGC_S_SESSION);
-    // SAFETY: the server copies both strings.
-    unsafe {
-        pg_sys::set_config_option(
-            name.as_ptr(),
-            value.as_ptr(),
-            context,
-            source,
-            action,
-            true,
-            0,
-            false,
-        )
-    };
-}
-
-/// `SET LOCAL`. Needs pgrx's guard.
-pub fn set_locally(name: &CStr, value: &CStr) {
-    set(name, value, pg_sys::GucAction::GUC_ACTION_LOCAL);
-}
-
-/// Sets a setting until `work` is over or has failed. Needs pgrx's guard.
-pub fn with_setting<T>(name: &CStr, value: &CStr, work: impl FnOnce() -> T) -> T {
-    // SAFETY: an abort unwinds the nesting level by itself.
-    unsafe {
-        let level = pg_sys::NewGUCNestLevel();
-        set(name, value, pg_sys::GucAction::GUC_ACTION_SAVE);
-        let result = work();
-        pg_sys::AtEOXact_GUC(true, level);
-        result
-    }
-}
-
-/// Runs `work` in a read-only subtransaction, which is then rolled back. Needs pgrx's guard.
-pub fn read_only_and_undone<T>(work: impl FnOnce() -> T + UnwindSafe) -> T {
-    // SAFETY: the rollback frees the subtransaction's memory, and makes the transaction what it was.
-    unsafe {
-        let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
-        pg_sys::BeginInternalSubTransaction(ptr::null());
-        pg_sys::XactReadOnly = true;
-        let undo = || {
-            pg_sys::RollbackAndReleaseCurrentSubTransaction();
-            (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
-        };
-        pgrx::PgTryBuilder::new(work).finally(undo).execute()
-    }
-}
-
-unsafe extern "C-unwind" {
-    safe fn jit_can_probe_layouts() -> bool;
-    safe fn jit_probe_layouts() -> *const c_char;
-}
-
-pub fn can_probe_layouts() -> bool {
-    jit_can_probe_layouts()
-}
-
-/// How the server's structs compare with those that we were built for.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub enum Layouts {
-    Alike,
-    Unlike(&'static str),
-    Unknown,
-}
-
-/// See `bitcode/layout_probe_called.c`. Can raise an ERROR.
-pub fn probe_layouts() -> Layouts {
-    let name = jit_probe_layouts();
-    // SAFETY: it is NULL or a literal.
-    match (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_str()) {
-        Some(Ok("")) => Layouts::Alike,
-        Some(Ok(name)) => Layouts::Unlike(name),
-        _ => Layouts::Unknown,
-    }
-}
-
-/// Whether the current role may see other roles' statistics. Needs pgrx's guard.
-pub fn reads_all_stats() -> bool {
-    // SAFETY: SQL functions run in a transaction.
-    unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), pg_sys::ROLE_PG_READ_ALL_STATS.into()) }
-}
-
-/// Whether the current role may see the server's paths and private settings. Needs pgrx's guard.
-pub fn reads_all_settings() -> bool {
-    let role = pg_sys::ROLE_PG_READ_ALL_SETTINGS.into();
-    // SAFETY: SQL functions run in a transaction.
-    unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), role) }
 }

@@ -31,9 +31,9 @@ impl SlotType {
 
     /// # Safety
     /// The slot outlives the result.
-    pub(super) unsafe fn of(slot: *mut TupleTableSlot, is_fixed: bool) -> Self {
+    pub(super) unsafe fn of(slot: *mut TupleTableSlot) -> Self {
         // SAFETY: as the caller promises.
-        unsafe { Self::new((*slot).tts_tupleDescriptor, is_fixed.then_some((*slot).tts_ops)) }
+        unsafe { Self::new((*slot).tts_tupleDescriptor, Some((*slot).tts_ops)) }
     }
 
     /// Whether its columns are always valid, with no tuple to be deformed.

@@ -128,6 +128,15 @@ impl Collation {
         }
     }
 
+    /// Whether it is the database's own, and `bitcode/alphabet_called.c` knows its order.
+    pub fn orders_by_alphabet(self) -> bool {
+        unsafe extern "C-unwind" {
+            fn jit_orders_by_alphabet() -> bool;
+        }
+        // SAFETY: its first call reads the database's own row, and compares some letters.
+        self.0 == pg_sys::DEFAULT_COLLATION_OID && unsafe { jit_orders_by_alphabet() }
+    }
+
     /// Whether `lower` and `upper` pair each ASCII letter with its other case. As above, only a
     /// preloaded collation is asked.
     pub fn has_ascii_case(self) -> bool {
@@ -165,20 +174,19 @@ impl Collation {
     /// Asks PostgreSQL's own matcher whether it pairs each ASCII letter with its other case.
     /// Can raise an ERROR.
     pub fn folds_ascii(self, syntax: Syntax) -> bool {
+        let (lower, upper) = (LOWER.to_bytes(), UPPER.to_bytes());
+        self.matches_in_any_case(syntax, lower, upper)
+            && self.matches_in_any_case(syntax, upper, lower)
+    }
+
+    /// By PostgreSQL's own matcher. Can raise an ERROR.
+    pub fn matches_in_any_case(self, syntax: Syntax, subject: &[u8], pattern: &[u8]) -> bool {
         let function = match syntax {
             Syntax::Like => address!(texticlike),
             Syntax::Regex => address!(texticregexeq),
         };
         // SAFETY: both functions take two texts, and need nothing of an `FmgrInfo`.
-        let matches = |subject: *const c_char, pattern: *const c_char| unsafe {
-            raw::DirectFunctionCall2Coll(
-                function,
-                self.0,
-                raw::cstring_to_text(subject),
-                raw::cstring_to_text(pattern),
-            ) != 0
-        };
-        matches(LOWER.as_ptr(), UPPER.as_ptr()) && matches(UPPER.as_ptr(), LOWER.as_ptr())
+        unsafe { raw::DirectFunctionCall2Coll(function, self.0, new(subject), new(pattern)) != 0 }
     }
 }
 

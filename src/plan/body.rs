@@ -119,7 +119,7 @@ impl Body {
             | Jump { .. }
             | IsNull { .. }
             | Is { .. } => true,
-            // This is asked only of transitions that count, sum or compare.
+            // A guess skips transitions, and those below a Sort have been vetted.
             Transition(_)
             | SkipIfAnyNull { .. }
             | SortInput { .. }

@@ -5,7 +5,7 @@ use pgrx::prelude::*;
 
 use super::await_outcome;
 use crate::code::compiler::{Job, Product, service};
-use crate::pg::server;
+use crate::pg::{server, session};
 use crate::stats::Fallback;
 use crate::{release, remedy, store};
 
@@ -34,7 +34,7 @@ fn status() -> TableIterator<
         Err((Fallback::NoCompiler, detail)) => process_problem = Some(detail.clone()),
         Err(_) => bitcode_problem = Some(Unusable::Damaged("one of its files".into())),
     }
-    if !server::reads_all_settings() {
+    if !session::reads_all_settings() {
         bitcode_problem = bitcode_problem.map(Unusable::without_path);
     }
     TableIterator::once((

@@ -9,7 +9,7 @@ use pgrx::prelude::*;
 use strum::IntoEnumIterator;
 
 use crate::code::{self, compiler, linked};
-use crate::pg::server;
+use crate::pg::{server, session};
 use crate::plan::Refusal;
 use crate::stats::{self, Counter, Fallback, Path};
 use crate::store;
@@ -85,7 +85,7 @@ fn cache_rows() -> TableIterator<
         name!(compile_time, f64),
     ),
 > {
-    let (sees_all, (own_role, _)) = (server::reads_all_stats(), server::identity());
+    let (sees_all, (own_role, _)) = (session::reads_all_stats(), server::identity());
     let entries: Vec<_> =
         with_store(|store| store.entries().map(|(entry, code)| (*entry, code)).collect());
     // Programs that were compiled together share their object's size and time evenly.

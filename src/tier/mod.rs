@@ -1,5 +1,5 @@
-//! Decides whether spending on code has been earned, and whether that code pays. Every threshold
-//! and price is in [`policy`]. Nothing here knows a plan node.
+//! Decides whether spending on code has been earned, and whether that code pays. The prices and
+//! periods of the tiers are in [`policy`]. Nothing here knows a plan node.
 
 mod meter;
 pub mod policy;

@@ -1,13 +1,14 @@
 //! What applications write around the built-ins: chains, subscripts, zones from columns, `unnest`.
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use postgres::Client;
 use testbed::sql;
 
 use crate::scans::{EXPLAINED, same_on_path, same_with_counts};
 use crate::sorts::digest;
 use crate::support::{
-    Mode, connect, has_icu, programs, rows_by_path, same_as_interpreter, test_in_modes,
+    Mode, connect, has_icu, programs, rows_by_path, same_as_interpreter, taking_rows, test_in_modes,
 };
 
 const EVENTS: &str = r#"
@@ -17,12 +18,13 @@ const EVENTS: &str = r#"
         jsonb_build_object('n', g % 9 / 2.0, 'ok', g % 2 = 0, 'list', ARRAY[g % 3, g % 5], 'user', jsonb_build_object('name', 'u' || g % 4),
                            'filler', CASE g % 50 WHEN 0 THEN repeat('x', 9000) WHEN 1 THEN repeat(md5(g::text), g) END) AS props,
         (ARRAY['a', 'b', NULL, repeat('é', 200)])[g % 3 : g % 6] AS tags, md5((g % 40)::text)::uuid AS token,
+        format('[0:1]={%s,-2}', g)::int2[] AS numbers, point(g, 1) AS spot,
         (ARRAY['Привет, МИР', 'ΟΔΟΣ οδός', 'Straße İstanbul', 'ǅ ŉ ÿ', 'order-12/x 345', '東京 Tokyo', ''])[1 + g % 7] AS title
       FROM generate_series(1, 1500) g;
     ANALYZE events; RESET jit"#;
 
 /// Each with the built-in that must do its work.
-const EXPRESSIONS: [(&str, &str); 17] = [
+const EXPRESSIONS: [(&str, &str); 21] = [
     ("props -> 'user' ->> 'name', props -> 'list' -> -1", "jsonb_object_field"),
     ("props['user']['name'], props['list'][id % 3] ->> 0, props['none']['x']", "jsonb_"),
     ("(props ->> 'n')::numeric, (props #>> '{list,0}')::int, (props ->> 'ok')::bool", "numeric_in"),
@@ -47,6 +49,16 @@ const EXPRESSIONS: [(&str, &str); 17] = [
     (
         "token IN (md5('1')::uuid, md5('2')::uuid), token = ANY (ARRAY(SELECT md5(g::text)::uuid FROM generate_series(1, 20) g))",
         "uuid_eq",
+    ),
+    (
+        "at::text, at::date::text, (at + id * interval '1001 us')::timestamp::text",
+        "timestamptz_out",
+    ),
+    (r#"props::text, props ->> 'user', to_jsonb(title || E'\\n\\001"')::text"#, "jsonb_out"),
+    ("tags[id % 4], (ARRAY[id, -id])[id % 3] + 1, numbers[id % 4 - 1], spot[id % 2]", "int4pl"),
+    (
+        "title ~* 'мир$', title ~* '[а-п]{2}', title ~* 'ΟΔΌΣ', title ~* 'tokyo', title ~* 'İs|ſ'",
+        "texticregexeq",
     ),
     ("lower(title), upper(title)", "lower"),
     ("title ILIKE '%мир%', title ILIKE 'strasse%', title NOT ILIKE '_δοσ%'", "texticlike"),
@@ -87,6 +99,71 @@ fn check(client: &mut Client, list: &str, code: &str) -> Result<()> {
     ensure!(programs(client, &query)?.contains(&format!("native {code}")), "{list} has no {code}");
     same_as_interpreter(client, &query)?.unwrap();
     Ok(())
+}
+
+#[test]
+fn values_are_built_as_postgresql_builds_them() -> Result<()> {
+    let mut cluster = Mode::Baseline.cluster().start()?;
+    let mut client = connect(&cluster)?;
+    client.batch_execute(EVENTS)?;
+    let values = "id, -id::int2, id * 1e9::int8, (id / 7.0 - 99)::numeric(12,5), id::numeric(9,2), id > 9, token, zone, \
+                  title::char(9), title || chr(1 + id % 99), at, at::date, at::timestamp, NULL";
+    let members = |count: usize| {
+        let pairs = values.split(", ").cycle().zip(0..count);
+        pairs.map(|(value, number)| format!("'k{}', {value}", number * 7 % 41)).join(", ")
+    };
+    for (zone, style) in [("UTC", "ISO"), ("Asia/Kolkata", "ISO"), ("America/St_Johns", "SQL")] {
+        client.batch_execute(&format!("SET timezone = '{zone}'; SET datestyle = {style}"))?;
+        for call in [
+            format!("concat({values}), concat(id, 'x')"),
+            format!("concat_ws(zone, {values}), concat_ws(',', NULL, id)"),
+            format!("json_build_object({}, 'j', to_json(id))", members(14)),
+            format!("jsonb_build_object({}, 'p', props -> 'user', 'n', props -> 'n')", members(40)),
+            "jsonb_build_object('a', id, left(title, 1), 1, 'o', props)".into(),
+        ] {
+            let query = format!("SELECT r, pg_column_size(r) FROM (SELECT {call} FROM events) r");
+            taking_rows(&mut client, "built", |client| same_as_interpreter(client, &query))?
+                .unwrap();
+        }
+    }
+    for unusual in [
+        "concat(VARIADIC tags), concat(props, spot), json_build_object(id, tags, 'f', 1.5::float8)",
+        "jsonb_build_object(zone, 1)",
+        "json_build_object('odd', id, 'count')",
+    ] {
+        let _ = same_as_interpreter(&mut client, &format!("SELECT {unusual} FROM events"))?;
+    }
+    cluster.stop()
+}
+
+#[test]
+fn only_a_plain_alphabet_orders_strings() -> Result<()> {
+    let mut cluster = Mode::Baseline.cluster().start()?;
+    let mut locales = vec![("LOCALE 'C.UTF-8'", false)];
+    if has_icu() {
+        locales.extend([
+            ("LOCALE_PROVIDER icu ICU_LOCALE 'en-US'", true),
+            ("LOCALE_PROVIDER icu ICU_LOCALE 'en-US-u-kn'", false),
+            ("LOCALE_PROVIDER icu ICU_LOCALE 'cs'", false),
+        ]);
+    }
+    locales.extend([("LOCALE 'en_US.UTF-8'", true), ("LOCALE 'da_DK.UTF-8'", false)]);
+    for (number, (locale, is_plain)) in locales.into_iter().enumerate() {
+        let create = format!("CREATE DATABASE words{number} TEMPLATE template0 {locale}");
+        cluster.connect()?.batch_execute(&create)?;
+        let mut client = cluster.connect_to(&format!("words{number}"))?;
+        client.batch_execute(
+            "CREATE EXTENSION jit_provider;
+             CREATE TABLE parts AS SELECT unnest(ARRAY['', 'a', 'A', 'c', 'H', 'z', '1', '9', ' ', '-', 'é', U&'\\030A']) p;
+             CREATE TABLE words AS SELECT DISTINCT a.p || b.p || c.p w FROM parts a, parts b, parts c",
+        )?;
+        let query =
+            "SELECT a.w, count(*) FILTER (WHERE a.w < b.w), count(*) FILTER (WHERE a.w <= b.w)
+                       FROM words a, words b GROUP BY 1";
+        assert_eq!(programs(&mut client, query)?.contains("native text_lt"), is_plain, "{locale}");
+        same_as_interpreter(&mut client, query)?.unwrap();
+    }
+    cluster.stop()
 }
 
 #[test]

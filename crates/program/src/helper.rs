@@ -129,6 +129,10 @@ helpers! {
     TextOrder(Word, Word) -> Word: INLINE | PARTIAL;
     /// Likewise, but for trailing spaces.
     PaddedOrder(Word, Word) -> Word: INLINE | PARTIAL;
+    /// `(a, b, by_bytes)`: the order of their bytes, or else that of the helper below.
+    CollatedOrder(Word, Word, Word) -> Word: INLINE | PARTIAL;
+    /// Their order in the database's plain Latin alphabet. It is in `alphabet_called.c`.
+    AlphabeticOrder(Word, Word) -> Word: PARTIAL;
     /// The order of two names' bytes.
     NameOrder(Word, Word) -> Word: INLINE;
     /// The order of two `"char"`s.
@@ -169,6 +173,10 @@ helpers! {
     JsonbFloat8(Word) -> Word: PARTIAL | DETOASTS;
     /// A Boolean.
     JsonbBool(Word) -> Word: PARTIAL | DETOASTS;
+
+    // jsonb_print_called.c
+    /// A whole value as text.
+    JsonbAsText(Word) -> Word: PARTIAL | DETOASTS;
 
     // jsonb_test_called.c and jsonpath_called.c
     /// `@>`.
@@ -217,6 +225,12 @@ helpers! {
     DecimalText(Decimal) -> Word: PARTIAL;
     /// A UUID as text.
     UuidText(Word) -> Word: PARTIAL;
+    /// A date as text.
+    DateText(Word) -> Word: PARTIAL;
+    /// A timestamp as text.
+    TimestampText(Word) -> Word: PARTIAL;
+    /// A zoned one as text.
+    ZonedText(Word) -> Word: PARTIAL;
     /// Text as a decimal.
     TextDecimal(Word) -> Decimal: PARTIAL;
     /// Text as an integer.

@@ -110,8 +110,6 @@ pub enum Operator {
     MultiplyHigh,
     /// A shift by the second operand's low six bits.
     ShiftLeft,
-    /// Likewise, which brings in zeros.
-    ShiftRight,
     /// Rotates the low 32 bits to the left, and clears the others.
     RotateLeft32,
 }

@@ -3,8 +3,7 @@
 //! A row is returned if it ends a sorted group, or if its hashed group starts a spill.
 
 use jit_program::{
-    Address, Builder, Comparison, Field, Helper, Nullable, Outcome, Path, Place, Storage,
-    UNCOVERED, Value,
+    Address, Builder, Comparison, Field, Helper, Nullable, Path, Place, Storage, Value,
 };
 
 use super::{Purpose, RowLoop, SetState, SinkState, Tally};
@@ -45,7 +44,7 @@ impl<'a> RowLoop<'a> {
         // These paths have left before the columns of the later ones were prepared.
         let rows = std::mem::replace(&mut self.decoder.rows, unprepared);
         let returned = self.decoder.b.gather(returned, |_| {});
-        self.return_row_on(returned, row, Outcome::Returned);
+        self.return_row_on(returned, row);
         self.decoder.rows = rows;
 
         self.decoder.group_states = states;
@@ -89,8 +88,7 @@ impl<'a> RowLoop<'a> {
         let b = &mut self.decoder.b;
         let grouper = b.bind(state.grouper);
         let outcome = b.helper(Helper::SpillRow, &[grouper]);
-        let is_left = b.compare(Comparison::Eq, outcome, Value::word(UNCOVERED));
-        left.extend(b.split(is_left));
+        left.extend(b.split_uncovered(outcome));
         let spilled = Vec::from_iter(b.suspend());
         self.drop_rows(spilled, aggregate.node.node(), Tally::Spilled);
         self.decoder.rows = rows;
@@ -159,8 +157,7 @@ impl<'a> RowLoop<'a> {
         self.decoder.on_side_path(|decoder| decoder.store_columns(row, &set.columns, state.row));
         let b = &mut self.decoder.b;
         let states = b.helper(Helper::LookUpGroup, &[cache]);
-        let is_uncovered = b.compare(Comparison::Eq, states, Value::word(UNCOVERED));
-        let homeless = b.split(is_uncovered);
+        let homeless = b.split_uncovered(states);
         let paths = cached.into_iter().chain(b.suspend().map(|path| (path, states)));
         let paths = paths.map(|(path, states)| (path, vec![Nullable::some(states)]));
         (b.join(paths.collect())[0].value, homeless)

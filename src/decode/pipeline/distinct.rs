@@ -1,6 +1,6 @@
 //! The sinks that keep the rows which a Unique or a SetOp node knows already from it.
 
-use jit_program::{Address, Comparison, Helper, Outcome, UNCOVERED, Value};
+use jit_program::{Address, Helper, Value};
 
 use super::{RowLoop, SetState};
 use crate::decode::rows::RowId;
@@ -14,7 +14,7 @@ impl RowLoop<'_> {
         returned.extend(self.other_group(row, keys, node.last_row()));
         self.finished.extend(self.decoder.b.suspend());
         self.decoder.b.meet(returned);
-        self.return_row(row, Outcome::Returned);
+        self.return_row(row);
     }
 
     pub(super) fn count_in_set(&mut self, row: RowId, input: SetInput, state: &SetState) {
@@ -30,8 +30,7 @@ impl RowLoop<'_> {
         let b = &mut self.decoder.b;
         let args = [b.bind(state.grouper), side, Value::word(first_side.into())];
         let counted = b.helper(Helper::CountInSet, &args);
-        let is_counted = b.compare(Comparison::Ne, counted, Value::word(UNCOVERED));
-        self.finished.extend(b.split(is_counted));
-        self.return_row(row, Outcome::Returned);
+        self.finished.extend(b.split_covered(counted));
+        self.return_row(row);
     }
 }

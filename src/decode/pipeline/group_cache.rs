@@ -1,8 +1,7 @@
 //! The cache in front of a grouping set's table, from a key's bits to the address of its states.
 
 use jit_program::{
-    Builder, Comparison, Field, GroupTable, Helper, Nullable, Operator, Path, Place, Storage,
-    UNCOVERED, Value,
+    Builder, Comparison, Field, GroupTable, Helper, Nullable, Operator, Path, Place, Storage, Value,
 };
 
 use super::RowLoop;
@@ -64,8 +63,7 @@ fn key_words(
         Storage::ByValue(_) => vec![b.select(null, Value::ZERO, datum)],
         Storage::Varlena => {
             let head = b.helper(Helper::KeyHead, &[table, datum, null]);
-            let is_toasted = b.compare(Comparison::Eq, head, Value::word(UNCOVERED));
-            let path = b.split(is_toasted);
+            let path = b.split_uncovered(head);
             *toasted = b.unite(toasted.take(), path);
             vec![head, b.helper(Helper::KeyTail, &[datum, null])]
         }

@@ -1,6 +1,6 @@
 //! The sink that inserts rows into the table of the Hash node above.
 
-use jit_program::{Address, Comparison, Helper, Outcome, UNCOVERED, Value};
+use jit_program::{Address, Helper};
 
 use super::RowLoop;
 use crate::decode::rows::RowId;
@@ -19,9 +19,8 @@ impl<'a> RowLoop<'a> {
         let slot = self.decoder.put_in_slot(row);
         let b = &mut self.decoder.b;
         let inserted = b.helper(Helper::InsertInnerRow, &[builder, slot, hash]);
-        let is_inserted = b.compare(Comparison::Ne, inserted, Value::word(UNCOVERED));
-        self.finished.extend(b.split(is_inserted));
+        self.finished.extend(b.split_covered(inserted));
         // It belongs in a skew bucket.
-        self.return_slot(slot, Outcome::Returned);
+        self.return_slot(slot);
     }
 }

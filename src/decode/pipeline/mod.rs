@@ -62,7 +62,7 @@ pub struct SetState {
 impl SetState {
     pub fn new(grouper: Grouper, cache: Address) -> Self {
         let (row, spilled_row, context) = (grouper.row(), grouper.spilled_row(), grouper.context());
-        Self { cache, grouper: grouper.0, row, spilled_row, context }
+        Self { cache, grouper: grouper.into(), row, spilled_row, context }
     }
 }
 
@@ -205,7 +205,7 @@ impl<'a> RowLoop<'a> {
             self.count_returned(node);
         }
         match &pipeline.sink {
-            Sink::Return => self.return_row(row, Outcome::Returned),
+            Sink::Return => self.return_row(row),
             Sink::Aggregate(aggregate) => self.aggregate(row, aggregate, &state.sink),
             Sink::HashBuild(build) => self.hash_build(row, build, state.sink.own),
             Sink::Sort(input) => self.sort(row, input, state.sink.own),
@@ -269,30 +269,30 @@ impl<'a> RowLoop<'a> {
 
     /// Ends the current path, on which the row is for the node above. What a projection has
     /// computed goes along, because evaluating it again would repeat its effects.
-    fn return_row(&mut self, row: RowId, outcome: Outcome) {
+    fn return_row(&mut self, row: RowId) {
         let slot = match self.decoder.row(row) {
             // The driver fills the scan's slot whatever is returned, for WHERE CURRENT OF.
             Row::Stored(StoredRow { slot, filling: (Helper::FillSlot, _), .. }) => *slot,
             _ => self.decoder.put_in_slot(row),
         };
-        self.return_slot(slot, outcome);
+        self.return_slot(slot);
     }
 
-    fn return_slot(&mut self, slot: Value, outcome: Outcome) {
+    fn return_slot(&mut self, slot: Value) {
         self.suspend_joins();
         let b = &mut self.decoder.b;
         let next = b.offset(self.index, 1);
         b.store(Place::of(self.frame, Field::FrameReturned), slot);
         b.store(Place::of(self.frame, Field::FrameRow), next);
-        b.exit(Exit::Yield(outcome));
+        b.exit(Exit::Yield(Outcome::Returned));
     }
 
     /// Returns the row on another path, if there is one.
-    fn return_row_on(&mut self, path: Option<Path>, row: RowId, outcome: Outcome) {
+    fn return_row_on(&mut self, path: Option<Path>, row: RowId) {
         let Some(path) = path else { return };
         let rest = self.decoder.b.suspend();
         self.decoder.b.resume(path);
-        self.return_row(row, outcome);
+        self.return_row(row);
         self.decoder.b.meet(rest);
     }
 

@@ -1,8 +1,6 @@
 //! The candidates of a hash join: the rows in one bucket of PostgreSQL's table.
 
-use jit_program::{
-    Address, Column, Comparison, Field, Helper, Op, Place, Tuple, Type, UNCOVERED, Value,
-};
+use jit_program::{Address, Column, Comparison, Field, Helper, Op, Place, Tuple, Type, Value};
 
 use super::RowLoop;
 use super::join::Round;
@@ -39,8 +37,7 @@ impl<'a> RowLoop<'a> {
             return Some((b.helper(Helper::FirstInBucket, &[join, hash]), hash));
         }
         let first = b.helper(Helper::FirstInBatch, &[join, hash]);
-        let is_now = b.compare(Comparison::Ne, first, Value::word(UNCOVERED));
-        let now = b.split(is_now);
+        let now = b.split_covered(first);
         let slot = self.decoder.put_in_slot(outer);
         let b = &mut self.decoder.b;
         let former = b.bind(probe.node.input(Side::Outer).new_former());

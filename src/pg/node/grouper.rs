@@ -25,7 +25,13 @@ unsafe extern "C-unwind" {
 /// It lies in the query's memory.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Grouper(pub Address);
+pub struct Grouper(Address);
+
+impl From<Grouper> for Address {
+    fn from(grouper: Grouper) -> Self {
+        grouper.0
+    }
+}
 
 /// Any of these can raise an ERROR.
 ///
@@ -79,7 +85,7 @@ impl Grouper {
         unsafe { jit_find_or_add_group(self) }
     }
 
-    /// True if the groups are few, and skipping the look-up of a known one changes nothing.
+    /// True if skipping the look-up of a known group changes nothing.
     #[inline]
     pub unsafe fn may_be_cached(self) -> bool {
         // SAFETY: as the caller promises.

@@ -318,7 +318,7 @@ impl Projection {
 
     pub fn result_type(self) -> SlotType {
         // SAFETY: the slot lasts as long as its node.
-        unsafe { SlotType::of(self.slot(), true) }
+        unsafe { SlotType::of(self.slot()) }
     }
 
     /// Frees the copy of the last row that a node above may have made.

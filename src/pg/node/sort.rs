@@ -78,7 +78,13 @@ unsafe extern "C-unwind" {
 /// memory.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Feeder(pub Address);
+pub struct Feeder(Address);
+
+impl From<Feeder> for Address {
+    fn from(feeder: Feeder) -> Self {
+        feeder.0
+    }
+}
 
 /// Either can raise an ERROR.
 impl Feeder {

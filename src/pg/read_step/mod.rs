@@ -275,6 +275,10 @@ unsafe fn helper(opcode: Type, op: &ExprEvalStep) -> Option<Address> {
             address!(jit_fetch_from_jsonb)
         }
         // SAFETY: see `read`.
+        EEOP_SBSREF_FETCH if unsafe { jit_fetches_from_array(op.d.sbsref.subscriptfunc) } => {
+            address!(jit_fetch_from_array)
+        }
+        // SAFETY: see `read`.
         EEOP_SBSREF_OLD | EEOP_SBSREF_ASSIGN | EEOP_SBSREF_FETCH => unsafe {
             Address::from(op.d.sbsref.subscriptfunc? as *const ())
         },
@@ -321,5 +325,6 @@ unsafe fn subplan(state: *mut pg_sys::SubPlanState) -> Kind {
 }
 
 unsafe extern "C-unwind" {
-    fn jit_fetches_from_jsonb(function: pgrx::pg_sys::ExecEvalSubroutine) -> bool;
+    fn jit_fetches_from_array(function: pg_sys::ExecEvalSubroutine) -> bool;
+    fn jit_fetches_from_jsonb(function: pg_sys::ExecEvalSubroutine) -> bool;
 }

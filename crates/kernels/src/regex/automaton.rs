@@ -56,7 +56,7 @@ impl Automaton {
         most_transitions: usize,
         memory: &Memory,
     ) -> Option<Self> {
-        let reads_utf8 = encoding == Encoding::Utf8 && case == Case::Sensitive;
+        let reads_utf8 = encoding == Encoding::Utf8;
         if !(if reads_utf8 { is_proper_utf8(pattern) } else { is_plain(pattern) }) {
             return None;
         }

@@ -11,6 +11,7 @@ use jit_program::builtins::Case;
 
 pub use self::automaton::Automaton;
 pub use self::extraction::{Extraction, Groups};
+use self::translation::Translation;
 use crate::{Encoding, Shelf, Shelved};
 
 /// PostgreSQL recurses on a pattern, and raises an error if that goes too deep.
@@ -40,6 +41,15 @@ pub struct RegexSearch {
     /// What has been built for earlier patterns, and may not have paid. Each has us wait longer.
     forgotten: usize,
     automaton: Option<Rc<Shelved<Case, Automaton>>>,
+    cases: Cases,
+}
+
+/// Whether the collation pairs the pattern's letters beyond ASCII as Unicode does.
+enum Cases {
+    Unknown,
+    /// The letters, and their other cases. It stays at this if the server disagrees.
+    Asked([String; 2]),
+    Agreed,
 }
 
 impl RegexSearch {
@@ -55,6 +65,7 @@ impl RegexSearch {
             attempts: 0,
             forgotten: 0,
             automaton: None,
+            cases: Cases::Agreed,
         }
     }
 
@@ -68,12 +79,40 @@ impl RegexSearch {
             pattern.clone_into(&mut self.pattern);
             self.forgotten += usize::from(self.attempts > 1);
             (self.matches, self.attempts, self.automaton) = (0, 0, None);
+            let has_pairs = self.case == Case::Insensitive && !pattern.is_ascii();
+            self.cases = if has_pairs { Cases::Unknown } else { Cases::Agreed };
         }
         if self.automaton.is_none() {
-            self.build_if_paid_for();
+            if matches!(self.cases, Cases::Agreed) {
+                self.build_if_paid_for();
+            }
             self.matches += 1 + subject.len() / BYTES_PER_MATCH;
         }
         self.automaton.as_ref()?.matches(subject)
+    }
+
+    /// The pattern's letters beyond ASCII and their other cases, once and when they are needed.
+    ///
+    /// In PostgreSQL a letter matches its lower and its upper case, and nothing else. So if both
+    /// strings match the first, it pairs them as we do, and the caller may [`Self::confirm_cases`].
+    pub fn cases_to_confirm(&mut self) -> Option<&[String; 2]> {
+        if !matches!(self.cases, Cases::Unknown) || self.matches < MATCHES_BEFORE_BUILDING[0] {
+            return None;
+        }
+        let pattern =
+            str::from_utf8(&self.pattern).ok().filter(|_| self.encoding == Encoding::Utf8);
+        let translation = pattern.and_then(|pattern| Translation::new(pattern, self.case));
+        let pairs = translation.map(|it| it.pairs).unwrap_or_default();
+        self.cases = Cases::Asked(<(String, String)>::from_iter(pairs).into());
+        match &self.cases {
+            Cases::Asked(strings) if !strings[0].is_empty() => Some(strings),
+            _ => None,
+        }
+    }
+
+    /// Lets the current pattern have an automaton.
+    pub fn confirm_cases(&mut self) {
+        self.cases = Cases::Agreed;
     }
 
     fn build_if_paid_for(&mut self) {

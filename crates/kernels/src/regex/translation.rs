@@ -21,8 +21,13 @@ pub(super) struct Translation {
     pub has_choice: bool,
     /// Those that capture.
     pub groups: usize,
+    /// Where case is ignored: each character beyond ASCII, and what Unicode has for its other case.
+    pub pairs: Vec<(char, char)>,
     case: Case,
 }
+
+/// The server has to compile them all, to confirm them.
+const MOST_PAIRS: usize = 200;
 
 type Source<'a> = Peekable<Chars<'a>>;
 type Ranges = Vec<RangeInclusive<char>>;
@@ -30,8 +35,9 @@ type Ranges = Vec<RangeInclusive<char>>;
 impl Translation {
     pub fn new(pattern: &str, case: Case) -> Option<Self> {
         // In PostgreSQL's expressions, a newline is an ordinary character.
+        let (text, pairs) = ("(?s)".into(), Vec::new());
         let mut translation =
-            Self { text: "(?s)".into(), has_classes: false, has_choice: false, groups: 0, case };
+            Self { text, has_classes: false, has_choice: false, groups: 0, pairs, case };
         let mut source = pattern.chars().peekable();
         while let Some(next) = source.next() {
             if translation.item(next, &mut source)? {
@@ -58,13 +64,13 @@ impl Translation {
             '*' | '+' | '?' | '{' => return None,
             '[' => self.bracket(source)?,
             '\\' => match source.next()? {
-                escaped if escaped.is_ascii_punctuation() => self.literal(escaped),
+                escaped if escaped.is_ascii_punctuation() => self.literal(escaped)?,
                 name => {
                     let ranges = self.class(name.to_ascii_lowercase())?;
-                    self.set(ranges, name.is_ascii_uppercase());
+                    self.set(ranges, name.is_ascii_uppercase())?;
                 }
             },
-            other => self.literal(other),
+            other => self.literal(other)?,
         }
         self.has_choice |= first == '|';
         Some(!matches!(first, '(' | '^' | '$' | '|'))
@@ -113,8 +119,7 @@ impl Translation {
             };
             ranges.push(low..=high);
         }
-        self.set(ranges, negated);
-        Some(())
+        self.set(ranges, negated)
     }
 
     fn class(&mut self, name: char) -> Option<Ranges> {
@@ -127,19 +132,20 @@ impl Translation {
         }
     }
 
-    fn literal(&mut self, character: char) {
-        self.set(vec![character..=character], false);
+    fn literal(&mut self, character: char) -> Option<()> {
+        self.set(vec![character..=character], false)
     }
 
     /// The other case of a letter joins a set before that is negated.
-    fn set(&mut self, mut ranges: Ranges, negated: bool) {
+    fn set(&mut self, mut ranges: Ranges, negated: bool) -> Option<()> {
         if self.case == Case::Insensitive {
-            let has = |letter: char| ranges.iter().any(|range| range.contains(&letter));
-            let letters: Vec<char> = ('a'..='z')
-                .filter(|&lower| has(lower) || has(lower.to_ascii_uppercase()))
-                .collect();
-            let both = letters.into_iter().flat_map(|lower| [lower, lower.to_ascii_uppercase()]);
-            ranges.extend(both.map(|letter| letter..=letter));
+            for character in ranges.clone().into_iter().flatten() {
+                let other = other_case(character)?;
+                ranges.extend((other != character).then_some(other..=other));
+                if !character.is_ascii() {
+                    (self.pairs.len() < MOST_PAIRS).then(|| self.pairs.push((character, other)))?;
+                }
+            }
         }
         self.text.push_str(if negated { "[^" } else { "[" });
         for range in ranges {
@@ -151,6 +157,17 @@ impl Translation {
             );
         }
         self.text.push(']');
+        Some(())
+    }
+}
+
+/// Itself if it has none. `None` if there are two, or if one is more than a character.
+fn other_case(character: char) -> Option<char> {
+    let (mut lower, mut upper) = (character.to_lowercase(), character.to_uppercase());
+    (lower.len() == 1 && upper.len() == 1).then_some(())?;
+    match (lower.next()?, upper.next()?) {
+        (other, same) | (same, other) if same == character => Some(other),
+        _ => None,
     }
 }
 

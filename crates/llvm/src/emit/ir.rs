@@ -94,7 +94,6 @@ impl<'ctx> Ir<'_, 'ctx> {
                 self.unsigned(self.lshr(self.mul(a, b), like(a, 64)), self.ty(Type::Word))
             }
             Operator::ShiftLeft => self.shl(a, places()),
-            Operator::ShiftRight => self.lshr(a, places()),
             Operator::RotateLeft32 => {
                 let [a, b] = [a, b].map(|word| self.unsigned(word, self.ty(Type::I32)));
                 let rotated = self.intrinsic("llvm.fshl", &[a, a, b]).into_int_value();

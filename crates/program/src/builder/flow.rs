@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Builder;
-use crate::{Block, BlockId, Exit, Inst, Nullable, Type, Value};
+use crate::{Block, BlockId, Comparison, Exit, Inst, Nullable, Type, UNCOVERED, Value};
 
 /// More paths meet in stages. LLVM's time for a block grows with the square of its predecessors.
 const WIDEST_JOIN: usize = 64;
@@ -71,6 +71,18 @@ impl Builder {
     /// Makes a path the current one. There must be none.
     pub fn resume(&mut self, path: Path) {
         assert!(self.current.replace(path.0).is_none(), "a path was left without an exit");
+    }
+
+    /// Gives the path on which a partial helper has left its values to PostgreSQL.
+    pub fn split_uncovered(&mut self, result: Value) -> Option<Path> {
+        let is_uncovered = self.compare(Comparison::Eq, result, Value::word(UNCOVERED));
+        self.split(is_uncovered)
+    }
+
+    /// The other way round.
+    pub fn split_covered(&mut self, result: Value) -> Option<Path> {
+        let is_covered = self.compare(Comparison::Ne, result, Value::word(UNCOVERED));
+        self.split(is_covered)
     }
 
     /// Goes on where `condition` is false, and gives the path on which it is true.

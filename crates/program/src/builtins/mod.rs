@@ -84,6 +84,9 @@ pub enum Needs {
     Deterministic,
     /// A collation that orders by bytes.
     ByteOrder,
+    /// That, or the database's own if it has a plain Latin alphabet. The lowering takes whether it
+    /// is the first as a further argument.
+    KnownOrder,
     /// A collation that is loaded when a backend starts, all of which are deterministic. The
     /// function loads any other only for some values, and loading can fail.
     Preloaded,

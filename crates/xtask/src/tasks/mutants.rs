@@ -48,6 +48,24 @@ const MUTANTS: &[Mutant] = &[
         wrong: "type == JENTRY_ISCONTAINER",
     },
     Mutant {
+        name: "built_jsonb_keys_reversed",
+        file: "bitcode/variadic_called.c",
+        right: "if (order < 0)",
+        wrong: "if (order > 0)",
+    },
+    Mutant {
+        name: "fraction_keeps_zeros",
+        file: "bitcode/spelling_called.c",
+        right: "while (next[-1] == '0')",
+        wrong: "if (next[-1] == '0')",
+    },
+    Mutant {
+        name: "backlog_row_of_page_before",
+        file: "bitcode/backlog_called.c",
+        right: "position < backlog->pages[low + 1].first",
+        wrong: "position <= backlog->pages[low + 1].first",
+    },
+    Mutant {
         name: "valid_columns_rewritten",
         file: "crates/llvm/src/emit/deform.rs",
         right: "ir.compare(SLE, valid, index), index, valid)",

@@ -114,7 +114,7 @@ fn run(
     needs_suite: bool,
     once: &[&str],
 ) -> Result<()> {
-    debian::require(&["bzip2", "gdb"])?;
+    debian::require(&["bzip2", "gdb", "locales-all"])?;
     if options.wants(Part::Unit) {
         progress("Testing the crates");
         let shell = toolchain::shell_for(&servers[0])?;

@@ -50,7 +50,7 @@ impl Generator<'_> {
         match self.rng.u8(..100) {
             0..35 if ty == "bool" => self.predicate(depth - 1),
             35..55 => self.choice(ty, depth - 1),
-            55..63 => self.operator(ty, depth - 1).unwrap_or_else(|| self.choice(ty, depth - 1)),
+            55..63 => self.operator(ty, depth - 1),
             _ => self.call(ty, depth - 1).unwrap_or_else(|| self.choice(ty, depth - 1)),
         }
     }

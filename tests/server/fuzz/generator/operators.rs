@@ -4,8 +4,12 @@ use super::Generator;
 use crate::fuzz::catalog::{Pool, Type};
 use crate::fuzz::tree::Expr;
 
+/// The types whose casts to text are lowered.
+const SPELT: [Type; 9] =
+    ["int2", "int4", "int8", "numeric", "uuid", "date", "timestamp", "timestamptz", "jsonb"];
+
 impl Generator<'_> {
-    pub(super) fn operator(&mut self, ty: Type, depth: u32) -> Option<Expr> {
+    pub(super) fn operator(&mut self, ty: Type, depth: u32) -> Expr {
         let (template, operands) = match (ty, self.rng.u8(..4)) {
             ("bool", 0) => {
                 let path = self.literal("jsonpath", Pool::Listed("jsonpath"));
@@ -18,14 +22,23 @@ impl Generator<'_> {
                 let template = self.pick(&["{} && {}", "{} @> {}", "{} <@ {}"]);
                 (template, vec![self.array(element, depth), list])
             }
+            ("jsonb", 0) => ("jsonb_build_object('k', {}, {}::text, {})", self.any_values(depth)),
             ("jsonb", _) => ("{} #> {}", self.jsonb_and_keys(depth)),
             ("text", 0) => ("{} #>> {}", self.jsonb_and_keys(depth)),
             ("text", 1) => {
                 let pattern = self.literal(ty, Pool::Listed("pattern"));
                 ("regexp_match({}, {})::text", vec![self.varying(ty, depth), pattern])
             }
+            ("text", 2) => {
+                let template = self.pick(&[
+                    "concat({}, {}, {})",
+                    "concat_ws('-', {}, {}, {})",
+                    "json_build_object('k', {}, {}::text, {})::text",
+                ]);
+                (template, self.any_values(depth))
+            }
             ("text", _) => {
-                let source = self.pick(&["int2", "int4", "int8", "numeric", "uuid"]);
+                let source = self.pick(&SPELT);
                 ("({})::text", vec![self.varying(source, depth)])
             }
             ("int4", 0) => {
@@ -36,15 +49,23 @@ impl Generator<'_> {
             ("int4" | "int8" | "numeric", _) => {
                 let otherwise = self.literal("text", Pool::Listed("spelling"));
                 let template = format!("coalesce(({{}})::text, {{}})::{ty}");
-                return Some(Expr::form(ty, template, [self.varying(ty, depth), otherwise]));
+                return Expr::form(ty, template, [self.varying(ty, depth), otherwise]);
             }
-            _ => return None,
+            _ => {
+                let array = self.array(ty, depth);
+                ("({})[{}]", vec![array, self.literal("int4", Pool::Below(4))])
+            }
         };
-        Some(Expr::form(ty, format!("({template})"), operands))
+        Expr::form(ty, format!("({template})"), operands)
     }
 
     fn jsonb_and_keys(&mut self, depth: u32) -> Vec<Expr> {
         vec![self.varying("jsonb", depth), self.literal("_text", Pool::Listed("_text"))]
+    }
+
+    fn any_values(&mut self, depth: u32) -> Vec<Expr> {
+        let (first, last) = (self.some_type(), self.pick(&SPELT));
+        vec![self.varying(first, depth), self.literal("text", Pool::Key), self.operand(last, 0)]
     }
 
     fn array(&mut self, element: Type, depth: u32) -> Expr {

@@ -1,0 +1,73 @@
+/* jsonb as text. */
+#include "jsonb.h"
+#include "spelling.h"
+
+/* PostgreSQL prints any depth without recursion. */
+#define DEEPEST 16
+
+static bool print_item(StringInfo text, JsonItem item, int depth);
+
+static bool
+print_container(StringInfo text, JsonItem container, int depth)
+{
+    bool is_object = has_flag(container, JB_FOBJECT);
+    uint32 count = count_of(container), first = is_object ? count : 0;
+    uint32 key_offset = 0, offset = offset_of(container, first);
+
+    append(text, is_object ? BYTES_OF("{") : BYTES_OF("["));
+    for (uint32 index = 0; index < count; index++)
+    {
+        if (index > 0)
+            append(text, BYTES_OF(", "));
+        if (is_object && !jit_append_quoted(text, next_item(container, index, &key_offset).data))
+            return false;
+        if (is_object)
+            append(text, BYTES_OF(": "));
+        if (!print_item(text, next_item(container, first + index, &offset), depth + 1))
+            return false;
+    }
+    append(text, is_object ? BYTES_OF("}") : BYTES_OF("]"));
+    return true;
+}
+
+static bool
+print_item(StringInfo text, JsonItem item, int depth)
+{
+    Room room;
+    Bytes spelling;
+
+    switch (item.type)
+    {
+    case JENTRY_ISCONTAINER:
+        return depth < DEEPEST && print_container(text, item, depth);
+    case JENTRY_ISSTRING:
+        return jit_append_quoted(text, item.data);
+    case JENTRY_ISNUMERIC:
+        spelling = jit_spell_decimal(open_decimal((Datum) item.data.start), &room);
+        break;
+    case JENTRY_ISNULL:
+        spelling = BYTES_OF("null");
+        break;
+    default:
+        spelling = item.type == JENTRY_ISBOOL_TRUE ? BYTES_OF("true") : BYTES_OF("false");
+    }
+    if (spelling.start != NULL)
+        append(text, spelling);
+    return spelling.start != NULL;
+}
+
+int64
+jit_print_jsonb(JsonItem item)
+{
+    StringInfoData text = begin_varlena();
+
+    return item.data.size <= LONGEST_BUILT && print_item(&text, item, 0)
+               ? (int64) end_varlena(&text)
+               : UNCOVERED;
+}
+
+int64
+jit_jsonb_as_text(Datum jsonb)
+{
+    return jit_print_jsonb(jit_open_jsonb(jsonb));
+}

@@ -1,0 +1,56 @@
+/* Values as their output functions write them. */
+#pragma once
+
+#include "decimal.h"
+
+#include "lib/stringinfo.h"
+
+/* What builds a longer string is PostgreSQL's, which also knows when that is too long. */
+#define LONGEST_BUILT (1 << 20)
+
+/* For the spelling of any value but a string. */
+typedef struct Room
+{
+    char bytes[2 * NARROW_DIGITS + 4];
+} Room;
+
+typedef enum Style
+{
+    AS_TEXT,
+    /* Dates and times are then as in XML Schema, whatever DateStyle says. */
+    AS_JSON
+} Style;
+
+/* Each gives a NULL start for a value that is left to PostgreSQL. */
+extern Bytes jit_spell_decimal(Decimal number, Room *room);
+extern Bytes jit_spell(Oid type, Datum value, Style style, Room *room);
+
+/* Adds a string in JSON's quotes. False if it has a zero byte. */
+extern bool jit_append_quoted(StringInfo text, Bytes string);
+
+INLINE void
+append(StringInfo text, Bytes bytes)
+{
+    if (unlikely(text->len + bytes.size >= (size_t) text->maxlen))
+        enlargeStringInfo(text, (int) bytes.size);
+    memcpy(text->data + text->len, bytes.start, bytes.size);
+    text->len += (int) bytes.size;
+}
+
+#define BYTES_OF(literal) ((Bytes) {(literal), sizeof(literal) - 1})
+
+/* Begins with room for the header. */
+INLINE StringInfoData
+begin_varlena(void)
+{
+    const int usual_size = 256;
+
+    return (StringInfoData) {palloc(usual_size), VARHDRSZ, usual_size};
+}
+
+INLINE Datum
+end_varlena(StringInfo varlena)
+{
+    SET_VARSIZE(varlena->data, varlena->len);
+    return PointerGetDatum(varlena->data);
+}
