@@ -100,6 +100,19 @@ decides(int character)
            (character >= 'a' && character <= 'z');
 }
 
+/* In bytes. */
+INLINE size_t
+plain_words_in_common(Bytes a, Bytes b)
+{
+    const size_t word = sizeof(uint64);
+    size_t at = 0;
+
+    while (at + word <= Min(a.size, b.size) && memcmp(a.start + at, b.start + at, word) == 0 &&
+           is_plain((Bytes) {a.start + at, word}))
+        at += word;
+    return at;
+}
+
 int64
 jit_alphabetic_order(Datum first, Datum second)
 {
@@ -107,13 +120,15 @@ jit_alphabetic_order(Datum first, Datum second)
 
     if (!in_place(first, &a) || !in_place(second, &b))
         return UNCOVERED;
-    for (size_t at = 0;; at++)
+    if (is_same_string(a, b))
+        return 0;
+    for (size_t at = plain_words_in_common(a, b);; at++)
     {
         int left = character_at(a, at), right = character_at(b, at);
 
         if (left != right)
             return decides(left) && decides(right) ? left - right : UNCOVERED;
         if (left <= 0)
-            return is_same_string(a, b) ? 0 : UNCOVERED;
+            return UNCOVERED;
     }
 }

@@ -16,5 +16,8 @@ extern void jit_add_to_backlog(Backlog *backlog, TupleTableSlot *row);
 /* One that `is_fleeting` has been read from a file, and lasts only until the next call. */
 extern MinimalTuple jit_backlog_row(Backlog *backlog, int64 position, bool *is_fleeting);
 
+/* Gives its memory and its file back. */
+extern void jit_empty_backlog(Backlog *backlog);
+
 /* No row before this one is needed again. */
 extern void jit_trim_backlog(Backlog *backlog, int64 position);

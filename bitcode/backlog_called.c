@@ -40,15 +40,19 @@ struct Backlog
     BacklogPage read[READ_PAGES];
 };
 
-static void
-empty(Datum argument)
+void
+jit_empty_backlog(Backlog *backlog)
 {
-    Backlog *backlog = (Backlog *) argument;
-
     if (backlog->file != NULL)
         BufFileClose(backlog->file);
     MemoryContextReset(backlog->memory);
     *backlog = (Backlog) {backlog->user, backlog->former, backlog->memory};
+}
+
+static void
+shut_down(Datum backlog)
+{
+    jit_empty_backlog((Backlog *) backlog);
 }
 
 Backlog *
@@ -101,7 +105,7 @@ make_room_for_page(Backlog *backlog)
     backlog->capacity = 2 * count + 16;
     backlog->pages = MemoryContextAllocHuge(backlog->memory, backlog->capacity * sizeof *old);
     if (old == NULL)
-        RegisterExprContextCallback(backlog->user->ps_ExprContext, empty, (Datum) backlog);
+        RegisterExprContextCallback(backlog->user->ps_ExprContext, shut_down, (Datum) backlog);
     else
     {
         memcpy(backlog->pages, old + backlog->oldest, count * sizeof *old);
@@ -128,6 +132,15 @@ begin_page(Backlog *backlog, uint32 row_size)
     backlog->used = 0;
 }
 
+/* On the last page, for a row and its offset. */
+INLINE bool
+has_room(const Backlog *backlog, uint32 size)
+{
+    const BacklogPage *page = &backlog->pages[backlog->end - 1];
+
+    return backlog->used + size + (backlog->rows - page->first + 1) * sizeof(uint32) <= page->size;
+}
+
 void
 jit_add_to_backlog(Backlog *backlog, TupleTableSlot *row)
 {
@@ -135,12 +148,12 @@ jit_add_to_backlog(Backlog *backlog, TupleTableSlot *row)
                              ? ExecFetchSlotMinimalTuple(row, NULL)
                              : HJTUPLE_MINTUPLE(jit_form_row(backlog->former, row));
     uint32 size = MAXALIGN(tuple->t_len);
-    const BacklogPage *page = backlog->end > 0 ? &backlog->pages[backlog->end - 1] : NULL;
 
-    if (page == NULL ||
-        backlog->used + size + (backlog->rows - page->first + 1) * sizeof(uint32) > page->size)
+    if (backlog->end == 0 || !has_room(backlog, size))
         begin_page(backlog, size);
-    page = &backlog->pages[backlog->end - 1];
+
+    const BacklogPage *page = &backlog->pages[backlog->end - 1];
+
     memcpy(page->bytes + backlog->used, tuple, tuple->t_len);
     *offset_in(page, backlog->rows++) = backlog->used;
     backlog->used += size;

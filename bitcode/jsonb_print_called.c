@@ -2,8 +2,9 @@
 #include "jsonb.h"
 #include "spelling.h"
 
-/* PostgreSQL prints any depth without recursion. */
-#define DEEPEST 16
+#include "access/detoast.h"
+#include "catalog/pg_type_d.h"
+#include "utils/fmgrprotos.h"
 
 static bool print_item(StringInfo text, JsonItem item, int depth);
 
@@ -30,6 +31,19 @@ print_container(StringInfo text, JsonItem container, int depth)
     return true;
 }
 
+static Bytes
+spell_number(Bytes numeric, Room *room)
+{
+    Bytes spelling = jit_spell_decimal(open_decimal((Datum) numeric.start), room);
+
+    if (likely(spelling.start != NULL))
+        return spelling;
+
+    Datum aligned = (Datum) memcpy(palloc(numeric.size), numeric.start, numeric.size);
+
+    return jit_spell(UNKNOWNOID, DirectFunctionCall1(numeric_out, aligned), AS_JSON, room);
+}
+
 static bool
 print_item(StringInfo text, JsonItem item, int depth)
 {
@@ -39,11 +53,11 @@ print_item(StringInfo text, JsonItem item, int depth)
     switch (item.type)
     {
     case JENTRY_ISCONTAINER:
-        return depth < DEEPEST && print_container(text, item, depth);
+        return depth < DEEPEST_BUILT && print_container(text, item, depth);
     case JENTRY_ISSTRING:
         return jit_append_quoted(text, item.data);
     case JENTRY_ISNUMERIC:
-        spelling = jit_spell_decimal(open_decimal((Datum) item.data.start), &room);
+        spelling = spell_number(item.data, &room);
         break;
     case JENTRY_ISNULL:
         spelling = BYTES_OF("null");
@@ -51,9 +65,9 @@ print_item(StringInfo text, JsonItem item, int depth)
     default:
         spelling = item.type == JENTRY_ISBOOL_TRUE ? BYTES_OF("true") : BYTES_OF("false");
     }
-    if (spelling.start != NULL)
-        append(text, spelling);
-    return spelling.start != NULL;
+    append(text, spelling);
+    /* A few bytes of a number can spell a hundred thousand digits. */
+    return text->len <= 8 * LONGEST_BUILT;
 }
 
 int64
@@ -69,5 +83,6 @@ jit_print_jsonb(JsonItem item)
 int64
 jit_jsonb_as_text(Datum jsonb)
 {
-    return jit_print_jsonb(jit_open_jsonb(jsonb));
+    return toast_raw_datum_size(jsonb) <= LONGEST_BUILT ? jit_print_jsonb(jit_open_jsonb(jsonb))
+                                                        : UNCOVERED;
 }

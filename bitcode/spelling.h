@@ -7,6 +7,8 @@
 
 /* What builds a longer string is PostgreSQL's, which also knows when that is too long. */
 #define LONGEST_BUILT (1 << 20)
+/* So many levels of JSON need little stack. */
+#define DEEPEST_BUILT 16
 
 /* For the spelling of any value but a string. */
 typedef struct Room
@@ -20,6 +22,8 @@ typedef enum Style
     /* Dates and times are then as in XML Schema, whatever DateStyle says. */
     AS_JSON
 } Style;
+
+extern bool jit_can_spell(Oid type);
 
 /* Each gives a NULL start for a value that is left to PostgreSQL. */
 extern Bytes jit_spell_decimal(Decimal number, Room *room);

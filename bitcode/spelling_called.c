@@ -104,6 +104,19 @@ spell_moment(Oid type, Datum value, Style style, Room *room)
     return (Bytes) {room->bytes, next - room->bytes};
 }
 
+bool
+jit_can_spell(Oid type)
+{
+    static const Oid types[] = {TEXTOID, VARCHAROID,   BPCHAROID,     UNKNOWNOID, BOOLOID,
+                                INT2OID, INT4OID,      INT8OID,       NUMERICOID, UUIDOID,
+                                DATEOID, TIMESTAMPOID, TIMESTAMPTZOID};
+
+    for (size_t index = 0; index < lengthof(types); index++)
+        if (types[index] == type)
+            return true;
+    return false;
+}
+
 Bytes
 jit_spell(Oid type, Datum value, Style style, Room *room)
 {

@@ -24,16 +24,6 @@ built(StringInfo varlena)
     return end_varlena(varlena);
 }
 
-/* False if they come in an array. */
-static bool
-has_separate_arguments(FunctionCallInfo fcinfo)
-{
-    const FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
-
-    return call != NULL && IsA(call, FuncExpr) && !call->funcvariadic &&
-           list_length(call->args) == PG_NARGS();
-}
-
 /* Only a literal of type unknown is sure to be a C string. */
 INLINE Oid
 type_of(FunctionCallInfo fcinfo, int index)
@@ -42,6 +32,28 @@ type_of(FunctionCallInfo fcinfo, int index)
     Oid type = exprType(argument);
 
     return type != UNKNOWNOID || IsA(argument, Const) ? type : InvalidOid;
+}
+
+/* Whether a substitute knows the arguments' types. For a string there is no `object_type`. */
+bool
+jit_can_build(FunctionCallInfo fcinfo, Oid object_type)
+{
+    const FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
+    bool is_object = OidIsValid(object_type);
+
+    if (call == NULL || !IsA(call, FuncExpr) || call->funcvariadic ||
+        list_length(call->args) != PG_NARGS() || (is_object && PG_NARGS() % 2 != 0))
+        return false;
+    for (int index = 0; index < PG_NARGS(); index++)
+    {
+        Oid type = type_of(fcinfo, index);
+
+        if (is_object && index % 2 == 0
+                ? type != UNKNOWNOID && type != TEXTOID && type != VARCHAROID
+                : !jit_can_spell(type) && !(is_object && type == object_type))
+            return false;
+    }
+    return true;
 }
 
 /* False if the argument is left to PostgreSQL. It is not NULL. */
@@ -60,8 +72,6 @@ concatenate(FunctionCallInfo fcinfo, int first, Bytes separator, PGFunction orig
     Bytes spelling;
     Room room;
 
-    if (!has_separate_arguments(fcinfo))
-        return original(fcinfo);
     for (int index = first; index < PG_NARGS(); index++)
     {
         if (PG_ARGISNULL(index))
@@ -103,17 +113,7 @@ is_number(Oid type)
 INLINE bool
 read_key(FunctionCallInfo fcinfo, int index, Bytes *key)
 {
-    Oid type = type_of(fcinfo, index);
-
-    return (type == UNKNOWNOID || type == TEXTOID || type == VARCHAROID) && !PG_ARGISNULL(index) &&
-           spell_argument(fcinfo, index, AS_JSON, NULL, key);
-}
-
-/* A NULL needs a type too. */
-INLINE bool
-is_json_null(FunctionCallInfo fcinfo, int index)
-{
-    return PG_ARGISNULL(index) && type_of(fcinfo, index) != InvalidOid;
+    return !PG_ARGISNULL(index) && spell_argument(fcinfo, index, AS_JSON, NULL, key);
 }
 
 static bool
@@ -123,9 +123,7 @@ append_json_value(StringInfo text, FunctionCallInfo fcinfo, int index)
     Bytes spelling = BYTES_OF("null");
     Room room;
 
-    if (PG_ARGISNULL(index))
-        spelling.start = is_json_null(fcinfo, index) ? spelling.start : NULL;
-    else
+    if (!PG_ARGISNULL(index))
         spelling =
             jit_spell(type == JSONOID ? TEXTOID : type, PG_GETARG_DATUM(index), AS_JSON, &room);
     if (spelling.start == NULL || spelling.size > LONGEST_BUILT)
@@ -142,8 +140,6 @@ jit_json_build_object(PG_FUNCTION_ARGS)
     StringInfoData text = begin_varlena();
     Bytes key;
 
-    if (!has_separate_arguments(fcinfo) || PG_NARGS() % 2 != 0)
-        return json_build_object(fcinfo);
     append(&text, BYTES_OF("{"));
     for (int index = 0; index < PG_NARGS(); index += 2)
     {
@@ -168,7 +164,7 @@ argument_as_item(FunctionCallInfo fcinfo, int index, Room *room)
     JsonItem item = {ABSENT_ITEM, BYTES_OF("")};
 
     if (PG_ARGISNULL(index))
-        item.type = is_json_null(fcinfo, index) ? JENTRY_ISNULL : ABSENT_ITEM;
+        item.type = JENTRY_ISNULL;
     else if (type == BOOLOID)
         item.type = DatumGetBool(value) ? JENTRY_ISBOOL_TRUE : JENTRY_ISBOOL_FALSE;
     else if (type == JSONBOID)
@@ -190,6 +186,25 @@ argument_as_item(FunctionCallInfo fcinfo, int index, Room *room)
     else if (spell_argument(fcinfo, index, AS_JSON, room, &item.data))
         item.type = JENTRY_ISSTRING;
     return item;
+}
+
+/* PostgreSQL encodes a nested value again by recursion, which may exhaust its stack. */
+static bool
+is_deep(JsonItem item, int depth)
+{
+    /* A level takes at least a header and an entry. */
+    const size_t surely_shallow = (sizeof(uint32) + sizeof(JEntry)) * DEEPEST_BUILT;
+
+    if (item.type != JENTRY_ISCONTAINER || item.data.size <= surely_shallow)
+        return false;
+
+    uint32 count = count_of(item), first = has_flag(item, JB_FOBJECT) ? count : 0;
+    uint32 offset = offset_of(item, first);
+
+    for (uint32 index = 0; index < count; index++)
+        if (depth == DEEPEST_BUILT || is_deep(next_item(item, first + index, &offset), depth + 1))
+            return true;
+    return false;
 }
 
 /* Adds an item to an object of so many entries, and writes its entry. */
@@ -243,8 +258,6 @@ jit_jsonb_build_object(PG_FUNCTION_ARGS)
     Bytes key;
     Room room;
 
-    if (!has_separate_arguments(fcinfo) || PG_NARGS() % 2 != 0)
-        return jsonb_build_object(fcinfo);
     for (int index = 0; index < count; index++)
         if (!read_key(fcinfo, 2 * index, &key) ||
             !insert_member(members, index, (Member) {key, 2 * index + 1}))
@@ -258,7 +271,7 @@ jit_jsonb_build_object(PG_FUNCTION_ARGS)
     {
         JsonItem item = argument_as_item(fcinfo, members[index].argument, &room);
 
-        if (item.type == ABSENT_ITEM || item.data.size > LONGEST_BUILT)
+        if (item.type == ABSENT_ITEM || item.data.size > LONGEST_BUILT || is_deep(item, 0))
             return jsonb_build_object(fcinfo);
         put_item(&object, PG_NARGS(), count + index, item);
     }

@@ -118,6 +118,8 @@ move_to_next_row(Window *window)
     if (reaches(window, ++window->current))
         return true;
     begin_partition_at(window, window->unseen);
+    if (window->sorting == NULL)
+        jit_trim_backlog(window->backlog, window->start);
     return window->start < window->fetched;
 }
 
@@ -355,5 +357,7 @@ jit_next_window_row(StandIn *self)
     }
     if (window->sorting != NULL)
         count_fetched(window);
+    else if (row == NULL)
+        jit_empty_backlog(window->backlog);
     return row;
 }

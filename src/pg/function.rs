@@ -10,7 +10,7 @@ use std::path::Path;
 
 use jit_program::builtins::{self, Builtin, Needs};
 use jit_program::{Address, Library, Symbol};
-use pgrx::pg_sys::{FunctionCallInfo, Oid};
+use pgrx::pg_sys::{FunctionCallInfo, JSONBOID, JSONOID, Oid};
 
 use super::cell::Cell;
 use super::text::Collation;
@@ -93,13 +93,18 @@ impl Call {
 
     /// A function of ours that is called in the same way, for one that takes any arguments.
     pub fn substitute(&self) -> Option<Address> {
-        Some(match self.builtin_name()? {
-            "text_concat" => raw::address!(jit_concat),
-            "text_concat_ws" => raw::address!(jit_concat_ws),
-            "json_build_object" => raw::address!(jit_json_build_object),
-            "jsonb_build_object" => raw::address!(jit_jsonb_build_object),
+        unsafe extern "C" {
+            fn jit_can_build(call: Address, object_type: Oid) -> bool;
+        }
+        let (substitute, object_type) = match self.builtin_name()? {
+            "text_concat" => (raw::address!(jit_concat), Oid::INVALID),
+            "text_concat_ws" => (raw::address!(jit_concat_ws), Oid::INVALID),
+            "json_build_object" => (raw::address!(jit_json_build_object), JSONOID),
+            "jsonb_build_object" => (raw::address!(jit_jsonb_build_object), JSONBOID),
             _ => return None,
-        })
+        };
+        // SAFETY: the call is live, and so is its expression.
+        unsafe { jit_can_build(self.fcinfo, object_type) }.then_some(substitute)
     }
 
     /// The name under which bitcode would have this function.

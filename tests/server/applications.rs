@@ -54,7 +54,10 @@ const EXPRESSIONS: [(&str, &str); 21] = [
         "at::text, at::date::text, (at + id * interval '1001 us')::timestamp::text",
         "timestamptz_out",
     ),
-    (r#"props::text, props ->> 'user', to_jsonb(title || E'\\n\\001"')::text"#, "jsonb_out"),
+    (
+        r#"props::text, props ->> 'user', to_jsonb(ARRAY[id / 7.0, 1e30])::text, to_jsonb(title || E'\\n\\001"')::text"#,
+        "jsonb_out",
+    ),
     ("tags[id % 4], (ARRAY[id, -id])[id % 3] + 1, numbers[id % 4 - 1], spot[id % 2]", "int4pl"),
     (
         "title ~* 'мир$', title ~* '[а-п]{2}', title ~* 'ΟΔΌΣ', title ~* 'tokyo', title ~* 'İs|ſ'",
@@ -133,6 +136,10 @@ fn values_are_built_as_postgresql_builds_them() -> Result<()> {
     ] {
         let _ = same_as_interpreter(&mut client, &format!("SELECT {unusual} FROM events"))?;
     }
+    sql::set(&mut client, "max_stack_depth", "500kB")?;
+    let nesting = "WITH RECURSIVE r(n, j) AS (SELECT 1, '{}'::jsonb UNION ALL
+                   SELECT n + 1, jsonb_build_object('a', j) FROM r WHERE n < 20000) SELECT max(n) FROM r";
+    assert!(same_as_interpreter(&mut client, nesting)?.is_err());
     cluster.stop()
 }
 
@@ -155,7 +162,8 @@ fn only_a_plain_alphabet_orders_strings() -> Result<()> {
         client.batch_execute(
             "CREATE EXTENSION jit_provider;
              CREATE TABLE parts AS SELECT unnest(ARRAY['', 'a', 'A', 'c', 'H', 'z', '1', '9', ' ', '-', 'é', U&'\\030A']) p;
-             CREATE TABLE words AS SELECT DISTINCT a.p || b.p || c.p w FROM parts a, parts b, parts c",
+             CREATE TABLE words AS SELECT DISTINCT a.p || b.p || c.p w FROM parts a, parts b, parts c;
+             INSERT INTO words SELECT 'a common start ' || a.p || b.p FROM parts a, parts b",
         )?;
         let query =
             "SELECT a.w, count(*) FILTER (WHERE a.w < b.w), count(*) FILTER (WHERE a.w <= b.w)

@@ -108,6 +108,7 @@ fn sorted_groups_match(mode: Mode) -> Result<()> {
         "SELECT n, count(*) FROM t GROUP BY 1",
         "SELECT k, max(n), string_agg(id::text, '') FROM t GROUP BY 1",
         "SELECT id, sum(k), x FROM parent GROUP BY id",
+        "SELECT m, max((date '2020-01-01' + who)::text COLLATE \"C\") FROM many GROUP BY 1",
         "SELECT count(*) FROM (SELECT k FROM many ORDER BY k, ROW(id)) x GROUP BY k",
         "SELECT setval('calls', 1); SELECT m, sum(nextval('calls')) FROM many GROUP BY 1",
         "SELECT m, who / 50, sum(n) FROM many GROUP BY ROLLUP (1, 2)",

@@ -62,6 +62,13 @@ fn run_conditions_rescans_and_errors_match() -> Result<()> {
         sql::set(&mut client, "work_mem", memory)?;
         same_on_path(&mut client, "window", query)?;
     }
+    // The Sort takes 11 MB of files. The window needs only one partition at a time.
+    client.batch_execute("SET work_mem = '256kB'; SET temp_file_limit = '15MB'")?;
+    let partitioned = "SELECT first_value(pad) OVER w < 'a', count(*) OVER w
+                       FROM (SELECT id % 20 p, repeat(md5(id::text), 55) pad FROM tied WHERE id <= 6000 OFFSET 0) x
+                       WINDOW w AS (PARTITION BY p)";
+    same_on_path(&mut client, "window", partitioned)?;
+    client.batch_execute("SET work_mem = '64MB'; RESET temp_file_limit")?;
     let failing = "SELECT sum(1 / (id - 77)) OVER (ORDER BY d), lead(2 / (id - 99)) OVER (ORDER BY d) FROM tied";
     assert!(same(&mut client, failing)?.is_err());
 

@@ -62,7 +62,7 @@ pub struct SetState {
 impl SetState {
     pub fn new(grouper: Grouper, cache: Address) -> Self {
         let (row, spilled_row, context) = (grouper.row(), grouper.spilled_row(), grouper.context());
-        Self { cache, grouper: grouper.into(), row, spilled_row, context }
+        Self { cache, grouper: grouper.0, row, spilled_row, context }
     }
 }
 

@@ -70,7 +70,7 @@ impl Sink {
             Self::Return => only(Address::NULL),
             Self::Aggregate(aggregate) => aggregate.state(),
             Self::HashBuild(build) => only(build.builder.address),
-            Self::Sort(feeder) => only(Address::from(*feeder)),
+            Self::Sort(feeder) => only(feeder.0),
             Self::Unique(.., is_open) => only(is_open.as_ptr().into()),
             Self::SetOperation(grouper) => {
                 SinkState { own: Address::NULL, sets: vec![SetState::new(*grouper, Address::NULL)] }

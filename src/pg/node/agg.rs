@@ -157,6 +157,8 @@ impl Agg {
                 && self
                     .each_transition()
                     .all(|it| ignores_order(it) || distinct_column(it).is_some())
+                // A setting such as the time zone may change between two fetches from a cursor.
+                && self.each_transition().all(|it| !raw::contain_mutable_functions(it.aggref.cast()))
                 && (0..keys.len()).all(|key| is_builtin(*plan.grpOperators.add(key)))
                 && sort.keys().all(|key| is_builtin(key.operator) && is_identity(key.column))
                 && keys.into_iter().chain(shown).all(is_identity)

@@ -25,13 +25,7 @@ unsafe extern "C-unwind" {
 /// It lies in the query's memory.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Grouper(Address);
-
-impl From<Grouper> for Address {
-    fn from(grouper: Grouper) -> Self {
-        grouper.0
-    }
-}
+pub struct Grouper(pub Address);
 
 /// Any of these can raise an ERROR.
 ///

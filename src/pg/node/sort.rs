@@ -78,13 +78,7 @@ unsafe extern "C-unwind" {
 /// memory.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Feeder(Address);
-
-impl From<Feeder> for Address {
-    fn from(feeder: Feeder) -> Self {
-        feeder.0
-    }
-}
+pub struct Feeder(pub Address);
 
 /// Either can raise an ERROR.
 impl Feeder {

@@ -96,9 +96,11 @@ impl RegexSearch {
     /// In PostgreSQL a letter matches its lower and its upper case, and nothing else. So if both
     /// strings match the first, it pairs them as we do, and the caller may [`Self::confirm_cases`].
     pub fn cases_to_confirm(&mut self) -> Option<&[String; 2]> {
-        if !matches!(self.cases, Cases::Unknown) || self.matches < MATCHES_BEFORE_BUILDING[0] {
+        if !matches!(self.cases, Cases::Unknown) || !self.has_paid(MATCHES_BEFORE_BUILDING[0]) {
             return None;
         }
+        // The question costs PostgreSQL a compilation, and a place in its small cache.
+        self.forgotten += 1;
         let pattern =
             str::from_utf8(&self.pattern).ok().filter(|_| self.encoding == Encoding::Utf8);
         let translation = pattern.and_then(|pattern| Translation::new(pattern, self.case));
@@ -115,22 +117,29 @@ impl RegexSearch {
         self.cases = Cases::Agreed;
     }
 
+    fn price(&self, due: usize) -> usize {
+        due + MATCHES_PER_PATTERN_BYTE * self.pattern.len()
+    }
+
+    fn has_paid(&self, due: usize) -> bool {
+        self.matches >= self.price(due) * (1 + self.forgotten.min(8))
+    }
+
     fn build_if_paid_for(&mut self) {
-        let Self { shelf, pattern, case, encoding, .. } = self;
-        let set_up = MATCHES_PER_PATTERN_BYTE * pattern.len();
-        let is_paid = |due: usize| self.matches >= (due + set_up) * (1 + self.forgotten.min(8));
+        let Self { shelf, pattern, case, encoding, .. } = &*self;
         self.automaton = match self.attempts.checked_sub(1) {
             None if self.matches >= MATCHES_BEFORE_SHARING => shelf.find(*case, pattern),
             None => return,
             Some(failures) => match MATCHES_BEFORE_BUILDING.get(failures) {
-                Some(&due) if is_paid(due) && !(shelf.buy)(MATCH_TIME * (due + set_up) as u32) => {
+                Some(&due) if !self.has_paid(due) => return,
+                Some(&due) if !(shelf.buy)(MATCH_TIME * self.price(due) as u32) => {
                     self.matches -= due;
                     return;
                 }
-                Some(&due) if is_paid(due) => shelf.share(*case, pattern, |memory| {
+                Some(&due) => shelf.share(*case, pattern, |memory| {
                     Automaton::new(pattern, *case, *encoding, due * TRANSITIONS_PER_MATCH, memory)
                 }),
-                _ => return,
+                None => return,
             },
         };
         self.attempts += 1;
