@@ -79,7 +79,7 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "array_kept_over_rescan",
-        file: "src/kernels/mod.rs",
+        file: "src/kernels/list.rs",
         right: "=> watch.has_rescanned(),",
         wrong: "=> watch.has_rescanned() && kernel.search.table().is_none(),",
     },
@@ -145,7 +145,7 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "null_list_element",
-        file: "src/kernels/mod.rs",
+        file: "src/kernels/list.rs",
         right: "truth.map_or(2, i64::from)",
         wrong: "truth.map_or(0, i64::from)",
     },
