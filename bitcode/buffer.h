@@ -30,23 +30,48 @@ hint_for(Relation relation, ForkNumber fork, BlockNumber block)
     return &jit_buffer_hints.buffers[(start + block) & jit_buffer_hints.mask];
 }
 
-/* Where the block may be. It is not pinned, and so may be anything. NULL without a hint. */
+/* It is not pinned, and so may hold anything. */
+INLINE const char *
+prefetch_page(Buffer buffer)
+{
+    const char *page = BufferBlocks + (size_t) (buffer - 1) * BLCKSZ;
+
+    __builtin_prefetch(GetBufferDescriptor(buffer - 1), true);
+    __builtin_prefetch(page);
+#ifdef USE_VALGRIND
+    /* Such a server marks the pages that it has not pinned as out of bounds. */
+    page = NULL;
+#endif
+    return page;
+}
+
+/* Where the block may be. NULL without a hint. */
 INLINE const char *
 prefetch_buffer(Relation relation, BlockNumber block)
 {
     Buffer buffer = *hint_for(relation, MAIN_FORKNUM, block);
 
-    if (buffer == InvalidBuffer)
-        return NULL;
-
-    const char *page = BufferBlocks + (size_t) (buffer - 1) * BLCKSZ;
-
-    __builtin_prefetch(GetBufferDescriptor(buffer - 1), true);
-    __builtin_prefetch(page);
-    return page;
+    return buffer != InvalidBuffer ? prefetch_page(buffer) : NULL;
 }
 
 /* As ReadBufferExtended does, for a relation that is not temporary. */
 extern Buffer jit_pin_block(Relation relation, ForkNumber fork, BlockNumber block);
 /* Likewise, but none unless the hint is right. */
 extern Buffer jit_pin_recent_block(Relation relation, ForkNumber fork, BlockNumber block);
+
+#define MOST_LOOK_UPS 16
+
+/* Of blocks that the server is about to look up in its own table. */
+typedef struct LookUps
+{
+    int count;
+    uint32 hashes[MOST_LOOK_UPS];
+    /* At the end, where each may be, or NULL. */
+    const char *pages[MOST_LOOK_UPS];
+} LookUps;
+
+/* Whether the buffer is a shared one, and that table is as we expect. The others need this. */
+extern bool jit_knows_buffer_table(Buffer pinned);
+/* For another block of the file that the buffer is of. */
+extern void jit_begin_look_up(LookUps *all, Buffer pinned, BlockNumber block);
+extern void jit_finish_look_ups(LookUps *all);

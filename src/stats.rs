@@ -112,6 +112,9 @@ pub enum Path {
     Series,
     /// It is the key of a search that a stand-in has made in a B-tree.
     IndexSearch,
+    /// It is a page that has been prefetched for, of a Seq Scan or of a bitmap.
+    SequentialAhead,
+    BitmapAhead,
     /// It was written to a tape of the Agg node.
     Spill,
     /// One of our substitutes for `concat` and the builders of JSON has made a value for it.

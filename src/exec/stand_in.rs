@@ -56,6 +56,7 @@ impl Drop for StandIns {
                 Role::SortedRows => Path::SortedRows.add(*rows),
                 Role::FunctionScan => Path::Series.add(*rows),
                 Role::IncrementalSort => {}
+                Role::BitmapScan => Path::BitmapAhead.add(*rows),
                 Role::Window => Path::Window.add(*rows),
                 Role::IndexScan | Role::IndexOnlyScan => Path::IndexEntry.add(*rows),
             }

@@ -26,7 +26,7 @@ pub enum Source {
 impl Source {
     pub fn new(source: plan::Source) -> Self {
         match source {
-            plan::Source::HeapPages(heap) => Self::HeapPages(HeapPages(heap)),
+            plan::Source::HeapPages(heap) => Self::HeapPages(HeapPages::new(heap)),
             plan::Source::Pull(pull) => Self::Pull(Pull::new(pull.node, pull.scan)),
             plan::Source::Batch(join) => Self::Batch(Pull::new(join.join().node(), None)),
         }
@@ -34,7 +34,7 @@ impl Source {
 
     pub fn path(&self) -> Path {
         match self {
-            Self::HeapPages(pages) if pages.0.is_bitmap() => Path::BitmapPages,
+            Self::HeapPages(pages) if pages.heap.is_bitmap() => Path::BitmapPages,
             Self::HeapPages(_) => Path::SequentialPages,
             Self::Pull(_) => Path::Pull,
             Self::Batch(_) => Path::Batch,
@@ -44,7 +44,7 @@ impl Source {
     /// The context for what one row allocates.
     pub fn row_memory(&self) -> MemoryContext {
         match self {
-            Self::HeapPages(pages) => pages.0.scan().node().row_memory(),
+            Self::HeapPages(pages) => pages.heap.scan().node().row_memory(),
             Self::Pull(pull) | Self::Batch(pull) => pull.row_memory,
         }
     }
@@ -54,7 +54,7 @@ impl Source {
     pub unsafe fn is_usable(&self) -> bool {
         match self {
             // SAFETY: as the caller promises.
-            Self::HeapPages(pages) => unsafe { pages.0.goes_by_pages() },
+            Self::HeapPages(pages) => unsafe { pages.heap.goes_by_pages() },
             Self::Pull(_) | Self::Batch(_) => true,
         }
     }

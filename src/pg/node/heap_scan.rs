@@ -207,6 +207,17 @@ impl Page {
         }
     }
 
+    /// Prefetches for a Seq Scan's following pages, now and then, and tells for how many. A bitmap
+    /// has a stand-in for that.
+    #[inline]
+    pub fn look_ahead(self) -> u64 {
+        unsafe extern "C-unwind" {
+            fn jit_look_ahead_of_seq_scan(scan: *mut HeapScanDescData) -> u64;
+        }
+        // SAFETY: the scan is on this page.
+        if self.scan.is_bitmap { 0 } else { unsafe { jit_look_ahead_of_seq_scan(self.descriptor) } }
+    }
+
     /// Makes `row` the next to be fetched, and counts those before it as read.
     #[inline]
     pub fn seek(self, row: usize) {

@@ -7,6 +7,7 @@ use jit_program::Address;
 use pgrx::pg_sys::{NodeTag, PlanState, TupleTableSlot};
 
 use super::agg::Agg;
+use super::heap_scan::HeapScan;
 use super::plan_state::Node;
 use crate::pg::raw::Produce;
 
@@ -19,6 +20,7 @@ unsafe extern "C-unwind" {
     fn jit_next_incrementally_sorted_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
     fn jit_next_index_scan_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
     fn jit_next_index_only_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
+    fn jit_next_bitmap_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
     fn jit_next_function_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
     fn jit_next_window_row(stand_in: *mut StandIn) -> *mut TupleTableSlot;
 }
@@ -38,6 +40,8 @@ pub enum Role {
     IndexScan,
     #[strum(to_string = "searches a B-tree")]
     IndexOnlyScan,
+    #[strum(to_string = "prefetches its pages")]
+    BitmapScan,
     #[strum(to_string = "gives the rows of unnest and generate_series without storing them")]
     FunctionScan,
 }
@@ -58,6 +62,11 @@ impl Role {
             NodeTag::T_WindowAgg if reads_sort() => Some(Self::Window),
             NodeTag::T_IndexScan => Some(Self::IndexScan),
             NodeTag::T_IndexOnlyScan => Some(Self::IndexOnlyScan),
+            NodeTag::T_BitmapHeapScan
+                if HeapScan::new(node).is_some() && !node.plan().parallel_aware =>
+            {
+                Some(Self::BitmapScan)
+            }
             NodeTag::T_FunctionScan => Some(Self::FunctionScan),
             _ => None,
         }
@@ -88,6 +97,7 @@ impl StandIn {
             Role::Window => jit_next_window_row,
             Role::IndexScan => jit_next_index_scan_row,
             Role::IndexOnlyScan => jit_next_index_only_row,
+            Role::BitmapScan => jit_next_bitmap_row,
             Role::FunctionScan => jit_next_function_row,
         };
         Self {
