@@ -53,6 +53,8 @@ struct Finder
     /* The searches that have not been spent on copies. */
     int64 credit;
     int guesses, wrong_guesses;
+    /* How the leaf of the last guess was filled. */
+    int pointer_bytes, row_bytes;
     /* Those whose matches reach the end of a leaf are made again by the access method. */
     int64 searches, wasted_searches;
 };
@@ -345,6 +347,19 @@ share_within(const Guide *guide, int child, Key key)
     return span > 0 ? Min(((double) key.words[0] - least) / span, 0.999) : 0.5;
 }
 
+/* Supposes that the leaf is as full as the last, with its rows from the end down in their order. */
+INLINE void
+prefetch_place(const Finder *finder, const char *page, double share)
+{
+    const char *pointer = page + SizeOfPageHeaderData + (int) (share * finder->pointer_bytes);
+    const char *row = page + BLCKSZ - (int) (share * finder->row_bytes);
+
+    __builtin_prefetch(page + BLCKSZ - 1);
+    __builtin_prefetch(pointer);
+    for (int line = -1; line <= 1; line++)
+        __builtin_prefetch(row + (ptrdiff_t) line * CACHE_LINE);
+}
+
 /* The locked leaf that the copies lead to, if it proves to be the one, and the first match's place.
  */
 INLINE Buffer
@@ -367,7 +382,7 @@ guess_leaf(Finder *finder, OffsetNumber *offset)
     double share = share_within(guide, child, finder->wanted);
 
     if (likely_page != NULL)
-        __builtin_prefetch(likely_page + BLCKSZ - 1);
+        prefetch_place(finder, likely_page, share);
 
     Buffer buffer = lock_page(finder, guide->blocks[child]);
     Page page = BufferGetPage(buffer);
@@ -378,6 +393,8 @@ guess_leaf(Finder *finder, OffsetNumber *offset)
         BTPageOpaque header = BTPageGetOpaque(page);
         int first = P_FIRSTDATAKEY(header), end = PageGetMaxOffsetNumber(page) + 1;
 
+        finder->pointer_bytes = ((PageHeader) page)->pd_lower - (int) SizeOfPageHeaderData;
+        finder->row_bytes = BLCKSZ - ((PageHeader) page)->pd_upper;
         *offset = gallop(finder, page, first, end, share);
         if ((*offset > first || P_LEFTMOST(header)) &&
             (*offset < end || P_RIGHTMOST(header) ||

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "helper.h"
+#include "form.h"
 
 #include "miscadmin.h"
 #include "storage/buf_internals.h"
@@ -54,20 +54,37 @@ prefetch_buffer(Relation relation, BlockNumber block)
     return buffer != InvalidBuffer ? prefetch_page(buffer) : NULL;
 }
 
+INLINE const ItemIdData *
+line_pointer(const char *page, OffsetNumber row)
+{
+    return &((PageHeader) page)->pd_linp[Min(row - 1U, MaxHeapTuplesPerPage)];
+}
+
+/* A page may be NULL. A line pointer is read without a pin, and only to have an address. */
+INLINE void
+prefetch_heap_rows(const char *const *pages, const OffsetNumber *rows, int count)
+{
+    for (int index = 0; index < count; index++)
+        if (pages[index] != NULL)
+            __builtin_prefetch(line_pointer(pages[index], rows[index]));
+    /* For a single row that would only mean waiting here. */
+    for (int index = 0; index < count && count > 1; index++)
+        if (pages[index] != NULL)
+            prefetch_tuple(pages[index] + line_pointer(pages[index], rows[index])->lp_off);
+}
+
 /* As ReadBufferExtended does, for a relation that is not temporary. */
 extern Buffer jit_pin_block(Relation relation, ForkNumber fork, BlockNumber block);
 /* Likewise, but none unless the hint is right. */
 extern Buffer jit_pin_recent_block(Relation relation, ForkNumber fork, BlockNumber block);
 
-#define MOST_LOOK_UPS 16
-
 /* Of blocks that the server is about to look up in its own table. */
 typedef struct LookUps
 {
     int count;
-    uint32 hashes[MOST_LOOK_UPS];
+    uint32 hashes[BURST];
     /* At the end, where each may be, or NULL. */
-    const char *pages[MOST_LOOK_UPS];
+    const char *pages[BURST];
 } LookUps;
 
 /* Whether the buffer is a shared one, and that table is as we expect. The others need this. */

@@ -119,7 +119,7 @@ follow(const void *link)
 void
 jit_finish_look_ups(LookUps *all)
 {
-    const Entry *entries[MOST_LOOK_UPS];
+    const Entry *entries[BURST];
 
     for (int index = 0; index < all->count; index++)
     {

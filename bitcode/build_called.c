@@ -4,9 +4,6 @@
  */
 #include "join.h"
 
-/* So many rows wait for their buckets to arrive in the cache. */
-#define DELAY 16
-
 typedef struct Unlinked
 {
     HashJoinTuple row;
@@ -18,9 +15,9 @@ typedef struct TableBuilder
 {
     HashState *node;
     Former *former;
-    size_t linked;
-    size_t stored;
-    Unlinked unlinked[DELAY];
+    /* These wait until there are enough to fetch their buckets together. */
+    int waiting;
+    Unlinked unlinked[2 * BURST];
 } TableBuilder;
 
 TableBuilder *
@@ -34,21 +31,19 @@ jit_new_table_builder(HashState *node, Former *former)
 }
 
 INLINE void
-link_oldest(TableBuilder *builder, HashJoinTable table)
+link_row(HashJoinTable table, Unlinked new)
 {
-    Unlinked oldest = builder->unlinked[builder->linked++ % DELAY];
-
     if (table->parallel_state == NULL)
     {
-        oldest.row->next.unshared = table->buckets.unshared[oldest.bucket];
-        table->buckets.unshared[oldest.bucket] = oldest.row;
+        new.row->next.unshared = table->buckets.unshared[new.bucket];
+        table->buckets.unshared[new.bucket] = new.row;
         return;
     }
 
-    dsa_pointer_atomic *bucket = &table->buckets.shared[oldest.bucket];
+    dsa_pointer_atomic *bucket = &table->buckets.shared[new.bucket];
 
-    oldest.row->next.shared = dsa_pointer_atomic_read(bucket);
-    while (!dsa_pointer_atomic_compare_exchange(bucket, &oldest.row->next.shared, oldest.shared))
+    new.row->next.shared = dsa_pointer_atomic_read(bucket);
+    while (!dsa_pointer_atomic_compare_exchange(bucket, &new.row->next.shared, new.shared))
         continue;
 }
 
@@ -56,8 +51,14 @@ link_oldest(TableBuilder *builder, HashJoinTable table)
 void
 jit_link_all_rows(TableBuilder *builder)
 {
-    while (builder->linked < builder->stored)
-        link_oldest(builder, builder->node->hashtable);
+    HashJoinTable table = builder->node->hashtable;
+
+    for (int index = 0; index < builder->waiting; index++)
+        __builtin_prefetch((const void *) &table->buckets.unshared[builder->unlinked[index].bucket],
+                           1);
+    for (int index = 0; index < builder->waiting; index++)
+        link_row(table, builder->unlinked[index]);
+    builder->waiting = 0;
 }
 
 /* False if the chunk has no room, or the row would get one of its own. */
@@ -69,8 +70,8 @@ store(TableBuilder *builder, HashJoinTable table, HashMemoryChunk chunk, uint32 
 
     if (chunk == NULL || size > HASH_CHUNK_THRESHOLD || size > chunk->maxlen - chunk->used)
         return false;
-    if (builder->stored - builder->linked == DELAY)
-        link_oldest(builder, table);
+    if (builder->waiting == lengthof(builder->unlinked))
+        jit_link_all_rows(builder);
 
     Unlinked new = {
         .row = (HashJoinTuple) (HASH_CHUNK_DATA(chunk) + chunk->used),
@@ -78,12 +79,11 @@ store(TableBuilder *builder, HashJoinTable table, HashMemoryChunk chunk, uint32 
         .bucket = bucket_of(table, hash),
     };
 
-    __builtin_prefetch((const void *) &table->buckets.unshared[new.bucket], 1);
     formed->hashvalue = hash;
     HeapTupleHeaderClearMatch(HJTUPLE_MINTUPLE(formed));
     memcpy(new.row, formed, size);
     chunk->used += size;
-    builder->unlinked[builder->stored++ % DELAY] = new;
+    builder->unlinked[builder->waiting++] = new;
     return true;
 }
 

@@ -110,16 +110,19 @@ is_reference(AggStatePerTrans transition)
     return !transition->transtypeByVal || transition->aggtranstype == INTERNALOID;
 }
 
+/* Of an internal state, which may be a numeric sum, so many bytes. */
 INLINE void
-prefetch_states_by_reference(AggState *node, AggStatePerGroup states)
+prefetch_states_by_reference(AggState *node, AggStatePerGroup states, int bytes)
 {
     for (int index = 0; index < node->numtrans; index++)
     {
-        if (is_reference(&node->pertrans[index]))
-        {
-            __builtin_prefetch((const char *) states[index].transValue);
-            __builtin_prefetch((const char *) states[index].transValue + 96);
-        }
+        const char *state = (const char *) states[index].transValue;
+
+        if (!node->pertrans[index].transtypeByVal)
+            prefetch_tuple(state);
+        else if (node->pertrans[index].aggtranstype == INTERNALOID)
+            for (int at = 0; at < bytes + CACHE_LINE - 1; at += CACHE_LINE)
+                __builtin_prefetch(state + Min(at, bytes - 1));
     }
 }
 

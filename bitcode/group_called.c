@@ -378,19 +378,3 @@ jit_adopt_private_group(Grouper *grouper)
     memcpy(node->pergroups[0], states_before(node, entry), states_size(node));
     return ((int64 *) states_before(node, entry))[-1];
 }
-
-Datum
-jit_prefetch_group(Datum address)
-{
-    Grouper *grouper = (Grouper *) address;
-    tuplehash_hash *table = table_of_groups(grouper);
-    uint32 hash;
-
-    if (grouper->guess_count < lengthof(grouper->guesses) && hash_row(grouper, false, &hash))
-    {
-        __builtin_prefetch(&table->data[hash & table->sizemask]);
-        __builtin_prefetch(&table->data[hash & table->sizemask] + 2);
-        grouper->guesses[grouper->guess_count++] = hash;
-    }
-    return 0;
-}

@@ -5,8 +5,29 @@
 
 /* Fewer groups are not worth setting anything up. */
 #define FEWEST_GROUPS 128
-/* How many entries before the one that is read each stage of prefetching works. */
-#define LEAD 24
+/* A numeric sum and its digits, which were allocated right after it. */
+#define SUM_WITH_DIGITS 352
+
+/* For the entries before this one: the states of the next few, and the tuples of those beyond. */
+static pg_noinline void
+prefetch_entries(AggState *node, const tuplehash_hash *table, uint32 place, bool has_references)
+{
+    for (uint32 distance = 2 * BURST; distance < 3 * BURST; distance++)
+    {
+        TupleHashEntry entry = &table->data[(place - distance) & table->sizemask];
+
+        /* An empty entry has any address, which is no harm to a prefetch. */
+        prefetch_tuple(entry->firstTuple);
+        __builtin_prefetch(states_of(node, entry));
+    }
+    for (uint32 distance = BURST; has_references && distance < 2 * BURST; distance++)
+    {
+        TupleHashEntry entry = &table->data[(place - distance) & table->sizemask];
+
+        if (entry->status != tuplehash_SH_EMPTY)
+            prefetch_states_by_reference(node, states_of(node, entry), SUM_WITH_DIGITS);
+    }
+}
 
 /* The node returns its groups from the end of its table to the start. */
 INLINE TupleHashEntry
@@ -18,14 +39,9 @@ next_entry(AggState *node, bool has_references)
     while (!place->done)
     {
         TupleHashEntry entry = &table->data[place->cur];
-        TupleHashEntry near = &table->data[(place->cur - LEAD) & table->sizemask];
-        TupleHashEntry far = &table->data[(place->cur - 2 * LEAD) & table->sizemask];
 
-        /* An empty entry has any address, which is no harm to a prefetch. */
-        prefetch_tuple(far->firstTuple);
-        __builtin_prefetch(states_of(node, far));
-        if (has_references && near->status != tuplehash_SH_EMPTY)
-            prefetch_states_by_reference(node, states_of(node, near));
+        if (place->cur % BURST == 0)
+            prefetch_entries(node, table, place->cur, has_references);
         place->cur = (place->cur - 1) & table->sizemask;
         place->done = place->cur == (place->end & table->sizemask);
         if (entry->status != tuplehash_SH_EMPTY)

@@ -1,6 +1,5 @@
 /* Prefetches for the pages that a Seq Scan or a Bitmap Heap Scan is about to read. */
 #include "buffer.h"
-#include "form.h"
 #include "stand_in.h"
 
 #include "access/heapam.h"
@@ -11,22 +10,25 @@
 #define FEWEST_PAGES 1024
 /* A bitmap's first pages are left alone, since most bitmaps have no more. */
 #define PAGES_BEFORE_LOOKING 3
-/* A full set of look-ups that takes less has met no slow memory, and so has gained nothing. */
-#define QUICK_SECONDS 400e-9
-#define MOST_QUICK_SETS 2
+/* Of one page. */
+#define MOST_ROWS 64
+/* A burst that takes less has met no slow memory, and so has gained nothing. */
+#define QUICK_PAGE_SECONDS 25e-9
+#define QUICK_ROW_SECONDS 3e-9
+#define MOST_QUICK_BURSTS 2
 #define MOST_SKIPPED_BITMAPS 1024
 
 /* Gives the number of pages that it has prefetched for. The scan has just come to its page. */
 int64
 jit_look_ahead_of_seq_scan(HeapScanDesc scan)
 {
-    BlockNumber first = scan->rs_cblock + MOST_LOOK_UPS / 2;
+    BlockNumber first = scan->rs_cblock + BURST / 2;
     LookUps ahead;
 
-    if (first % MOST_LOOK_UPS != 0 || scan->rs_nblocks < FEWEST_PAGES ||
+    if (first % BURST != 0 || scan->rs_nblocks < FEWEST_PAGES ||
         !jit_knows_buffer_table(scan->rs_cbuf))
         return 0;
-    for (ahead.count = 0; ahead.count < MOST_LOOK_UPS;)
+    for (ahead.count = 0; ahead.count < BURST;)
         jit_begin_look_up(&ahead, scan->rs_cbuf, first + ahead.count);
     jit_finish_look_ups(&ahead);
     return ahead.count;
@@ -44,77 +46,78 @@ typedef struct Scout
     TBMPrivateIterator *iterator;
     /* It goes on when the scan has come to this block. */
     BlockNumber due;
-    int pages_before_looking, quick_sets;
+    int pages_before_looking, quick_bursts;
     /* Bitmaps whose pages are at hand have it sit out ever more of the following. */
     int bitmaps_to_skip, pause;
 } Scout;
 
-/* The next page's first row. False at the end. */
-INLINE bool
-next_page(Scout *scout, BlockNumber *block, OffsetNumber *row)
+/* Gives the number of the page's rows that it has listed, which is none for a lossy one, or -1 at
+ * the end. */
+INLINE int
+next_page(Scout *scout, BlockNumber *block, OffsetNumber *rows)
 {
 #if PG_VERSION_NUM >= 180000
-    TBMIterateResult result, *page = &result;
+    TBMIterateResult page;
 
-    if (!tbm_private_iterate(scout->iterator, page))
-        return false;
-    *row = FirstOffsetNumber;
-    if (!page->lossy)
-        tbm_extract_page_tuple(page, row, 1);
+    if (!tbm_private_iterate(scout->iterator, &page))
+        return -1;
+
+    int count = page.lossy ? 0 : tbm_extract_page_tuple(&page, rows, MOST_ROWS);
+
+    *block = page.blockno;
+    return Min(count, MOST_ROWS);
 #else
     const TBMIterateResult *page = tbm_iterate(scout->iterator);
 
     if (page == NULL)
-        return false;
-    *row = page->ntuples > 0 ? page->offsets[0] : FirstOffsetNumber;
-#endif
-    *block = page->blockno;
-    return true;
-}
+        return -1;
 
-/* A line pointer is read here without a pin, and only to have an address to prefetch. */
-INLINE void
-prefetch_rows(const LookUps *ahead, const OffsetNumber *rows)
-{
-    for (int index = 0; index < ahead->count; index++)
-        if (ahead->pages[index] != NULL)
-            __builtin_prefetch(PageGetItemId((Page) ahead->pages[index], rows[index]));
-    for (int index = 0; index < ahead->count; index++)
-        if (ahead->pages[index] != NULL)
-            prefetch_tuple(ahead->pages[index] +
-                           PageGetItemId((Page) ahead->pages[index], rows[index])->lp_off);
+    int count = Min(Max(page->ntuples, 0), MOST_ROWS);
+
+    *block = page->blockno;
+    memcpy(rows, page->offsets, count * sizeof *rows);
+    return count;
+#endif
 }
 
 /* Gives the number of pages that it has prefetched for. */
 static pg_noinline int
 look_ahead(Scout *scout, HeapScanDesc scan)
 {
-    BlockNumber blocks[MOST_LOOK_UPS];
-    OffsetNumber rows[MOST_LOOK_UPS];
+    BlockNumber blocks[BURST];
+    OffsetNumber rows[BURST * MOST_ROWS];
+    const char *pages[BURST * MOST_ROWS];
+    int ends[BURST], listed = 0, count;
     LookUps ahead = {0};
     instr_time start, taken;
 
-    while (ahead.count < MOST_LOOK_UPS &&
-           next_page(scout, &blocks[ahead.count], &rows[ahead.count]))
+    while (ahead.count < BURST &&
+           (count = next_page(scout, &blocks[ahead.count], rows + listed)) >= 0)
     {
         CHECK_FOR_INTERRUPTS();
-        if (blocks[ahead.count] > scan->rs_cblock)
-            jit_begin_look_up(&ahead, scan->rs_cbuf, blocks[ahead.count]);
+        if (blocks[ahead.count] <= scan->rs_cblock)
+            continue;
+        ends[ahead.count] = listed += count;
+        jit_begin_look_up(&ahead, scan->rs_cbuf, blocks[ahead.count]);
     }
     INSTR_TIME_SET_CURRENT(start);
     jit_finish_look_ups(&ahead);
-    prefetch_rows(&ahead, rows);
+    for (int page = 0, row = 0; page < ahead.count; page++)
+        while (row < ends[page])
+            pages[row++] = ahead.pages[page];
+    prefetch_heap_rows(pages, rows, listed);
     INSTR_TIME_SET_CURRENT(taken);
     INSTR_TIME_SUBTRACT(taken, start);
 
-    bool is_quick = INSTR_TIME_GET_DOUBLE(taken) * MOST_LOOK_UPS < QUICK_SECONDS * ahead.count;
+    bool is_quick = INSTR_TIME_GET_DOUBLE(taken) <
+                    QUICK_PAGE_SECONDS * ahead.count + QUICK_ROW_SECONDS * listed;
 
-    scout->quick_sets = is_quick ? scout->quick_sets + 1 : 0;
+    scout->quick_bursts = is_quick ? scout->quick_bursts + 1 : 0;
     scout->pause = is_quick ? Min(2 * scout->pause + 1, MOST_SKIPPED_BITMAPS) : 0;
     scout->bitmaps_to_skip = scout->pause;
-    scout->due = ahead.count < MOST_LOOK_UPS || scout->quick_sets == MOST_QUICK_SETS
+    scout->due = ahead.count < BURST || scout->quick_bursts == MOST_QUICK_BURSTS
                      ? InvalidBlockNumber
-                     : blocks[MOST_LOOK_UPS - 2];
+                     : blocks[BURST - 2];
     return ahead.count;
 }
 
@@ -127,7 +130,7 @@ forget_bitmap(Scout *scout)
     scout->due = scout->bitmaps_to_skip > 0 ? InvalidBlockNumber : 0;
     scout->bitmaps_to_skip -= scout->bitmaps_to_skip > 0;
     scout->pages_before_looking = PAGES_BEFORE_LOOKING;
-    scout->quick_sets = 0;
+    scout->quick_bursts = 0;
 }
 
 /* A bitmap is made by the node's own function, and so after a call in which there was none. */

@@ -19,5 +19,12 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+/*
+ * So many prefetches are made in a row. One that misses the TLB holds up what follows it, and
+ * overlaps only with others that are near.
+ */
+#define BURST 16
+#define CACHE_LINE 64
+
 /* Negative, zero or positive. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

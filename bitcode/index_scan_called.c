@@ -17,8 +17,6 @@
 
 /* A scan is left alone for so many calls, which most never get. */
 #define CALLS_BEFORE_SETUP 32
-/* How many rows ahead a heap page's header is fetched. Its tuple follows at half of that. */
-#define LEAD 8
 /* Two bits each, after the page's header. */
 #define BLOCKS_PER_MAP_PAGE ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * 4)
 
@@ -129,38 +127,25 @@ next_entry(Walker *walker, IndexScanDesc scan)
     return true;
 }
 
-INLINE const ItemIdData *
-prefetch_line_pointer(Relation heap, ItemPointer row)
-{
-    const char *page = prefetch_buffer(heap, ItemPointerGetBlockNumberNoCheck(row));
-    int index = Min(ItemPointerGetOffsetNumberNoCheck(row) - 1, (int) MaxHeapTuplesPerPage);
-
-    if (page == NULL)
-        return NULL;
-    __builtin_prefetch(&((PageHeader) page)->pd_linp[index]);
-    return &((PageHeader) page)->pd_linp[index];
-}
-
-/* A line pointer is read here without a pin, and only to have an address to prefetch. */
-INLINE void
+/* A leaf's first rows come in a smaller burst, since a join may want only one. */
+static void
 prefetch_rows(Walker *walker, IndexScanDesc scan)
 {
     BTScanPos position = &((BTScanOpaque) scan->opaque)->currPos;
-    int last = Min(position->itemIndex + LEAD, position->lastItem);
-    int soon = position->itemIndex + (last > position->itemIndex + LEAD / 2 ? LEAD / 2 : 1);
+    const BTScanPosItem *items = &position->items[position->itemIndex];
+    int count = Min(walker->prefetched == 0 ? BURST / 2 : BURST,
+                    position->lastItem + 1 - position->itemIndex);
+    const char *pages[BURST];
+    OffsetNumber rows[BURST];
 
-    for (int index = Max(walker->prefetched, position->itemIndex); index <= last; index++)
-        prefetch_line_pointer(scan->heapRelation, &position->items[index].heapTid);
-    walker->prefetched = last + 1;
-    if (soon > last)
-        return;
-
-    const ItemIdData *item =
-        prefetch_line_pointer(scan->heapRelation, &position->items[soon].heapTid);
-
-    if (item != NULL)
-        prefetch_tuple((const char *) TYPEALIGN_DOWN(BLCKSZ, (const char *) item - BufferBlocks) +
-                       (uintptr_t) BufferBlocks + item->lp_off);
+    for (int index = 0; index < count; index++)
+    {
+        pages[index] = prefetch_buffer(scan->heapRelation,
+                                       ItemPointerGetBlockNumberNoCheck(&items[index].heapTid));
+        rows[index] = ItemPointerGetOffsetNumberNoCheck(&items[index].heapTid);
+    }
+    prefetch_heap_rows(pages, rows, count);
+    walker->prefetched = position->itemIndex + count;
 }
 
 /* The heap's own fetch then finds the page pinned, and pruned as it would have. */
@@ -188,7 +173,8 @@ next_heap_row(ScanState *state)
     while (next_entry(walker, node->iss_ScanDesc))
     {
         CHECK_FOR_INTERRUPTS();
-        prefetch_rows(walker, node->iss_ScanDesc);
+        if (((BTScanOpaque) node->iss_ScanDesc->opaque)->currPos.itemIndex >= walker->prefetched)
+            prefetch_rows(walker, node->iss_ScanDesc);
         walker->stand_in->rows++;
         if (fetch_row(node->iss_ScanDesc, state->ss_ScanTupleSlot))
             return state->ss_ScanTupleSlot;

@@ -159,3 +159,14 @@ extern int64 jit_number_value(Ranks *ranks, Datum value);
 /* Gives each number's rank, and the greatest of them. */
 extern const uint32 *jit_rank_values(Ranks *ranks, SortSupport support, bool are_strings,
                                      int64 *greatest);
+
+/* For a reader of rows in memory that comes to each position in turn. */
+INLINE void
+prefetch_after(const Sorting *sorting, int position)
+{
+    if (position % BURST != 0)
+        return;
+    for (int ahead = BURST / 2; ahead < Min(3 * BURST / 2, sorting->memtupcount - position);
+         ahead++)
+        prefetch_tuple(sorting->memtuples[position + ahead].tuple);
+}

@@ -8,7 +8,6 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/memutils.h"
 
-#define PREFETCH_DISTANCE 12
 /* An aggregate has a sort for each group, which is adopted once it has had so many rows. */
 #define ROWS_FOR_ADOPTION 128
 
@@ -145,8 +144,7 @@ jit_next_sorted_row(StandIn *self)
     const SortTuple *row = &sorting->memtuples[sorting->current++];
 
     CHECK_FOR_INTERRUPTS();
-    if (sorting->current + PREFETCH_DISTANCE < sorting->memtupcount)
-        prefetch_tuple(row[PREFETCH_DISTANCE].tuple);
+    prefetch_after(sorting, sorting->current);
     self->rows++;
     return ExecStoreMinimalTuple(row->tuple, node->ss.ps.ps_ResultTupleSlot, false);
 }

@@ -74,17 +74,13 @@ typedef struct Window
 INLINE MinimalTuple
 store_row(Window *window, int64 position, TupleTableSlot *slot)
 {
-    const int64 lead = 12;
     bool is_fleeting = false;
     MinimalTuple tuple;
 
     if (window->sorting != NULL)
     {
-        const SortTuple *row = &window->sorting->memtuples[position];
-
-        if (position + lead < window->sorting->memtupcount)
-            prefetch_tuple(row[lead].tuple);
-        tuple = row->tuple;
+        prefetch_after(window->sorting, (int) position);
+        tuple = window->sorting->memtuples[position].tuple;
     }
     else
         tuple = jit_backlog_row(window->backlog, position, &is_fleeting);
