@@ -190,12 +190,16 @@ Datum
 jit_prefetch_chains(Datum join, Datum buckets, int64 count)
 {
     HashJoinTable table = table_of(join);
+    const JoinState *node = (JoinState *) join;
     Datum *links = (Datum *) buckets;
+    /* Further rows of a chain are worth it if the join reads them, and the cache can hold them. */
+    int64 room = node->single_match || node->jointype == JOIN_ANTI ? 0 : 4096;
 
-    for (int depth = 0; depth < 2; depth++)
+    for (int depth = 0; depth < 2 || (count > 1 && count <= room); depth++)
     {
         int64 kept = 0;
 
+        room -= count;
         for (int64 index = 0; index < count; index++)
         {
             /* A row's first member is its link to the next. */

@@ -79,6 +79,8 @@ pub enum Path {
     NestedLoop,
     /// It failed a qual or a recheck.
     Filter,
+    /// That was known from the look ahead at its page.
+    RejectedAhead,
     /// It went to the node above.
     Return,
     /// It advanced aggregate states.

@@ -164,7 +164,7 @@ impl Decoder<'_> {
 
     pub(super) fn call(&mut self, call: Call) -> Nullable {
         let callee = self.callee(call, 0);
-        let Some(Fused { purpose: Purpose::Guess, failed, .. }) = &mut self.stage else {
+        let Some(Fused { purpose: Purpose::Guess, given_up, .. }) = &mut self.stage else {
             return callee.evaluate(&mut self.b);
         };
         let null = self.b.any_null(&callee.args);
@@ -174,7 +174,7 @@ impl Decoder<'_> {
             |b| {
                 let builtin = callee.native.expect("it can be guessed");
                 let (result, left) = callee.attempt(b, builtin);
-                failed.extend(left);
+                given_up.extend(left);
                 nullable(b, builtin, result)
             },
         )
@@ -219,7 +219,7 @@ impl Decoder<'_> {
         let mut guess = self.stage.as_mut().filter(|stage| stage.purpose == Purpose::Guess);
         let cast = |b: &mut Builder| {
             let (result, mut failed) = b.native(builtin, &[source.value]);
-            guess.iter_mut().for_each(|stage| stage.failed.extend(failed.take()));
+            guess.iter_mut().for_each(|stage| stage.given_up.extend(failed.take()));
             let by_postgres = |b: &mut Builder| {
                 input.replace(0, Nullable::some(output.invoke(b).value));
                 Nullable::some(input.invoke(b).value)

@@ -67,7 +67,7 @@ impl Counts {
                 Tally::Returned => node.count_returned(rows),
                 Tally::FirstFilter => node.count_filtered(rows),
                 Tally::SecondFilter => node.count_filtered_second(rows),
-                Tally::Sieved | Tally::BeyondBound | Tally::Spilled => {}
+                Tally::RejectedAhead | Tally::Sieved | Tally::BeyondBound | Tally::Spilled => {}
             }
         }
         *told = frame.counters;
@@ -85,6 +85,7 @@ impl Counts {
         for count in &self.counts {
             let path = match count.tally {
                 Tally::FirstFilter | Tally::SecondFilter => Path::Filter,
+                Tally::RejectedAhead => Path::RejectedAhead,
                 Tally::Sieved => Path::Sieve,
                 Tally::BeyondBound => Path::BeyondBound,
                 Tally::Spilled => Path::Spill,

@@ -59,6 +59,12 @@ impl Pipeline {
         })
     }
 
+    /// Whether a row that fails it then need not be tested in its turn. Earlier rows may have changed
+    /// a setting by that time.
+    pub fn keeps_verdicts(&self) -> bool {
+        self.guessed_qual().is_some() && self.nodes[0].has_immutable_qual()
+    }
+
     /// The groups that are fetched into the cache for a whole page, once there are many.
     pub fn prefetched_groups(&self) -> Option<EarlyGroups<'_>> {
         let keys = match &self.sink {

@@ -22,7 +22,7 @@ impl<'a> RowLoop<'a> {
             // A row that might raise an error is sorted, and raises it when its turn has come.
             if !transitions.is_harmless() {
                 self.enter(node.row_context(), true);
-                returned.extend(self.evaluate(row, None, transitions, Purpose::Guess).failed);
+                returned.extend(self.evaluate(row, None, transitions, Purpose::Guess).given_up);
             }
         }
         returned.extend(self.other_group(
@@ -82,7 +82,7 @@ impl<'a> RowLoop<'a> {
         let mut left = Vec::new();
         if !aggregate.transitions.is_harmless() {
             self.enter(aggregate.node.row_context(), true);
-            left = self.evaluate(row, None, &aggregate.transitions, Purpose::Guess).failed;
+            left = self.evaluate(row, None, &aggregate.transitions, Purpose::Guess).given_up;
         }
         self.decoder.store_in_place(row, columns, state.spilled_row);
         let b = &mut self.decoder.b;

@@ -11,7 +11,53 @@ use crate::plan::ahead::{EarlyGroups, EarlyProbe};
 /// A row takes more of a page than this: a line pointer and a header.
 const LEAST_ROW_BYTES: usize = 24;
 
+/// Which of the page's rows a look ahead has seen to fail the scan's qual.
+#[derive(Clone, Copy)]
+pub(super) struct Verdicts {
+    /// An array, which is of this page only if `is_fresh`.
+    rejected: Value,
+    is_fresh: Value,
+}
+
+impl Verdicts {
+    /// Gives the path on which a row is known to fail.
+    pub(super) fn split(self, b: &mut Builder, index: Value) -> Option<Path> {
+        let rejected = b.load(Place { base: self.rejected, field: Field::Word, index });
+        let is_rejected = b.compare_zero(Comparison::Ne, rejected);
+        let is_known = b.and(self.is_fresh, is_rejected);
+        b.split(is_known)
+    }
+}
+
 impl<'a> RowLoop<'a> {
+    /// The address of a word for each row of a page.
+    fn new_page_array(&mut self) -> Value {
+        let mut array = vec![0usize; ABI.page_size / LEAST_ROW_BYTES];
+        let address = Address::from(array.as_mut_ptr());
+        self.decoder.keep(array);
+        self.decoder.b.bind(address)
+    }
+
+    /// Opens a row ahead of its turn, and gives the paths on which it is unlikely to pass the qual.
+    fn guess_qual(
+        &mut self,
+        heap: HeapScan,
+        index: Value,
+        noted: Option<Verdicts>,
+    ) -> (RowId, Vec<Path>) {
+        let verdict = noted.map(|it| Place { base: it.rejected, field: Field::Word, index });
+        verdict.inspect(|&place| self.decoder.b.store(place, Value::ZERO));
+        let rejected = self.verdicts.and_then(|known| known.split(&mut self.decoder.b, index));
+        let (row, unexpected_null) = self.open_row_of_page(heap, index);
+        let mut skipped = Vec::from_iter(rejected.into_iter().chain(unexpected_null));
+        if let (Some(qual), None) = (self.pipeline.guessed_qual(), self.verdicts) {
+            let Fused { failed, given_up, .. } = self.evaluate(row, None, qual, Purpose::Guess);
+            let note = |b: &mut Builder| _ = verdict.map(|place| b.store(place, Value::word(1)));
+            skipped.extend(self.decoder.b.gather(failed, note).into_iter().chain(given_up));
+        }
+        (row, skipped)
+    }
+
     /// A loop of its own over a page, if that is new and `is_wanted`. `guess` is given each row that
     /// may pass the scan's qual with the count of those before, and gives the paths that skip it.
     fn for_page(
@@ -22,9 +68,12 @@ impl<'a> RowLoop<'a> {
         guess: impl FnOnce(&mut Self, RowId, Value) -> Vec<Path>,
         finish: impl FnOnce(&mut Builder, Value),
     ) {
+        let is_first = self.verdicts.is_none() && self.pipeline.keeps_verdicts();
+        let rejected = is_first.then(|| self.new_page_array());
         let b = &mut self.decoder.b;
         let is_new = b.load(Place::of(self.frame, Field::FrameIsNewPage));
         let is_due = b.and(is_new, is_wanted);
+        let noted = rejected.map(|rejected| Verdicts { rejected, is_fresh: is_due });
         let is_not = b.not(is_due);
         let passed_over = b.split(is_not);
         let (head, [index, count]) = b.begin_loop([first, Value::ZERO]);
@@ -32,11 +81,7 @@ impl<'a> RowLoop<'a> {
         let over = b.split(is_over);
         let next = b.offset(index, 1);
 
-        let (row, unexpected_null) = self.open_row_of_page(heap, index);
-        let mut skipped = Vec::from_iter(unexpected_null);
-        if let Some(qual) = self.pipeline.guessed_qual() {
-            skipped.extend(self.evaluate(row, None, qual, Purpose::Guess).failed);
-        }
+        let (row, mut skipped) = self.guess_qual(heap, index, noted);
         if self.decoder.b.is_reachable() {
             skipped.extend(guess(self, row, count));
         }
@@ -51,6 +96,7 @@ impl<'a> RowLoop<'a> {
         b.meet(over);
         finish(b, count);
         b.meet(passed_over);
+        self.verdicts = self.verdicts.or(noted);
     }
 
     /// Leaves the addresses of the rows' buckets in an array for each probe, from which their chains
@@ -61,10 +107,7 @@ impl<'a> RowLoop<'a> {
             return;
         }
         let targets = Vec::from_iter(probes.iter().map(|early| {
-            let mut array = vec![0usize; ABI.page_size / LEAST_ROW_BYTES];
-            let addresses = [early.probe.node.join().node().address(), array.as_mut_ptr().into()];
-            self.decoder.keep(array);
-            addresses.map(|address| self.decoder.b.bind(address))
+            [self.decoder.b.bind(early.probe.node.join().node().address()), self.new_page_array()]
         }));
         let guess = |each: &mut Self, row, count| {
             let mut skipped = Vec::new();
@@ -104,9 +147,10 @@ impl<'a> RowLoop<'a> {
         let guess = |each: &mut Self, mut row, _| {
             let mut skipped = Vec::new();
             if let Some((body, projection)) = projection {
-                let Fused { outputs, failed, .. } = each.evaluate(row, None, body, Purpose::Guess);
+                let Fused { outputs, given_up, .. } =
+                    each.evaluate(row, None, body, Purpose::Guess);
                 (row, skipped) =
-                    (each.decoder.add_row(Row::Projected { outputs, projection }), failed);
+                    (each.decoder.add_row(Row::Projected { outputs, projection }), given_up);
             }
             each.decoder.store_columns(row, &columns, state.row);
             each.decoder.b.helper(Helper::PrefetchGroup, &[grouper]);

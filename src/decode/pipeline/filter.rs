@@ -9,7 +9,12 @@ use crate::plan::Body;
 
 impl<'a> RowLoop<'a> {
     pub(super) fn filter(&mut self, row: RowId, inner: Option<RowId>, qual: &'a Body, node: Node) {
-        let failed = self.test(row, inner, qual);
+        let mut failed = Vec::new();
+        if let Some(verdicts) = self.verdicts.filter(|_| node == self.pipeline.nodes[0]) {
+            let rejected = verdicts.split(&mut self.decoder.b, self.index);
+            failed.extend(self.count_on(Vec::from_iter(rejected), node, Tally::RejectedAhead));
+        }
+        failed.extend(self.test(row, inner, qual));
         // A join's first filter is its join qual.
         self.drop_rows(
             failed,

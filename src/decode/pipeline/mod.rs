@@ -25,6 +25,7 @@ use jit_program::{
 };
 use pgrx::pg_sys::ExprContext;
 
+use self::ahead::Verdicts;
 use self::join::OpenJoin;
 pub use self::tally::{Count, Tally};
 use super::rows::{Output, Row, RowId, StoredRow};
@@ -84,6 +85,8 @@ pub(super) struct Fused {
     pub has_inner: bool,
     /// The paths on which the row has failed a clause.
     pub failed: Vec<Path>,
+    /// Those on which a guess has come to nothing.
+    pub given_up: Vec<Path>,
     /// A projection's columns so far.
     pub outputs: Vec<Output>,
     pub result: Nullable,
@@ -102,6 +105,7 @@ struct RowLoop<'a> {
     counts: Vec<Count>,
     /// The frame's counter that each row on the current path is in. `None` for that of the source.
     counter: Option<Option<usize>>,
+    verdicts: Option<Verdicts>,
 }
 
 /// Also gives what the counters of the frame stand for.
@@ -125,6 +129,7 @@ pub fn decode(
         finished,
         counts,
         counter: Some(None),
+        verdicts: None,
     };
     if let Source::HeapPages(heap) = pipeline.source {
         each.prefetch_for_probes(heap, [first, end]);
@@ -259,6 +264,7 @@ impl<'a> RowLoop<'a> {
             input: body.input,
             has_inner,
             failed,
+            given_up: Vec::new(),
             outputs,
             result: Nullable::NULL,
         });

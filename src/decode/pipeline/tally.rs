@@ -13,6 +13,8 @@ pub enum Tally {
     FirstFilter,
     /// `nfiltered2`: it has failed a recheck, or the other qual of a join.
     SecondFilter,
+    /// It has failed a scan's qual in the look ahead, and is counted as filtered too.
+    RejectedAhead,
     /// It has been dropped on its way to this join, whose table lacks its hash.
     Sieved,
     /// It has been dropped on its way into this Sort, which has enough better rows.

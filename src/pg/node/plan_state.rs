@@ -200,6 +200,12 @@ impl Node {
 }
 
 impl Node {
+    /// Its functions must be the server's own, which cannot have been dropped.
+    pub fn has_immutable_qual(self) -> bool {
+        // SAFETY: it is null or a live list of expressions.
+        unsafe { !raw::contain_mutable_functions(self.plan().qual.cast()) }
+    }
+
     /// Itself, and every node that it can reach.
     pub fn all_below(self) -> FxHashSet<Self> {
         let (mut all, mut pending) = (FxHashSet::default(), vec![self]);
