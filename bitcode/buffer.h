@@ -13,6 +13,9 @@
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
+/* Of one row. */
+#define MOST_PREFETCHED_BYTES 384
+
 typedef struct BufferHints
 {
     Buffer *buffers;
@@ -69,8 +72,14 @@ prefetch_heap_rows(const char *const *pages, const OffsetNumber *rows, int count
             __builtin_prefetch(line_pointer(pages[index], rows[index]));
     /* For a single row that would only mean waiting here. */
     for (int index = 0; index < count && count > 1; index++)
-        if (pages[index] != NULL)
-            prefetch_tuple(pages[index] + line_pointer(pages[index], rows[index])->lp_off);
+    {
+        ItemIdData item =
+            pages[index] != NULL ? *line_pointer(pages[index], rows[index]) : (ItemIdData) {0};
+
+        if (item.lp_len > 0)
+            prefetch_bytes(pages[index] + item.lp_off,
+                           Min((int) item.lp_len, MOST_PREFETCHED_BYTES));
+    }
 }
 
 /* As ReadBufferExtended does, for a relation that is not temporary. */

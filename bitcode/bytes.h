@@ -57,10 +57,18 @@ new_text(Bytes string)
     return (int64) result;
 }
 
+/* Both lie where `last_bytes` may read. Most keys are too short to be worth a call. */
 INLINE bool
 is_same_string(Bytes a, Bytes b)
 {
-    return a.size == b.size && memcmp(a.start, b.start, a.size) == 0;
+    size_t tail = Min(a.size, sizeof(uint64)), head = a.size - tail;
+
+    if (a.size != b.size ||
+        last_bytes(a.start + a.size, tail) != last_bytes(b.start + a.size, tail))
+        return false;
+    return head <= sizeof(uint64)
+               ? last_bytes(a.start + head, head) == last_bytes(b.start + head, head)
+               : memcmp(a.start, b.start, head) == 0;
 }
 
 INLINE Bytes

@@ -42,6 +42,14 @@ extended(Datum value, int size)
 }
 
 INLINE void
+prefetch_bytes(const char *start, int size)
+{
+    for (int at = 0; at < size; at += CACHE_LINE)
+        __builtin_prefetch(start + at);
+    __builtin_prefetch(start + size - 1);
+}
+
+INLINE void
 prefetch_tuple(const void *tuple)
 {
     __builtin_prefetch(tuple);

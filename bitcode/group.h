@@ -121,8 +121,7 @@ prefetch_states_by_reference(AggState *node, AggStatePerGroup states, int bytes)
         if (!node->pertrans[index].transtypeByVal)
             prefetch_tuple(state);
         else if (node->pertrans[index].aggtranstype == INTERNALOID)
-            for (int at = 0; at < bytes + CACHE_LINE - 1; at += CACHE_LINE)
-                __builtin_prefetch(state + Min(at, bytes - 1));
+            prefetch_bytes(state, bytes);
     }
 }
 

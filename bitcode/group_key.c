@@ -42,5 +42,5 @@ jit_same_bytes(Datum a, Datum b, int64 size)
 
     if (size < 0 && (size < -1 || !in_place(a, &first) || !in_place(b, &second)))
         return false;
-    return first.size == second.size && memcmp(first.start, second.start, first.size) == 0;
+    return is_same_string(first, second);
 }

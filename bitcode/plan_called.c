@@ -57,6 +57,18 @@ jit_groups_by_c_functions(AggState *node)
     return node->aggstrategy == AGG_HASHED || keys_run_only_c(node, node->phases[1].aggnode, NULL);
 }
 
+/* The members of a UNION ALL are subqueries. */
+bool
+jit_appends_partitions(PlanState *node)
+{
+    const Bitmapset *parents = IsA(node, AppendState) ? ((Append *) node->plan)->apprelids : NULL;
+
+    for (int parent = -1; (parent = bms_next_member(parents, parent)) >= 0;)
+        if (exec_rt_fetch(parent, node->state)->rtekind != RTE_RELATION)
+            return false;
+    return !bms_is_empty(parents);
+}
+
 MemoryContext
 jit_memory_of_sort(SortState *node)
 {

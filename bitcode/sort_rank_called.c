@@ -57,12 +57,8 @@ stored_bytes(const Ranks *ranks, Datum value)
 INLINE bool
 is_same(const Ranks *ranks, Datum a, Datum b)
 {
-    if (ranks->form.is_by_value)
-        return a == b;
-
-    Bytes left = stored_bytes(ranks, a), right = stored_bytes(ranks, b);
-
-    return left.size == right.size && memcmp(left.start, right.start, left.size) == 0;
+    return ranks->form.is_by_value ? a == b
+                                   : is_same_string(stored_bytes(ranks, a), stored_bytes(ranks, b));
 }
 
 static void

@@ -85,12 +85,19 @@ test_in_modes!(sorted_groups_match {
 
 fn sorted_groups_match(mode: Mode) -> Result<()> {
     let (mut cluster, mut client) = start(mode)?;
-    client.batch_execute("SET enable_hashagg = off")?;
+    client.batch_execute(
+        "SET enable_hashagg = off;
+         CREATE TABLE halves (id int, k int) PARTITION BY RANGE (id);
+         CREATE TABLE low_half PARTITION OF halves FOR VALUES FROM (0) TO (3000);
+         CREATE TABLE high_half PARTITION OF halves DEFAULT;
+         INSERT INTO halves SELECT g, g % 40 FROM generate_series(1, 6000) g",
+    )?;
     for work_mem in ["64MB", "200kB"] {
         sql::set(&mut client, "work_mem", work_mem)?;
         for query in [
             "SELECT date_trunc('month', at), count(*), sum(n), avg(whole), max(n), min(s) FROM many GROUP BY 1",
             "SELECT extract(hour FROM at), m, stddev(n), sum(100 / (who + 1)) FILTER (WHERE k > 0) FROM many GROUP BY 1, 2",
+            "SELECT floor(k / 2.5) * 1.5, count(*) FROM halves GROUP BY 1",
             "SELECT k / 3, sum(id) FROM many GROUP BY 1 LIMIT 40",
             "SELECT who, sum(100 / (who - 200)) FROM many GROUP BY 1 LIMIT 3",
             "SELECT who, count(*) FILTER (WHERE m IN ('low', 'high')), sum(n * whole) FROM many GROUP BY 1",
@@ -106,6 +113,7 @@ fn sorted_groups_match(mode: Mode) -> Result<()> {
     for query in [
         "SELECT m, sum(f) FROM many GROUP BY 1",
         "SELECT n, count(*) FROM t GROUP BY 1",
+        "SELECT n, count(*) FROM (SELECT k * 1.0 FROM low_half UNION ALL SELECT k * 1.00 FROM high_half) x(n) GROUP BY 1",
         "SELECT k, max(n), string_agg(id::text, '') FROM t GROUP BY 1",
         "SELECT id, sum(k), x FROM parent GROUP BY id",
         "SELECT m, max((date '2020-01-01' + who)::text COLLATE \"C\") FROM many GROUP BY 1",

@@ -1,6 +1,8 @@
 //! The source that reads tuples where they lie on a heap page.
 
-use jit_program::{Address, Field, Helper, Op, Operator, Outcome, Path, Place, Tuple, Type, Value};
+use jit_program::{
+    Address, Column, Field, Helper, Op, Operator, Outcome, Path, Place, Storage, Tuple, Type, Value,
+};
 
 use super::RowLoop;
 use crate::decode::rows::{Row, RowId, StoredRow};
@@ -10,6 +12,19 @@ use crate::pg::node::heap_scan::HeapScan;
 /// The bits of a line pointer that give its tuple's place: `lp_off`.
 const ITEM_OFFSET_MASK: i64 = 0x7fff;
 const CACHE_LINE: usize = 64;
+
+/// The cache lines that reading these columns of a tuple may touch.
+fn likely_lines(columns: &[Column]) -> usize {
+    let bytes = |column: &Column| match column.storage {
+        Storage::ByValue(size) => usize::from(size),
+        Storage::Fixed(size) => usize::from(size),
+        Storage::Varlena | Storage::CString => 24,
+    };
+    // The last column is surely read, and may be a document.
+    let is_open_ended = columns.last().is_some_and(|last| last.storage == Storage::Varlena);
+    let total = columns.iter().map(bytes).sum::<usize>();
+    (total.div_ceil(CACHE_LINE) + 1 + usize::from(is_open_ended)).min(6)
+}
 
 impl RowLoop<'_> {
     /// The current row of the page.
@@ -33,7 +48,7 @@ impl RowLoop<'_> {
         let header = b.binary(Operator::Add, page, offset);
 
         // A table that was read in order lies in consecutive buffers, and its pages are alike.
-        let lines = if heap.is_bitmap() { 0 } else { (width * 8).div_ceil(CACHE_LINE).min(3) + 1 };
+        let lines = if heap.is_bitmap() { 0 } else { likely_lines(&layout.columns[..width]) };
         for line in 0..lines {
             b.perform(Op::Prefetch(header, ABI.page_size + line * CACHE_LINE));
         }

@@ -144,7 +144,7 @@ impl Agg {
         let keys = self.sorted_keys().filter(|_| plan.groupingSets.is_null())?;
         // SAFETY: the tags say what the nodes are, and the arrays have these lengths.
         let is_dispensable = unsafe {
-            let input = tree::cells(sort.node().outer()?.plan().targetlist);
+            let input = tree::cells(sort.node().outer()?.first_partition().plan().targetlist);
             let is_identity = |column: usize| {
                 tree::is_equal_only_if_identical(
                     (*input[column].ptr_value.cast::<pg_sys::TargetEntry>()).expr,

@@ -206,6 +206,17 @@ impl Node {
         unsafe { !raw::contain_mutable_functions(self.plan().qual.cast()) }
     }
 
+    /// For an Append of a table's partitions, one of those, whose columns are computed as in all
+    /// the others. Any other node gives itself.
+    pub fn first_partition(self) -> Self {
+        unsafe extern "C" {
+            fn jit_appends_partitions(node: *mut PlanState) -> bool;
+        }
+        // SAFETY: the node is initialised.
+        let partitions = unsafe { jit_appends_partitions(self.0) }.then(|| self.members());
+        partitions.and_then(|all| all.first().copied()).map_or(self, Self::first_partition)
+    }
+
     /// Itself, and every node that it can reach.
     pub fn all_below(self) -> FxHashSet<Self> {
         let (mut all, mut pending) = (FxHashSet::default(), vec![self]);
