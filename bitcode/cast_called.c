@@ -12,9 +12,10 @@ text_of(Bytes spelling)
 int64
 jit_decimal_text(DECIMAL_PARAMS(a))
 {
+    Decimal number = DECIMAL(a);
     Room room;
 
-    return text_of(jit_spell_decimal(DECIMAL(a), &room));
+    return text_of(jit_spell_decimal(number.low, number.scale, &room));
 }
 
 int64

@@ -185,10 +185,38 @@ decimal_of_wide(Wide wide)
     return (Decimal) {(int64) wide.value, WIDE - wide.scale, (Datum) (wide.value >> 64)};
 }
 
-extern bool shift_left(int128 *value, int64 places);
-extern bool widen_decimal(Decimal decimal, Wide *wide);
+extern bool read_wide(Datum datum, Wide *wide);
 extern bool align_wide(Wide *a, Wide *b);
-extern Datum pack_wide(Wide wide);
+extern Datum pack_scaled(int128 value, int64 scale);
+
+/* These are inline since a call would pass their structs in memory, and stall on reading them. */
+INLINE Datum
+pack_wide(Wide wide)
+{
+    return pack_scaled(wide.value, wide.scale);
+}
+
+INLINE bool
+shift_left(int128 *value, int64 places)
+{
+    for (; places > 0 && *value != 0; places -= NARROW_DIGITS)
+        if (__builtin_mul_overflow(*value, power_of_ten(Min(places, NARROW_DIGITS)), value))
+            return false;
+    return true;
+}
+
+INLINE bool
+widen_decimal(Decimal decimal, Wide *wide)
+{
+    if (decimal.scale == BOXED)
+        return read_wide(decimal.rest, wide);
+    if (decimal.scale >= 0)
+        *wide = (Wide) {decimal.low, decimal.scale};
+    else
+        *wide = (Wide) {(int128) ((uint128) decimal.rest << 64 | (uint64) decimal.low),
+                        WIDE - decimal.scale};
+    return true;
+}
 
 extern int64 jit_decimal_text(DECIMAL_PARAMS(a));
 extern int64 jit_decimal_int4(DECIMAL_PARAMS(a));

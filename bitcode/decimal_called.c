@@ -5,15 +5,6 @@
 #define MOST_DIGITS 12
 
 bool
-shift_left(int128 *value, int64 places)
-{
-    for (; places > 0 && *value != 0; places -= NARROW_DIGITS)
-        if (__builtin_mul_overflow(*value, power_of_ten(Min(places, NARROW_DIGITS)), value))
-            return false;
-    return true;
-}
-
-static bool
 read_wide(Datum datum, Wide *wide)
 {
     Bytes bytes;
@@ -52,19 +43,6 @@ read_wide(Datum datum, Wide *wide)
 }
 
 bool
-widen_decimal(Decimal decimal, Wide *wide)
-{
-    if (decimal.scale == BOXED)
-        return read_wide(decimal.rest, wide);
-    if (decimal.scale >= 0)
-        *wide = (Wide) {decimal.low, decimal.scale};
-    else
-        *wide = (Wide) {(int128) ((uint128) decimal.rest << 64 | (uint64) decimal.low),
-                        WIDE - decimal.scale};
-    return true;
-}
-
-bool
 align_wide(Wide *a, Wide *b)
 {
     int64 scale = Max(a->scale, b->scale);
@@ -74,7 +52,7 @@ align_wide(Wide *a, Wide *b)
     return fits;
 }
 
-static bool
+INLINE bool
 calculate(Operation operation, Wide a, Wide b, Wide *result)
 {
     if (operation == MULTIPLY)
@@ -125,10 +103,10 @@ take_places(uint128 *value, uint64 power)
 
 /* Byte for byte as PostgreSQL would: a short header, and no zero digit at either end. */
 Datum
-pack_wide(Wide wide)
+pack_scaled(int128 value, int64 scale)
 {
-    uint128 magnitude = wide.value < 0 ? -(uint128) wide.value : (uint128) wide.value;
-    int64 odd_places = wide.scale % DIGIT_PLACES;
+    uint128 magnitude = value < 0 ? -(uint128) value : (uint128) value;
+    int64 odd_places = scale % DIGIT_PLACES;
     uint16 digits[MOST_DIGITS];
     int64 first = MOST_DIGITS, end = MOST_DIGITS;
 
@@ -138,14 +116,14 @@ pack_wide(Wide wide)
     while (magnitude > 0)
         digits[--first] = take_places(&magnitude, DIGIT_BASE);
 
-    int64 fraction = (wide.scale + DIGIT_PLACES - 1) / DIGIT_PLACES;
+    int64 fraction = (scale + DIGIT_PLACES - 1) / DIGIT_PLACES;
     int64 weight = first == end ? 0 : end - first - fraction - 1;
 
     while (end > first && digits[end - 1] == 0)
         end--;
 
-    uint16 header = FORM_SHORT | (wide.value < 0 ? SHORT_NEGATIVE : 0) |
-                    wide.scale << SHORT_SCALE_SHIFT | (weight & SHORT_WEIGHT_MASK);
+    uint16 header = FORM_SHORT | (value < 0 ? SHORT_NEGATIVE : 0) | scale << SHORT_SCALE_SHIFT |
+                    (weight & SHORT_WEIGHT_MASK);
     size_t digits_size = (end - first) * sizeof(uint16);
     char *numeric = palloc(VARHDRSZ + sizeof header + digits_size);
 

@@ -5,12 +5,26 @@
 
 #include "utils/jsonb.h"
 
-/* A member or an element, or a whole value. The type is that of a JEntry. */
+/* A member or an element, or a whole value. The type is that of a JEntry. It fits in two registers.
+ */
 typedef struct JsonItem
 {
     uint32 type;
-    Bytes data;
+    uint32 size;
+    const char *start;
 } JsonItem;
+
+INLINE Bytes
+bytes_of(JsonItem item)
+{
+    return (Bytes) {item.start, item.size};
+}
+
+INLINE JsonItem
+item_of(uint32 type, Bytes bytes)
+{
+    return (JsonItem) {type, (uint32) bytes.size, bytes.start};
+}
 
 #define ABSENT_ITEM PG_UINT32_MAX
 
@@ -26,13 +40,13 @@ word_at(const char *words, size_t index)
 INLINE bool
 has_flag(JsonItem item, uint32 flag)
 {
-    return item.type == JENTRY_ISCONTAINER && (word_at(item.data.start, 0) & flag);
+    return item.type == JENTRY_ISCONTAINER && (word_at(item.start, 0) & flag);
 }
 
 INLINE uint32
 count_of(JsonItem container)
 {
-    return word_at(container.data.start, 0) & JB_CMASK;
+    return word_at(container.start, 0) & JB_CMASK;
 }
 
 /* An entry has its item's length, or now and then the offset of its end. */
@@ -43,7 +57,7 @@ offset_of(JsonItem container, uint32 index)
 
     while (index > 0)
     {
-        JEntry entry = word_at(container.data.start, index--);
+        JEntry entry = word_at(container.start, index--);
 
         offset += JBE_OFFLENFLD(entry);
         if (JBE_HAS_OFF(entry))
@@ -57,15 +71,14 @@ offset_of(JsonItem container, uint32 index)
 INLINE JsonItem
 item_at(JsonItem container, uint32 index, uint32 offset)
 {
-    JEntry entry = word_at(container.data.start, 1 + index);
+    JEntry entry = word_at(container.start, 1 + index);
     size_t entries = (size_t) count_of(container) << has_flag(container, JB_FOBJECT);
     uint32 type = entry & JENTRY_TYPEMASK, end = offset;
 
     JBE_ADVANCE_OFFSET(end, entry);
     if (type == JENTRY_ISNUMERIC || type == JENTRY_ISCONTAINER)
         offset = INTALIGN(offset);
-    return (JsonItem) {
-        type, {container.data.start + (1 + entries) * sizeof entry + offset, end - offset}};
+    return (JsonItem) {type, end - offset, container.start + (1 + entries) * sizeof entry + offset};
 }
 
 /* Goes through a container's items, from an `offset` of zero. */
@@ -73,7 +86,7 @@ INLINE JsonItem
 next_item(JsonItem container, uint32 index, uint32 *offset)
 {
     JsonItem item = item_at(container, index, *offset);
-    JEntry entry = word_at(container.data.start, 1 + index);
+    JEntry entry = word_at(container.start, 1 + index);
 
     JBE_ADVANCE_OFFSET(*offset, entry);
     return item;

@@ -53,14 +53,17 @@ detoast_once(struct varlena *stored)
 JsonItem
 jit_open_jsonb(Datum jsonb)
 {
-    JsonItem item = {JENTRY_ISCONTAINER};
+    Bytes bytes;
 
-    if (unlikely(!in_place(jsonb, &item.data)))
+    if (unlikely(!in_place(jsonb, &bytes)))
     {
         const struct varlena *plain = detoast_once((struct varlena *) jsonb);
 
-        item.data = (Bytes) {VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain)};
+        bytes = (Bytes) {VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain)};
     }
+
+    JsonItem item = item_of(JENTRY_ISCONTAINER, bytes);
+
     return has_flag(item, JB_FSCALAR) ? item_at(item, 0, 0) : item;
 }
 
@@ -72,7 +75,7 @@ jit_member_of(JsonItem object, Bytes key)
     while (high - low > MOST_WALKED)
     {
         uint32 middle = (low + high) / 2;
-        Bytes other = item_at(object, middle, offset_of(object, middle)).data;
+        JsonItem other = item_at(object, middle, offset_of(object, middle));
 
         if (other.size != key.size ? other.size < key.size
                                    : memcmp(other.start, key.start, key.size) <= 0)
@@ -81,7 +84,7 @@ jit_member_of(JsonItem object, Bytes key)
             high = middle;
     }
     for (uint32 offset = offset_of(object, low); low < high; low++)
-        if (is_same_string(next_item(object, low, &offset).data, key))
+        if (is_same_string(bytes_of(next_item(object, low, &offset)), key))
             return item_at(object, count + low, offset_of(object, count + low));
     return (JsonItem) {ABSENT_ITEM};
 }
@@ -105,14 +108,13 @@ as_jsonb(JsonItem item)
         return 0;
 
     /* The first entry of a container has the offset of its end. */
-    uint32 head[] = {1 | JB_FARRAY | JB_FSCALAR,
-                     item.type | JENTRY_HAS_OFF | (uint32) item.data.size};
+    uint32 head[] = {1 | JB_FARRAY | JB_FSCALAR, item.type | JENTRY_HAS_OFF | item.size};
     size_t head_size = item.type == JENTRY_ISCONTAINER ? 0 : sizeof head;
-    char *jsonb = palloc(VARHDRSZ + sizeof head + item.data.size);
+    char *jsonb = palloc(VARHDRSZ + sizeof head + item.size);
 
-    SET_VARSIZE(jsonb, VARHDRSZ + head_size + item.data.size);
+    SET_VARSIZE(jsonb, VARHDRSZ + head_size + item.size);
     memcpy(jsonb + VARHDRSZ, head, sizeof head);
-    memcpy(jsonb + VARHDRSZ + head_size, item.data.start, item.data.size);
+    memcpy(jsonb + VARHDRSZ + head_size, item.start, item.size);
     return (int64) jsonb;
 }
 
@@ -125,9 +127,9 @@ as_text(JsonItem item)
     case JENTRY_ISNULL:
         return 0;
     case JENTRY_ISSTRING:
-        return new_text(item.data);
+        return new_text(bytes_of(item));
     case JENTRY_ISNUMERIC:
-        return jit_decimal_text(DECIMAL_ARGS(open_decimal((Datum) item.data.start)));
+        return jit_decimal_text(DECIMAL_ARGS(open_decimal((Datum) item.start)));
     default:
         return jit_print_jsonb(item);
     }
@@ -274,7 +276,7 @@ number_in(Datum jsonb)
     Decimal number = {0, BOXED};
 
     if (item.type == JENTRY_ISNUMERIC)
-        number = open_decimal((Datum) item.data.start);
+        number = open_decimal((Datum) item.start);
     return (Decimal) {number.low, number.scale < 0 ? UNCOVERED : number.scale, 0};
 }
 

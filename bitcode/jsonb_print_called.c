@@ -20,7 +20,8 @@ print_container(StringInfo text, JsonItem container, int depth)
     {
         if (index > 0)
             append(text, BYTES_OF(", "));
-        if (is_object && !jit_append_quoted(text, next_item(container, index, &key_offset).data))
+        if (is_object &&
+            !jit_append_quoted(text, bytes_of(next_item(container, index, &key_offset))))
             return false;
         if (is_object)
             append(text, BYTES_OF(": "));
@@ -34,7 +35,7 @@ print_container(StringInfo text, JsonItem container, int depth)
 static Bytes
 spell_number(Bytes numeric, Room *room)
 {
-    Bytes spelling = jit_spell_decimal(open_decimal((Datum) numeric.start), room);
+    Bytes spelling = spell_numeric((Datum) numeric.start, room);
 
     if (likely(spelling.start != NULL))
         return spelling;
@@ -55,9 +56,9 @@ print_item(StringInfo text, JsonItem item, int depth)
     case JENTRY_ISCONTAINER:
         return depth < DEEPEST_BUILT && print_container(text, item, depth);
     case JENTRY_ISSTRING:
-        return jit_append_quoted(text, item.data);
+        return jit_append_quoted(text, bytes_of(item));
     case JENTRY_ISNUMERIC:
-        spelling = spell_number(item.data, &room);
+        spelling = spell_number(bytes_of(item), &room);
         break;
     case JENTRY_ISNULL:
         spelling = BYTES_OF("null");
@@ -75,9 +76,8 @@ jit_print_jsonb(JsonItem item)
 {
     StringInfoData text = begin_varlena();
 
-    return item.data.size <= LONGEST_BUILT && print_item(&text, item, 0)
-               ? (int64) end_varlena(&text)
-               : UNCOVERED;
+    return item.size <= LONGEST_BUILT && print_item(&text, item, 0) ? (int64) end_varlena(&text)
+                                                                    : UNCOVERED;
 }
 
 int64

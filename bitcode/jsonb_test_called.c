@@ -17,9 +17,9 @@ INLINE int64
 are_equal(JsonItem a, JsonItem b)
 {
     if (a.type != JENTRY_ISNUMERIC)
-        return is_same_string(a.data, b.data);
+        return is_same_string(bytes_of(a), bytes_of(b));
 
-    int64 order = jit_compare_numbers(a.data.start, b.data.start);
+    int64 order = jit_compare_numbers(a.start, b.start);
 
     return order == UNCOVERED ? UNCOVERED : order == 0;
 }
@@ -56,7 +56,7 @@ contains(JsonItem whole, JsonItem part, int depth, int *steps)
         JsonItem next = next_item(part, index, &offset);
 
         holds = has_flag(part, JB_FOBJECT)
-                    ? contains(jit_member_of(whole, next.data),
+                    ? contains(jit_member_of(whole, bytes_of(next)),
                                next_item(part, count + index, &value_offset), depth + 1, steps)
                     : has_element(whole, next, depth + 1, steps);
     }
@@ -85,7 +85,7 @@ jit_jsonb_is_contained(Datum left, Datum right)
 INLINE int64
 has_string(JsonItem item, Bytes string, int *steps)
 {
-    JsonItem wanted = {JENTRY_ISSTRING, string};
+    JsonItem wanted = item_of(JENTRY_ISSTRING, string);
 
     if (has_flag(item, JB_FOBJECT))
         return jit_member_of(item, string).type != ABSENT_ITEM;
@@ -152,9 +152,9 @@ jit_jsonb_differ(Datum left, Datum right)
     if (a.type != b.type)
         return 1;
     if (a.type == JENTRY_ISCONTAINER)
-        return is_same_string(a.data, b.data)                         ? 0
-               : word_at(a.data.start, 0) != word_at(b.data.start, 0) ? 1
-                                                                      : UNCOVERED;
+        return is_same_string(bytes_of(a), bytes_of(b))     ? 0
+               : word_at(a.start, 0) != word_at(b.start, 0) ? 1
+                                                            : UNCOVERED;
 
     int64 equal = are_equal(a, b);
 
@@ -170,6 +170,6 @@ jit_jsonb_order(Datum left, Datum right)
     JsonItem a = jit_open_jsonb(left), b = jit_open_jsonb(right);
 
     return a.type == JENTRY_ISNUMERIC && b.type == JENTRY_ISNUMERIC
-               ? jit_compare_numbers(a.data.start, b.data.start)
+               ? jit_compare_numbers(a.start, b.start)
                : UNCOVERED;
 }

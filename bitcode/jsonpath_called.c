@@ -76,13 +76,13 @@ compare(char comparison, JsonItem item, const char *literal)
         return item.type == JENTRY_ISNULL && *literal == jpiNull ? judge(comparison, 0)
                                                                  : comparison == jpiNotEqual;
     if (item.type == JENTRY_ISNUMERIC && *literal == jpiNumeric)
-        return judge(comparison, jit_compare_numbers(item.data.start, value));
+        return judge(comparison, jit_compare_numbers(item.start, value));
     if (is_bool && *literal == jpiBool)
         return judge(comparison, (item.type == JENTRY_ISBOOL_TRUE) - (*value != 0));
     if (item.type != JENTRY_ISSTRING || *literal != jpiString)
         return NOT_KNOWN;
     return comparison == jpiEqual || (comparison == jpiNotEqual && GetDatabaseEncoding() == PG_UTF8)
-               ? judge(comparison, !is_same_string(item.data, string_of(literal)))
+               ? judge(comparison, !is_same_string(bytes_of(item), string_of(literal)))
                : GIVEN_UP;
 }
 

@@ -50,7 +50,7 @@ fit(const DigitSum *sum, Wide value, Addend *addend)
     return !shift_left(&limit, places) || addend->magnitude < (uint128) limit;
 }
 
-static void
+INLINE void
 add(DigitSum *sum, Addend addend)
 {
     int32 *digits = addend.is_negative ? sum->negative : sum->positive;

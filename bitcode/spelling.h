@@ -26,8 +26,16 @@ typedef enum Style
 extern bool jit_can_spell(Oid type);
 
 /* Each gives a NULL start for a value that is left to PostgreSQL. */
-extern Bytes jit_spell_decimal(Decimal number, Room *room);
+extern Bytes jit_spell_decimal(int64 low, int64 scale, Room *room);
 extern Bytes jit_spell(Oid type, Datum value, Style style, Room *room);
+
+INLINE Bytes
+spell_numeric(Datum numeric, Room *room)
+{
+    Decimal number = open_decimal(numeric);
+
+    return jit_spell_decimal(number.low, number.scale, room);
+}
 
 /* Adds a string in JSON's quotes. False if it has a zero byte. */
 extern bool jit_append_quoted(StringInfo text, Bytes string);

@@ -9,20 +9,20 @@
 static const Bytes unspelt = {NULL, 0};
 
 Bytes
-jit_spell_decimal(Decimal number, Room *room)
+jit_spell_decimal(int64 low, int64 scale, Room *room)
 {
     char *end = room->bytes + sizeof room->bytes, *start = end;
-    uint64 rest = number.low < 0 ? -(uint64) number.low : (uint64) number.low;
+    uint64 rest = low < 0 ? -(uint64) low : (uint64) low;
 
-    if (number.scale < 0)
+    if (scale < 0)
         return unspelt;
-    for (int64 place = 0; rest > 0 || place <= number.scale; place++, rest /= 10)
+    for (int64 place = 0; rest > 0 || place <= scale; place++, rest /= 10)
     {
-        if (place == number.scale && place > 0)
+        if (place == scale && place > 0)
             *--start = '.';
         *--start = (char) ('0' + rest % 10);
     }
-    if (number.low < 0)
+    if (low < 0)
         *--start = '-';
     return (Bytes) {start, end - start};
 }
@@ -134,13 +134,13 @@ jit_spell(Oid type, Datum value, Style style, Room *room)
         string = DatumGetBool(value) ? BYTES_OF("true") : BYTES_OF("false");
         return style == AS_JSON ? string : (Bytes) {string.start, 1};
     case INT2OID:
-        return jit_spell_decimal((Decimal) {DatumGetInt16(value)}, room);
+        return jit_spell_decimal(DatumGetInt16(value), 0, room);
     case INT4OID:
-        return jit_spell_decimal((Decimal) {DatumGetInt32(value)}, room);
+        return jit_spell_decimal(DatumGetInt32(value), 0, room);
     case INT8OID:
-        return jit_spell_decimal((Decimal) {DatumGetInt64(value)}, room);
+        return jit_spell_decimal(DatumGetInt64(value), 0, room);
     case NUMERICOID:
-        return jit_spell_decimal(open_decimal(value), room);
+        return spell_numeric(value, room);
     case UUIDOID:
         return spell_uuid((const uint8 *) value, room);
     case DATEOID:

@@ -161,7 +161,8 @@ argument_as_item(FunctionCallInfo fcinfo, int index, Room *room)
 {
     Oid type = type_of(fcinfo, index);
     Datum value = PG_GETARG_DATUM(index);
-    JsonItem item = {ABSENT_ITEM, BYTES_OF("")};
+    JsonItem item = {ABSENT_ITEM, 0, ""};
+    Bytes string;
 
     if (PG_ARGISNULL(index))
         item.type = JENTRY_ISNULL;
@@ -181,10 +182,10 @@ argument_as_item(FunctionCallInfo fcinfo, int index, Room *room)
 
         const char *numeric = DatumGetPointer(pack_wide((Wide) {number.low, number.scale}));
 
-        item = (JsonItem) {JENTRY_ISNUMERIC, {numeric, VARSIZE(numeric)}};
+        item = (JsonItem) {JENTRY_ISNUMERIC, VARSIZE(numeric), numeric};
     }
-    else if (spell_argument(fcinfo, index, AS_JSON, room, &item.data))
-        item.type = JENTRY_ISSTRING;
+    else if (spell_argument(fcinfo, index, AS_JSON, room, &string))
+        item = item_of(JENTRY_ISSTRING, string);
     return item;
 }
 
@@ -195,7 +196,7 @@ is_deep(JsonItem item, int depth)
     /* A level takes at least a header and an entry. */
     const size_t surely_shallow = (sizeof(uint32) + sizeof(JEntry)) * DEEPEST_BUILT;
 
-    if (item.type != JENTRY_ISCONTAINER || item.data.size <= surely_shallow)
+    if (item.type != JENTRY_ISCONTAINER || item.size <= surely_shallow)
         return false;
 
     uint32 count = count_of(item), first = has_flag(item, JB_FOBJECT) ? count : 0;
@@ -216,7 +217,7 @@ put_item(StringInfo object, int entries, int index, JsonItem item)
 
     if (item.type == JENTRY_ISNUMERIC || item.type == JENTRY_ISCONTAINER)
         append(object, (Bytes) {"\0\0\0", INTALIGN(start) - start});
-    append(object, item.data);
+    append(object, bytes_of(item));
     ((JEntry *) (object->data + first_entry))[index] =
         item.type | (index % JB_OFFSET_STRIDE == 0 ? JENTRY_HAS_OFF | (object->len - data)
                                                    : (JEntry) (object->len - start));
@@ -266,12 +267,12 @@ jit_jsonb_build_object(PG_FUNCTION_ARGS)
     enlargeStringInfo(&object, PG_NARGS() * (int) sizeof(JEntry));
     object.len += PG_NARGS() * (int) sizeof(JEntry);
     for (int index = 0; index < count; index++)
-        put_item(&object, PG_NARGS(), index, (JsonItem) {JENTRY_ISSTRING, members[index].key});
+        put_item(&object, PG_NARGS(), index, item_of(JENTRY_ISSTRING, members[index].key));
     for (int index = 0; index < count; index++)
     {
         JsonItem item = argument_as_item(fcinfo, members[index].argument, &room);
 
-        if (item.type == ABSENT_ITEM || item.data.size > LONGEST_BUILT || is_deep(item, 0))
+        if (item.type == ABSENT_ITEM || item.size > LONGEST_BUILT || is_deep(item, 0))
             return jsonb_build_object(fcinfo);
         put_item(&object, PG_NARGS(), count + index, item);
     }

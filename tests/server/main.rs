@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod administration;
+mod ahead;
 mod answers;
 mod applications;
 mod baseline;

@@ -56,7 +56,7 @@ const WANTED: &[&str] = &[
 ];
 
 /// The paths of `src/stats.rs` along which their compiled loops must send rows.
-const WANTED_PATHS: [&str; 20] = [
+const WANTED_PATHS: [&str; 21] = [
     "aggregate",
     "aggregate_below_sort",
     "repeated",
@@ -65,6 +65,7 @@ const WANTED_PATHS: [&str; 20] = [
     "hash_build",
     "batch",
     "sieve",
+    "rejected_ahead",
     "subplan",
     "duplicate",
     "spill",

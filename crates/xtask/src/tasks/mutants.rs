@@ -176,8 +176,14 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "rows_linked_out_of_order",
         file: "bitcode/build_called.c",
-        right: "        jit_link_all_rows(builder);",
-        wrong: "",
+        right: "        jit_link_all_rows(builder);\n        (is_shared",
+        wrong: "        (is_shared",
+    },
+    Mutant {
+        name: "stale_verdict_kept",
+        file: "src/decode/pipeline/ahead.rs",
+        right: "self.decoder.b.store(place, Value::ZERO)",
+        wrong: "_ = place",
     },
     Mutant {
         name: "padding_left_dirty",
