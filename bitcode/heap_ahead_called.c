@@ -47,6 +47,8 @@ typedef struct Scout
     /* It goes on when the scan has come to this block. */
     BlockNumber due;
     int pages_before_looking, quick_bursts;
+    /* It starts small for each bitmap, since a LIMIT may end the scan. */
+    int burst;
     /* Bitmaps whose pages are at hand have it sit out ever more of the following. */
     int bitmaps_to_skip, pause;
 } Scout;
@@ -91,7 +93,8 @@ look_ahead(Scout *scout, HeapScanDesc scan)
     LookUps ahead = {0};
     instr_time start, taken;
 
-    while (ahead.count < BURST &&
+    scout->burst = Min(Max(2 * scout->burst, BURST / 4), BURST);
+    while (ahead.count < scout->burst &&
            (count = next_page(scout, &blocks[ahead.count], rows + listed)) >= 0)
     {
         CHECK_FOR_INTERRUPTS();
@@ -115,9 +118,9 @@ look_ahead(Scout *scout, HeapScanDesc scan)
     scout->quick_bursts = is_quick ? scout->quick_bursts + 1 : 0;
     scout->pause = is_quick ? Min(2 * scout->pause + 1, MOST_SKIPPED_BITMAPS) : 0;
     scout->bitmaps_to_skip = scout->pause;
-    scout->due = ahead.count < BURST || scout->quick_bursts == MOST_QUICK_BURSTS
+    scout->due = ahead.count < scout->burst || scout->quick_bursts == MOST_QUICK_BURSTS
                      ? InvalidBlockNumber
-                     : blocks[BURST - 2];
+                     : blocks[ahead.count - 2];
     return ahead.count;
 }
 
@@ -130,7 +133,7 @@ forget_bitmap(Scout *scout)
     scout->due = scout->bitmaps_to_skip > 0 ? InvalidBlockNumber : 0;
     scout->bitmaps_to_skip -= scout->bitmaps_to_skip > 0;
     scout->pages_before_looking = PAGES_BEFORE_LOOKING;
-    scout->quick_bursts = 0;
+    scout->quick_bursts = scout->burst = 0;
 }
 
 /* A bitmap is made by the node's own function, and so after a call in which there was none. */

@@ -185,15 +185,12 @@ jit_next_saved_row(Datum join, Datum address)
     return has_row ? (Datum) former->row : 0;
 }
 
-/* Each pass starts loads that do not depend on each other, and so overlap. */
+/* Each pass starts loads that overlap. Those after the second need `room` for their rows. */
 Datum
-jit_prefetch_chains(Datum join, Datum buckets, int64 count)
+jit_prefetch_chains(Datum join, Datum buckets, int64 count, int64 room)
 {
     HashJoinTable table = table_of(join);
-    const JoinState *node = (JoinState *) join;
     Datum *links = (Datum *) buckets;
-    /* Further rows of a chain are worth it if the join reads them, and the cache can hold them. */
-    int64 room = node->single_match || node->jointype == JOIN_ANTI ? 0 : 4096;
 
     for (int depth = 0; depth < 2 || (count > 1 && count <= room); depth++)
     {

@@ -8,6 +8,8 @@
 #include "catalog/pg_type_d.h"
 #include "executor/executor.h"
 #include "executor/nodeAgg.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -30,6 +32,32 @@ jit_runs_only_c(Oid function, Oid type)
 
     ReleaseSysCache(row);
     return is_c && (is_known || !has_parts);
+}
+
+static bool
+is_dropped(Oid function, void *unused pg_attribute_unused())
+{
+    return !SearchSysCacheExists1(PROCOID, ObjectIdGetDatum(function));
+}
+
+/* A cursor can go on calling such a function, but asking about it raises an error. */
+static bool
+calls_dropped_function(Node *node, void *unused)
+{
+    return node != NULL && (check_functions_in_node(node, is_dropped, unused) ||
+                            expression_tree_walker(node, calls_dropped_function, unused));
+}
+
+bool
+jit_may_be_volatile(Node *expression)
+{
+    return calls_dropped_function(expression, NULL) || contain_volatile_functions(expression);
+}
+
+bool
+jit_may_be_mutable(Node *expression)
+{
+    return calls_dropped_function(expression, NULL) || contain_mutable_functions(expression);
 }
 
 static bool

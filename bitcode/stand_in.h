@@ -25,6 +25,7 @@ typedef struct StandIn
 extern StandIn *jit_stand_in_of(PlanState *node);
 extern TupleTableSlot *jit_stand_in_row(PlanState *node);
 extern Datum jit_reset_row_memory(Datum context);
+extern bool jit_may_be_volatile(Node *expression);
 extern bool jit_runs_only_c(Oid function, Oid type);
 
 INLINE void

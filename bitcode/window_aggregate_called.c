@@ -10,7 +10,6 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type_d.h"
 #include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
@@ -74,7 +73,7 @@ WindowAggregate *
 jit_new_window_aggregate(Window *window, WindowFunc *call)
 {
     if (call->winfnoid >= FirstGenbkiObjectId || is_polymorphic(call->winfnoid) ||
-        contain_volatile_functions((Node *) call) || contain_subplans((Node *) call))
+        jit_may_be_volatile((Node *) call) || contain_subplans((Node *) call))
         return NULL;
 
     HeapTuple definition = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(call->winfnoid));

@@ -136,8 +136,6 @@ unsafe extern "C-unwind" {
     pub fn exprType(expr: *const pg_sys::Expr) -> Oid;
     pub fn exprTypmod(expr: *const pg_sys::Expr) -> i32;
     pub fn exprCollation(expr: *const pg_sys::Expr) -> Oid;
-    pub fn contain_mutable_functions(node: *mut pg_sys::Node) -> bool;
-    pub fn contain_volatile_functions(node: *mut pg_sys::Node) -> bool;
     pub fn pull_var_clause(node: *mut pg_sys::Node, flags: c_int) -> *mut pg_sys::List;
     pub fn slot_getsomeattrs_int(slot: *mut TupleTableSlot, count: c_int);
     pub fn op_strict(operator: Oid) -> bool;

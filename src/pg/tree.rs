@@ -39,11 +39,12 @@ pub(super) unsafe fn column_number(expr: *const Expr) -> Option<AttrNumber> {
     }
 }
 
-/// # Safety
-/// The list is null or a live one of expressions.
-pub(super) unsafe fn is_volatile(expressions: *mut List) -> bool {
-    // SAFETY: as the caller promises.
-    unsafe { raw::contain_volatile_functions(expressions.cast()) }
+// Each takes null, a live expression or a list of those. A function that has been dropped counts.
+unsafe extern "C-unwind" {
+    #[link_name = "jit_may_be_volatile"]
+    pub(super) fn is_volatile(expression: *mut pg_sys::Node) -> bool;
+    #[link_name = "jit_may_be_mutable"]
+    pub(super) fn is_mutable(expression: *mut pg_sys::Node) -> bool;
 }
 
 /// The columns that an Agg node's expressions take from a group's first row.

@@ -13,6 +13,8 @@ use crate::pg::step::Slot;
 
 /// A smaller table stays in the processor's nearer caches.
 const LARGE_TABLE_BYTES: usize = 1 << 20;
+/// So many rows of a table fit there.
+const MOST_CHAIN_ROWS: i64 = 4096;
 /// A probe is prefetched for if the planner expects this share of the source's rows to reach it.
 const LEAST_SHARE_FOR_PREFETCH: f64 = 0.25;
 /// A probe is a sieve if the planner expects at most this share of its rows to find a partner.
@@ -24,6 +26,8 @@ pub struct EarlyProbe<'a> {
     position: usize,
     pub probe: &'a Probe,
     pub columns: Vec<usize>,
+    /// How many rows of its chains are worth prefetching for one page, beyond the first two of each.
+    pub chain_rows: i64,
 }
 
 /// The keys of a table of groups that is fed straight from a scan.
@@ -42,10 +46,19 @@ impl EarlyProbe<'_> {
 impl Pipeline {
     fn early_probes(&self) -> impl Iterator<Item = EarlyProbe<'_>> {
         self.stages.iter().enumerate().filter_map(|(position, stage)| {
-            let probe = stage.join()?.probe()?;
+            let join = stage.join()?;
+            let probe = join.probe()?;
+            // Each rescan may stop after one row.
+            let reads_all = !join.rules.is_single && !stage.node.may_be_rescanned();
+            let chain_rows = if reads_all { MOST_CHAIN_ROWS } else { 0 };
             let columns = probe.hashing.plain_columns()?.into_iter();
             let columns = columns.map(|column| self.source_column(position, column));
-            Some(EarlyProbe { position, probe, columns: columns.collect::<Option<_>>()? })
+            Some(EarlyProbe {
+                position,
+                probe,
+                columns: columns.collect::<Option<_>>()?,
+                chain_rows,
+            })
         })
     }
 

@@ -119,6 +119,9 @@ fn sorted_groups_match(mode: Mode) -> Result<()> {
         "SELECT m, max((date '2020-01-01' + who)::text COLLATE \"C\") FROM many GROUP BY 1",
         "SELECT count(*) FROM (SELECT k FROM many ORDER BY k, ROW(id)) x GROUP BY k",
         "SELECT setval('calls', 1); SELECT m, sum(nextval('calls')) FROM many GROUP BY 1",
+        "BEGIN; CREATE FUNCTION gone(int) RETURNS int LANGUAGE internal IMMUTABLE STRICT AS 'int4abs';
+         DECLARE c CURSOR FOR SELECT gone(who), sum(gone(id)) FROM many GROUP BY who;
+         DROP FUNCTION gone; FETCH ALL c; ROLLBACK",
         "SELECT m, who / 50, sum(n) FROM many GROUP BY ROLLUP (1, 2)",
     ] {
         taking_rows(&mut client, "aggregate", |client| same(client, query))

@@ -431,8 +431,8 @@ helpers! {
     HasHash(Word, Word) -> Word: INLINE | EFFECTS;
     /// `(join, hash)`: starts to fetch a bucket into the cache, and gives its address.
     PrefetchBucket(Word, Word) -> Word: INLINE | EFFECTS;
-    /// `(join, buckets, count)`: likewise for the first rows of these, whose array it overwrites.
-    PrefetchChains(Word, Word, Word) -> Word: EFFECTS;
+    /// `(join, buckets, count, room)`: likewise for the rows of these, whose array it overwrites.
+    PrefetchChains(Word, Word, Word, Word) -> Word: EFFECTS;
     /// `(slot, row)`: puts a row in a slot.
     StoreJoinRow(Word, Word) -> Word: EFFECTS;
     /// `(join, row, outer slot)`: has the node's own function go on after this partner.

@@ -121,8 +121,11 @@ impl<'a> RowLoop<'a> {
             skipped
         };
         self.for_page(heap, rows, Value::TRUE, guess, |b, count| {
-            for &[join, array] in &targets {
-                b.helper(Helper::PrefetchChains, &[join, array, count]);
+            for (early, &[join, array]) in probes.iter().zip(&targets) {
+                b.helper(
+                    Helper::PrefetchChains,
+                    &[join, array, count, Value::word(early.chain_rows)],
+                );
             }
         });
     }

@@ -158,12 +158,12 @@ impl Agg {
                     .each_transition()
                     .all(|it| ignores_order(it) || distinct_column(it).is_some())
                 // A setting such as the time zone may change between two fetches from a cursor.
-                && self.each_transition().all(|it| !raw::contain_mutable_functions(it.aggref.cast()))
+                && self.each_transition().all(|it| !tree::is_mutable(it.aggref.cast()))
                 && (0..keys.len()).all(|key| is_builtin(*plan.grpOperators.add(key)))
                 && sort.keys().all(|key| is_builtin(key.operator) && is_identity(key.column))
                 && keys.into_iter().chain(shown).all(is_identity)
-                && !tree::is_volatile(plan.plan.targetlist)
-                && !tree::is_volatile(plan.plan.qual)
+                && !tree::is_volatile(plan.plan.targetlist.cast())
+                && !tree::is_volatile(plan.plan.qual.cast())
         };
         // Rows that are kept to be read again would not bring their group's states along.
         (is_dispensable && !sort.is_read_again()).then_some(sort)

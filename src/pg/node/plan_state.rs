@@ -8,8 +8,8 @@ use rustc_hash::FxHashSet;
 
 use crate::pg::expr::Expr;
 use crate::pg::raw::{self, Produce};
-use crate::pg::server;
 use crate::pg::slot::SlotType;
+use crate::pg::{server, tree};
 
 /// A node that has been initialised. It is valid until its executor ends.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -200,10 +200,9 @@ impl Node {
 }
 
 impl Node {
-    /// Its functions must be the server's own, which cannot have been dropped.
     pub fn has_immutable_qual(self) -> bool {
         // SAFETY: it is null or a live list of expressions.
-        unsafe { !raw::contain_mutable_functions(self.plan().qual.cast()) }
+        unsafe { !tree::is_mutable(self.plan().qual.cast()) }
     }
 
     /// For an Append of a table's partitions, one of those, whose columns are computed as in all
