@@ -25,6 +25,9 @@ impl Generator<'_> {
         let mut from = self.scan(table);
         let (centre, mut all) = (self.scope.clone(), self.scope.clone());
         let id = &centre.ids[0];
+        if self.chance(30) {
+            from = self.with_large_partner(from, id);
+        }
         for remaining in (0..self.pick(&[2, 2, 3])).rev() {
             self.scope = centre.clone();
             let ty = self.some_type();
@@ -57,6 +60,18 @@ impl Generator<'_> {
             from = Expr::form(FROM_ITEM, template, [from, conditions]);
         }
         from
+    }
+
+    /// Joins a scan to a hash table of over 1 MB, which the planner takes for tiny. The scan's qual
+    /// is then tested ahead if it is simple enough, so the query's other clauses are kept out of it.
+    fn with_large_partner(&mut self, scan: Expr, id: &str) -> Expr {
+        let (alias, centre) = (self.alias(), id.trim_end_matches(".id"));
+        let template = format!(
+            "((SELECT * FROM {{}} WHERE {{}} < {{}} OR {id} % 3 > 0 OFFSET 0) {centre}\n  JOIN (SELECT g AS id, repeat('x', 1500) AS pad FROM generate_series(1, (SELECT 900)) g
+          WHERE g + 0 = g OFFSET 0) {alias} ON {id} = {alias}.id AND octet_length({alias}.pad) > {id} % 2)"
+        );
+        let (ty, depth) = (self.pick(&["numeric", "int4", "float8"]), self.pick(&[0, 0, 1]));
+        Expr::form(FROM_ITEM, template, [scan, self.varying(ty, depth), self.column(ty)])
     }
 
     /// A condition that the planner cannot turn into a join, and that lets most rows pass.
