@@ -66,7 +66,7 @@ has_entry_for(Buffer pinned)
     const Entry *entry;
 
     for (uint32 segment = 0; segment <= bucket_mask / SEGMENT_SIZE; segment++)
-        if (!ShmemAddrIsValid(segments[segment]))
+        if (!ShmemAddrIsValid((const void *) segments[segment]))
             return false;
     LWLockAcquire(BufMappingPartitionLock(hash), LW_SHARED);
     entry = *bucket_of(hash);
@@ -102,14 +102,15 @@ jit_begin_look_up(LookUps *all, Buffer pinned, BlockNumber block)
     BufferTag tag = GetBufferDescriptor(pinned - 1)->tag;
 
     tag.blockNum = block;
-    __builtin_prefetch(bucket_of(all->hashes[all->count++] = BufTableHashCode(&tag)));
+    all->hashes[all->count] = BufTableHashCode(&tag);
+    __builtin_prefetch((const void *) bucket_of(all->hashes[all->count++]));
 }
 
 /* Reads a link once, since it may be changing. */
 INLINE const Entry *
-follow(const void *link)
+follow(const Entry *const volatile *link)
 {
-    const Entry *entry = *(const Entry *const volatile *) link;
+    const Entry *entry = *link;
 
     __builtin_prefetch(entry);
     __builtin_prefetch((const char *) entry + sizeof *entry - 1);
@@ -137,7 +138,7 @@ jit_finish_look_ups(LookUps *all)
             uint32 buffer_index = *(const volatile int *) &entry->buffer_index;
             bool is_found = entry->element.hashvalue == all->hashes[index];
 
-            entries[index] = is_found ? NULL : follow(&entry->element.link);
+            entries[index] = is_found ? NULL : follow((const Entry *const *) &entry->element.link);
             if (is_found && buffer_index < (uint32) NBuffers)
                 all->pages[index] = prefetch_page((Buffer) buffer_index + 1);
         }

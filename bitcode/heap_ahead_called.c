@@ -89,7 +89,8 @@ look_ahead(Scout *scout, HeapScanDesc scan)
     BlockNumber blocks[BURST];
     OffsetNumber rows[BURST * MOST_ROWS];
     const char *pages[BURST * MOST_ROWS];
-    int ends[BURST], listed = 0, count;
+    uint8 page_of[BURST * MOST_ROWS];
+    int listed = 0, count;
     LookUps ahead = {0};
     instr_time start, taken;
 
@@ -100,14 +101,14 @@ look_ahead(Scout *scout, HeapScanDesc scan)
         CHECK_FOR_INTERRUPTS();
         if (blocks[ahead.count] <= scan->rs_cblock)
             continue;
-        ends[ahead.count] = listed += count;
+        for (; count > 0; count--)
+            page_of[listed++] = (uint8) ahead.count;
         jit_begin_look_up(&ahead, scan->rs_cbuf, blocks[ahead.count]);
     }
     INSTR_TIME_SET_CURRENT(start);
     jit_finish_look_ups(&ahead);
-    for (int page = 0, row = 0; page < ahead.count; page++)
-        while (row < ends[page])
-            pages[row++] = ahead.pages[page];
+    for (int row = 0; row < listed; row++)
+        pages[row] = ahead.pages[page_of[row]];
     prefetch_heap_rows(pages, rows, listed);
     INSTR_TIME_SET_CURRENT(taken);
     INSTR_TIME_SUBTRACT(taken, start);
