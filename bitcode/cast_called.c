@@ -56,18 +56,14 @@ jit_zoned_text(Datum zoned)
     return cast_to_text(TIMESTAMPTZOID, zoned);
 }
 
-/* Covers a minus, and up to 18 digits with a point between two of them. */
-INLINE Decimal
-read_number(Datum text)
+/* Covers a minus, and up to 18 digits with a point between two of them. A float has a
+ * negative zero, so that is left out. */
+Decimal
+jit_read_number(Bytes string)
 {
     const Decimal uncovered = {0, UNCOVERED, 0};
-    Bytes string;
+    size_t first = string.size > 0 && *string.start == '-';
     int64 value = 0, scale = 0;
-
-    if (!in_place(text, &string) || string.size == 0)
-        return uncovered;
-
-    size_t first = *string.start == '-';
 
     if (string.size == first || string.size - first > NARROW_DIGITS)
         return uncovered;
@@ -82,7 +78,15 @@ read_number(Datum text)
         else
             return uncovered;
     }
-    return (Decimal) {first ? -value : value, scale, 0};
+    return first && value == 0 ? uncovered : (Decimal) {first ? -value : value, scale, 0};
+}
+
+INLINE Decimal
+read_number(Datum text)
+{
+    Bytes string;
+
+    return in_place(text, &string) ? jit_read_number(string) : (Decimal) {0, UNCOVERED, 0};
 }
 
 void
@@ -105,6 +109,14 @@ jit_text_int4(Datum text)
     int64 value = jit_text_int8(text);
 
     return value == (int32) value ? value : UNCOVERED;
+}
+
+int64
+jit_text_float8(Datum text)
+{
+    Decimal number = read_number(text);
+
+    return jit_decimal_float8(DECIMAL_ARGS(number));
 }
 
 int64

@@ -219,6 +219,8 @@ widen_decimal(Decimal decimal, Wide *wide)
 }
 
 extern int64 jit_decimal_text(DECIMAL_PARAMS(a));
+extern Decimal jit_read_number(Bytes string);
+extern int64 jit_decimal_int8(DECIMAL_PARAMS(a));
 extern int64 jit_decimal_int4(DECIMAL_PARAMS(a));
 extern int64 jit_decimal_float8(DECIMAL_PARAMS(a));
 extern void jit_decimal_divide(DECIMAL_PARAMS(a), DECIMAL_PARAMS(b), Decimal *out);

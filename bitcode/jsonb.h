@@ -92,9 +92,30 @@ next_item(JsonItem container, uint32 index, uint32 *offset)
     return item;
 }
 
+INLINE int64
+truth_of(JsonItem item)
+{
+    return item.type == JENTRY_ISBOOL_TRUE ? 1 : item.type == JENTRY_ISBOOL_FALSE ? 0 : UNCOVERED;
+}
+
+/* It does not keep its numeric, which may not be aligned. */
+INLINE Decimal
+number_of(JsonItem item)
+{
+    Decimal number = {0, BOXED};
+
+    if (item.type == JENTRY_ISNUMERIC)
+        number = open_decimal((Datum) item.start);
+    return (Decimal) {number.low, number.scale < 0 ? UNCOVERED : number.scale, 0};
+}
+
 /* A value that is compressed or toasted is opened once for all that read it in one row. */
 extern JsonItem jit_open_jsonb(Datum jsonb);
 extern JsonItem jit_member_of(JsonItem object, Bytes key);
+extern JsonItem jit_element_of(JsonItem array, int64 index);
+/* These two give zero for SQL's NULL. */
+extern int64 jit_item_as_jsonb(JsonItem item);
+extern int64 jit_item_as_text(JsonItem item);
 /* A text, or UNCOVERED. */
 extern int64 jit_print_jsonb(JsonItem item);
 /* For two numbers. UNCOVERED if either is too large. */

@@ -90,8 +90,8 @@ jit_member_of(JsonItem object, Bytes key)
 }
 
 /* A negative index counts from the end. */
-static JsonItem
-element_of(JsonItem array, int64 index)
+JsonItem
+jit_element_of(JsonItem array, int64 index)
 {
     int64 count = has_flag(array, JB_FARRAY) ? count_of(array) : 0;
 
@@ -101,8 +101,8 @@ element_of(JsonItem array, int64 index)
     return item_at(array, (uint32) index, offset_of(array, (uint32) index));
 }
 
-static int64
-as_jsonb(JsonItem item)
+int64
+jit_item_as_jsonb(JsonItem item)
 {
     if (item.type == ABSENT_ITEM)
         return 0;
@@ -118,8 +118,8 @@ as_jsonb(JsonItem item)
     return (int64) jsonb;
 }
 
-static int64
-as_text(JsonItem item)
+int64
+jit_item_as_text(JsonItem item)
 {
     switch (item.type)
     {
@@ -140,7 +140,8 @@ jit_jsonb_member(Datum jsonb, Datum key)
 {
     Bytes name;
 
-    return in_place(key, &name) ? as_jsonb(jit_member_of(jit_open_jsonb(jsonb), name)) : UNCOVERED;
+    return in_place(key, &name) ? jit_item_as_jsonb(jit_member_of(jit_open_jsonb(jsonb), name))
+                                : UNCOVERED;
 }
 
 int64
@@ -148,7 +149,8 @@ jit_jsonb_text(Datum jsonb, Datum key)
 {
     Bytes name;
 
-    return in_place(key, &name) ? as_text(jit_member_of(jit_open_jsonb(jsonb), name)) : UNCOVERED;
+    return in_place(key, &name) ? jit_item_as_text(jit_member_of(jit_open_jsonb(jsonb), name))
+                                : UNCOVERED;
 }
 
 /* Here a scalar counts as the array that it is stored as. */
@@ -157,19 +159,19 @@ take_element(int64 take(JsonItem), Datum jsonb, int64 index)
 {
     JsonItem item = jit_open_jsonb(jsonb);
 
-    return item.type == JENTRY_ISCONTAINER ? take(element_of(item, index)) : UNCOVERED;
+    return item.type == JENTRY_ISCONTAINER ? take(jit_element_of(item, index)) : UNCOVERED;
 }
 
 int64
 jit_jsonb_element(Datum jsonb, int64 index)
 {
-    return take_element(as_jsonb, jsonb, index);
+    return take_element(jit_item_as_jsonb, jsonb, index);
 }
 
 int64
 jit_jsonb_element_text(Datum jsonb, int64 index)
 {
-    return take_element(as_text, jsonb, index);
+    return take_element(jit_item_as_text, jsonb, index);
 }
 
 /* False for an index that is more than a few plain digits. */
@@ -189,7 +191,7 @@ follow(JsonItem *item, Bytes step)
             return false;
         index = 10 * index + step.start[at] - '0';
     }
-    *item = element_of(*item, index);
+    *item = jit_element_of(*item, index);
     return step.size > 0;
 }
 
@@ -212,13 +214,13 @@ take_at_path(int64 take(JsonItem), Datum jsonb, Datum path)
 int64
 jit_jsonb_at_path(Datum jsonb, Datum path)
 {
-    return take_at_path(as_jsonb, jsonb, path);
+    return take_at_path(jit_item_as_jsonb, jsonb, path);
 }
 
 int64
 jit_jsonb_text_at_path(Datum jsonb, Datum path)
 {
-    return take_at_path(as_text, jsonb, path);
+    return take_at_path(jit_item_as_text, jsonb, path);
 }
 
 /* JsonbSubWorkspace of jsonbsubs.c. The step before the fetch has made each subscript a text. */
@@ -264,48 +266,44 @@ jit_fetch_from_jsonb(ExprState *state, ExprEvalStep *step, ExprContext *context)
         if (!in_place(((Subscripts *) reference->workspace)->steps[index], &name) ||
             !follow(&item, name))
             return step->d.sbsref.subscriptfunc(state, step, context);
-    *step->resvalue = as_jsonb(item);
+    *step->resvalue = jit_item_as_jsonb(item);
     *step->resnull = item.type == ABSENT_ITEM;
-}
-
-/* It does not keep its numeric, which may not be aligned. */
-INLINE Decimal
-number_in(Datum jsonb)
-{
-    JsonItem item = jit_open_jsonb(jsonb);
-    Decimal number = {0, BOXED};
-
-    if (item.type == JENTRY_ISNUMERIC)
-        number = open_decimal((Datum) item.start);
-    return (Decimal) {number.low, number.scale < 0 ? UNCOVERED : number.scale, 0};
 }
 
 void
 jit_jsonb_decimal(Datum jsonb, Decimal *out)
 {
-    *out = number_in(jsonb);
+    *out = number_of(jit_open_jsonb(jsonb));
+}
+
+INLINE int64
+cast_number(int64 cast(DECIMAL_PARAMS(a)), Datum jsonb)
+{
+    Decimal number = number_of(jit_open_jsonb(jsonb));
+
+    return number.scale == UNCOVERED ? UNCOVERED : cast(DECIMAL_ARGS(number));
 }
 
 int64
 jit_jsonb_int4(Datum jsonb)
 {
-    Decimal number = number_in(jsonb);
+    return cast_number(jit_decimal_int4, jsonb);
+}
 
-    return number.scale == UNCOVERED ? UNCOVERED : jit_decimal_int4(DECIMAL_ARGS(number));
+int64
+jit_jsonb_int8(Datum jsonb)
+{
+    return cast_number(jit_decimal_int8, jsonb);
 }
 
 int64
 jit_jsonb_float8(Datum jsonb)
 {
-    Decimal number = number_in(jsonb);
-
-    return number.scale == UNCOVERED ? UNCOVERED : jit_decimal_float8(DECIMAL_ARGS(number));
+    return cast_number(jit_decimal_float8, jsonb);
 }
 
 int64
 jit_jsonb_bool(Datum jsonb)
 {
-    uint32 type = jit_open_jsonb(jsonb).type;
-
-    return type == JENTRY_ISBOOL_TRUE ? 1 : type == JENTRY_ISBOOL_FALSE ? 0 : UNCOVERED;
+    return truth_of(jit_open_jsonb(jsonb));
 }

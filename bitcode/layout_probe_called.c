@@ -5,7 +5,7 @@
  * member of each struct that we read must have the value that is known from elsewhere: one that was
  * inserted before it would have moved it. A pointer is followed only after such a comparison.
  */
-#include "helper.h"
+#include "merge_join.h"
 
 #include "access/heapam.h"
 #include "access/nbtree.h"
@@ -54,6 +54,7 @@ static const Sample samples[] = {
     {T_SortState, {"enable_hashagg"}, GROUPS},
     {T_HashJoinState, {"enable_nestloop", "enable_mergejoin"}, JOIN},
     {T_NestLoopState, {"enable_hashjoin", "enable_mergejoin"}, JOIN},
+    {T_MergeJoinState, {"enable_hashjoin", "enable_nestloop"}, JOIN},
     {T_IndexScanState,
      {"enable_seqscan", "enable_bitmapscan"},
      "SELECT typlen FROM " TYPES " WHERE oid > 20"},
@@ -189,6 +190,7 @@ check_node(const Probe *probe, PlanState *node)
     IndexOnlyScanState *index_only = (IndexOnlyScanState *) node;
     BitmapHeapScanState *bitmap = (BitmapHeapScanState *) node;
     IncrementalSortState *incremental = (IncrementalSortState *) node;
+    MergeJoinState *merge = (MergeJoinState *) node;
     AppendState *append = (AppendState *) node;
     ListCell *cell;
 
@@ -228,6 +230,14 @@ check_node(const Probe *probe, PlanState *node)
         return check_hash_join(probe, (HashJoinState *) node);
     case T_NestLoopState:
         REQUIRE("NestLoopState", ((NestLoopState *) node)->nl_MatchedOuter);
+        return NULL;
+    case T_MergeJoinState:
+        REQUIRE("MergeJoinState",
+                merge->mj_MatchedOuter && is_slot(probe, merge->mj_MarkedTupleSlot));
+        REQUIRE("MergeJoinClauseData", jit_knows_merge_keys(merge) &&
+                                           merge_keys(merge)->outer == merge_keys(merge)->inner);
+        REQUIRE("mj_JoinState",
+                merge->mj_JoinState == (merge->js.single_match ? AFTER_MATCH : AMONG_MATCHES));
         return NULL;
     case T_SortState:
         REQUIRE("SortState",
@@ -316,9 +326,9 @@ static const char *
 check_all(void)
 {
     static const char *const defaults[] = {
-        "enable_seqscan",    "enable_indexscan", "enable_indexonlyscan",
-        "enable_bitmapscan", "enable_sort",      "enable_hashagg",
-        "enable_hashjoin",   "enable_nestloop",  "enable_incremental_sort"};
+        "enable_seqscan",   "enable_indexscan",       "enable_indexonlyscan", "enable_bitmapscan",
+        "enable_sort",      "enable_hashagg",         "enable_hashjoin",      "enable_nestloop",
+        "enable_mergejoin", "enable_incremental_sort"};
     const char *unlike = NULL;
 
     REQUIRE("TupleTableSlot",

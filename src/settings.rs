@@ -25,6 +25,8 @@ enum Fault {
     None,
     #[name = c"decoder_panic"]
     DecoderPanic,
+    #[name = c"race_lost_at_end"]
+    RaceLostAtEnd,
     #[name = c"unknown_release"]
     UnknownRelease,
 }
@@ -125,4 +127,8 @@ pub fn wants_decoder_panic() -> bool {
 
 pub fn wants_unknown_release() -> bool {
     FAULT.get() == Fault::UnknownRelease
+}
+
+pub fn wants_race_lost_at_end() -> bool {
+    FAULT.get() == Fault::RaceLostAtEnd
 }

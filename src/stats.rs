@@ -77,6 +77,7 @@ pub enum Path {
     /// A hash join has returned it.
     Probe,
     NestedLoop,
+    Merge,
     /// It failed a qual or a recheck.
     Filter,
     /// That was known from the look ahead at its page.
@@ -121,6 +122,8 @@ pub enum Path {
     Spill,
     /// One of our substitutes for `concat` and the builders of JSON has made a value for it.
     Built,
+    /// One walk has taken a value out of a `jsonb`, for several operators or one and a cast.
+    Chain,
 }
 
 impl From<Refusal> for Fallback {

@@ -6,6 +6,7 @@
 mod aggregate;
 mod calls;
 mod cells;
+mod chains;
 pub mod coverage;
 mod lists;
 mod live;
@@ -127,6 +128,7 @@ impl<'a> Decoder<'a> {
         for (index, step) in expression.steps.iter().enumerate() {
             self.arrive(index);
             if self.b.is_reachable() && self.choose_arm(index).is_none() {
+                self.follow_chain(index);
                 self.step(index, step);
             }
         }

@@ -3,11 +3,10 @@
 use std::cell::Cell;
 
 use jit_program::{Frame, MOST_COUNTERS};
+use pgrx::pg_sys::NodeTag;
 
 use crate::decode::pipeline::{Count, Tally};
 use crate::pg::node::Node;
-use crate::pg::node::hash_join::HashJoin;
-use crate::pg::node::join::Join;
 use crate::plan::Site;
 use crate::stats::{Counter, Path};
 
@@ -91,9 +90,12 @@ impl Counts {
                 Tally::Spilled => Path::Spill,
                 // A join that rows are pulled from has the source's count.
                 Tally::Returned if count.counter.is_none() => continue,
-                Tally::Returned if HashJoin::new(count.node).is_some() => Path::Probe,
-                Tally::Returned if Join::new(count.node).is_some() => Path::NestedLoop,
-                Tally::Returned => continue,
+                Tally::Returned => match count.node.tag() {
+                    NodeTag::T_HashJoin => Path::Probe,
+                    NodeTag::T_NestLoop => Path::NestedLoop,
+                    NodeTag::T_MergeJoin => Path::Merge,
+                    _ => continue,
+                },
             };
             add(path, self.total(count, frame));
         }

@@ -56,7 +56,7 @@ struct Level {
 struct Duty {
     /// Come down to the port above this position.
     base: usize,
-    /// And be told there that there are no more rows. An exhausted heap scan would start again.
+    /// And be told there that there are no more rows. An exhausted scan would start again.
     ends: bool,
 }
 
@@ -153,6 +153,10 @@ impl Driver {
     #[cold]
     unsafe fn hand_back(&self) {
         self.is_handed_back.set(true);
+        // A port has yet to say that the rows have ended, and comes back here then.
+        if self.duty.get().is_some_and(|duty| duty.ends) {
+            return;
+        }
         // SAFETY: each gets back what it had, unless the server has replaced us since.
         unsafe {
             self.count_qual(false);
@@ -199,14 +203,20 @@ impl Driver {
                         source.own.get().unwrap_or(source.node.function()),
                         &self.workshop,
                     );
+                    let result = match call {
+                        Call::Returned(slot) => Some(slot),
+                        Call::Ended if level.base == 0 => Some(ptr::null_mut()),
+                        Call::Ended | Call::Declined => {
+                            let ends = matches!(call, Call::Ended) && first == 0;
+                            self.duty.set(Some(Duty { base: first, ends }));
+                            None
+                        }
+                    };
                     if !leg.is_running() {
                         self.note_change(leg, first, port);
                     }
-                    match call {
-                        Call::Returned(slot) => return slot,
-                        Call::Ended if level.base == 0 => return ptr::null_mut(),
-                        Call::Ended => self.duty.set(Some(Duty { base: first, ends: first == 0 })),
-                        Call::Declined => self.duty.set(Some(Duty { base: first, ends: false })),
+                    if let Some(slot) = result {
+                        return slot;
                     }
                 }
                 if level.base == 0 && self.qual.is_none() {
@@ -235,6 +245,9 @@ impl Driver {
                 Some(Duty { base, ends }) if base == level.base => {
                     self.duty.set(None);
                     if ends {
+                        if self.is_handed_back.get() {
+                            self.hand_back();
+                        }
                         return ptr::null_mut();
                     }
                 }

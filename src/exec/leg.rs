@@ -14,6 +14,7 @@ use crate::pg::context::Executor;
 use crate::pg::raw::Produce;
 use crate::pg::server;
 use crate::plan::{Pipeline, Site, Source};
+use crate::settings;
 use crate::stats::{Counter, Fallback};
 use crate::tier::{Grain, Meter, Policy, Subject};
 
@@ -128,7 +129,12 @@ impl Leg {
             }
             below.iter().for_each(|node| node.end_call());
             match outcome {
-                Outcome::Ended => Call::Ended,
+                Outcome::Ended => {
+                    if settings::wants_race_lost_at_end() {
+                        self.state.set(State::Over);
+                    }
+                    Call::Ended
+                }
                 _ if outcome.has_row() => Call::Returned(machine.returned()),
                 _ => Call::Declined,
             }

@@ -4,6 +4,7 @@ use super::body::{Body, MOST_COMPILED_COLUMNS};
 use super::refusal::Refusal;
 use crate::pg::node::hash_join::{HashJoin, Key, Side, TableShape};
 use crate::pg::node::join::{self, Rules};
+use crate::pg::node::merge_join::{self, MergeKey};
 use crate::pg::step::Slot;
 use crate::pg::tupdesc::Layout;
 
@@ -20,6 +21,7 @@ pub enum Method {
     Probe(Box<Probe>),
     /// Each parameter of the inner side, with the outer column that sets it.
     NestedLoop(Vec<(usize, usize)>),
+    Merge(Vec<MergeKey>),
 }
 
 pub struct Probe {
@@ -61,11 +63,12 @@ impl Join {
                 table: join.table_shape(),
                 inner: node.inner().result_type().layout(),
             })),
-            None => Method::NestedLoop(node.parameters()),
+            None => merge_join::keys(node.node())
+                .map_or_else(|| Method::NestedLoop(node.parameters()), Method::Merge),
         };
         let join =
             Self { node, rules: node.rules(), method, qual: node.qual().map(Body::of_outer) };
-        if join.parameter_columns().any(|column| column >= MOST_COMPILED_COLUMNS) {
+        if join.handed_columns().into_iter().any(|column| column >= MOST_COMPILED_COLUMNS) {
             return Err(Refusal::TooManyColumns);
         }
         Ok(join)
@@ -74,7 +77,7 @@ impl Join {
     pub fn probe(&self) -> Option<&Probe> {
         match &self.method {
             Method::Probe(probe) => Some(probe),
-            Method::NestedLoop(_) => None,
+            Method::NestedLoop(_) | Method::Merge(_) => None,
         }
     }
 
@@ -89,14 +92,17 @@ impl Join {
 
     /// The outer columns that it reads.
     pub(super) fn outer_columns(&self) -> impl Iterator<Item = usize> {
-        self.bodies().flat_map(|body| body.columns(Slot::Outer)).chain(self.parameter_columns())
+        self.bodies().flat_map(|body| body.columns(Slot::Outer)).chain(self.handed_columns())
     }
 
-    fn parameter_columns(&self) -> impl Iterator<Item = usize> {
-        let parameters = match &self.method {
-            Method::NestedLoop(parameters) => &parameters[..],
-            Method::Probe(_) => &[],
-        };
-        parameters.iter().map(|&(_, column)| column)
+    /// Those that it hands to its inner side, as parameters or as keys.
+    fn handed_columns(&self) -> Vec<usize> {
+        match &self.method {
+            Method::NestedLoop(parameters) => {
+                parameters.iter().map(|&(_, column)| column).collect()
+            }
+            Method::Merge(keys) => keys.iter().map(|key| key.outer).collect(),
+            Method::Probe(_) => Vec::new(),
+        }
     }
 }

@@ -3,13 +3,13 @@
 use pgrx::pg_sys::NodeTag;
 
 use super::body::Body;
-use super::join::Join;
+use super::join::{Join, Method};
 use super::refusal::Refusal;
 use super::source::Source;
 use crate::pg::expr::Expr;
 use crate::pg::node::hash_join::{HashJoin, Side};
 use crate::pg::node::scan::Scan;
-use crate::pg::node::{Node, Projection, join};
+use crate::pg::node::{Node, Projection, join, merge_join};
 use crate::pg::step::Slot;
 
 /// One part of the work of a node that the pipeline stands in for.
@@ -32,7 +32,11 @@ pub enum Work {
 /// Whether a node takes the rows of its outer child one by one, and keeps none of them.
 pub(super) fn is_streaming(node: Node) -> bool {
     use NodeTag::*;
-    matches!(node.tag(), T_SubqueryScan | T_Result | T_HashJoin | T_NestLoop) && !node.is_gate()
+    match node.tag() {
+        T_SubqueryScan | T_HashJoin | T_NestLoop => true,
+        T_Result => !node.is_gate(),
+        _ => merge_join::keys(node).is_some(),
+    }
 }
 
 /// The expressions with which a scan or a streaming node works on its rows.
@@ -89,8 +93,11 @@ impl Stage {
     pub fn name(&self) -> &'static str {
         match &self.work {
             Work::Recheck(_) => "recheck",
-            Work::Join(join) if join.probe().is_some() => "hash join",
-            Work::Join(_) => "nested loop",
+            Work::Join(join) => match join.method {
+                Method::Probe(_) => "hash join",
+                Method::NestedLoop(_) => "nested loop",
+                Method::Merge(_) => "merge join",
+            },
             Work::Filter(_) => "filter",
             Work::Project(..) => "projection",
         }

@@ -129,6 +129,8 @@ fn why_in_no_pipeline(node: Node) -> String {
         "jit_provider.compile_scans or jit_tuple_deforming is off"
     } else if plan::is_fusible(node) {
         "there is nothing to fuse it with"
+    } else if node.tag() == pg_sys::NodeTag::T_MergeJoin {
+        "it returns inner rows without a partner, or computes a key"
     } else {
         "PostgreSQL runs nodes of this kind"
     };

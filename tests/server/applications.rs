@@ -104,6 +104,40 @@ fn check(client: &mut Client, list: &str, code: &str) -> Result<()> {
     Ok(())
 }
 
+test_in_modes!(chains_match_on_every_value {
+    stitched: Mode::Baseline,
+    optimized: Mode::EagerOptimized
+});
+
+fn chains_match_on_every_value(mode: Mode) -> Result<()> {
+    let mut cluster = mode.cluster().start()?;
+    let mut client = connect(&cluster)?;
+    sql::with_jit(&mut client, false, |client| {
+        client.batch_execute(include_str!("edges.sql"))?;
+        Ok(client.batch_execute(
+            "CREATE TABLE nested AS SELECT row_number() OVER () AS id, jsonb_build_object('a', v, 'b', ARRAY[v, v]) AS v
+               FROM (SELECT v FROM edge.jsonb UNION ALL SELECT to_jsonb(v) FROM edge.spelling UNION ALL
+                     SELECT to_jsonb(v) FROM edge.numeric) t",
+        )?)
+    })?;
+    let paths = ["-> 'b' ->> -1", "-> 'b' -> 0", "->> 'a'", "-> 'a'"];
+    let types = ["bool", "int4", "int8", "float8", "numeric"];
+    let casts =
+        paths.iter().cartesian_product(types).map(|(path, ty)| format!("(a.v {path})::{ty}"));
+    let plain = ["a.v -> 'a' -> 0", "a.v -> 'a' ->> 'a'", "a.v -> 'b' -> 1 -> 'a' -> 'b'"];
+    for chain in casts.chain(plain.map(String::from)) {
+        let one = format!(
+            "SELECT concat({chain}, ' ', pg_column_size({chain})) FROM nested a, edge.bool b WHERE %s"
+        );
+        let all = format!(
+            "SELECT edge.outcomes({}, (SELECT count(*) FROM nested)::int, 1)",
+            sql::literal(&one)
+        );
+        taking_rows(&mut client, "chain", |client| same_as_interpreter(client, &all))?.unwrap();
+    }
+    cluster.stop()
+}
+
 #[test]
 fn values_are_built_as_postgresql_builds_them() -> Result<()> {
     let mut cluster = Mode::Baseline.cluster().start()?;

@@ -12,7 +12,7 @@ use testbed::sql::{self, ServerError};
 
 use crate::scans::{self, EXPLAINED, same, same_with_counts};
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, eventually, installation, memory_kb};
-use crate::support::{pid, rows_by_path, taking_rows, test_in_modes};
+use crate::support::{pid, rows_by_path, taking_rows, test_in_tiers};
 
 /// `few` has partners for some rows of the scans' tables. Each `k` is in many rows of `fact`, in
 /// about four of `dim`, and in one of `one`, and each of these tables has some that the others lack.
@@ -55,16 +55,6 @@ const LARGE_TABLES: &str = "
     ANALYZE skewed, heavy;
     RESET jit";
 
-macro_rules! test_in_tiers {
-    ($($check:ident),+ $(,)?) => {$(
-        test_in_modes!($check {
-            stitched: Mode::Baseline,
-            optimized: Mode::EagerOptimized,
-            switching_mid_page: Mode::SwitchAfter(37),
-        });
-    )+};
-}
-
 test_in_tiers!(
     each_kind_of_join_matches,
     each_type_of_key_matches,
@@ -81,7 +71,10 @@ test_in_tiers!(
 );
 
 /// Runs `test` on a cluster with the tables, in a session that plans hash joins.
-fn with_tables(mode: Mode, test: impl FnOnce(&Cluster, &mut Client) -> Result<()>) -> Result<()> {
+pub fn with_tables(
+    mode: Mode,
+    test: impl FnOnce(&Cluster, &mut Client) -> Result<()>,
+) -> Result<()> {
     let (mut cluster, mut client) = scans::start(mode)?;
     client.batch_execute(&format!("{TABLES}; {EXPLAINED}; {HASH_JOINS}"))?;
     test(&cluster, &mut client)?;
@@ -112,11 +105,11 @@ fn check_with(
 }
 
 /// Compares the rows, their order, and the counts of EXPLAIN ANALYZE.
-fn check(client: &mut Client, paths: &[&str], queries: &[&str]) -> Result<()> {
+pub fn check(client: &mut Client, paths: &[&str], queries: &[&str]) -> Result<()> {
     check_with(client, paths, queries, same_with_counts)
 }
 
-fn check_rows(client: &mut Client, paths: &[&str], queries: &[&str]) -> Result<()> {
+pub fn check_rows(client: &mut Client, paths: &[&str], queries: &[&str]) -> Result<()> {
     check_with(client, paths, queries, |client, query| {
         same(client, query)?.unwrap();
         Ok(())
@@ -124,7 +117,7 @@ fn check_rows(client: &mut Client, paths: &[&str], queries: &[&str]) -> Result<(
 }
 
 /// A query that fails adds no rows to any path.
-fn check_errors(client: &mut Client, queries: &[&str]) -> Result<()> {
+pub fn check_errors(client: &mut Client, queries: &[&str]) -> Result<()> {
     check_with(client, &[], queries, |client, query| {
         let code = same(client, query)?.err().map(|error| error.code);
         ensure!(code == Some(SqlState::DIVISION_BY_ZERO), "it ended with {code:?}");
@@ -139,7 +132,7 @@ fn plan(client: &mut Client, query: &str) -> Result<String> {
     sql::with_jit(client, false, |client| sql::value(client, &text))
 }
 
-fn check_plan(client: &mut Client, query: &str, wanted: &str) -> Result<()> {
+pub fn check_plan(client: &mut Client, query: &str, wanted: &str) -> Result<()> {
     let plan = plan(client, query)?;
     ensure!(plan.contains(wanted), "no {wanted} in the plan of {query}\n{plan}");
     Ok(())

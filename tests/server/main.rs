@@ -24,6 +24,7 @@ mod joins;
 mod kernels;
 mod limits;
 mod memory;
+mod merges;
 mod neighbours;
 mod operators;
 mod packages;

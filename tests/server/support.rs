@@ -100,6 +100,18 @@ macro_rules! test_in_modes {
 }
 pub(crate) use test_in_modes;
 
+/// Makes each function a test in both tiers, and one that changes them in the middle of a page.
+macro_rules! test_in_tiers {
+    ($($check:ident),+ $(,)?) => {$(
+        $crate::support::test_in_modes!($check {
+            stitched: Mode::Baseline,
+            optimized: Mode::EagerOptimized,
+            switching_mid_page: Mode::SwitchAfter(37),
+        });
+    )+};
+}
+pub(crate) use test_in_tiers;
+
 /// A cluster that knows nothing of the provider, whose behaviour is right by definition.
 pub fn baseline() -> Builder {
     Cluster::builder(installation()).settings(JIT_OFF)

@@ -108,7 +108,7 @@ impl Field {
 pub enum Outcome {
     /// It has taken the rows up to [`Frame::end`].
     Exhausted,
-    /// The node from which it pulls has no more rows.
+    /// The node from which it pulls has no more rows, or a merge join needs none.
     Ended,
     /// It has not touched the next row, which has a NULL in a NOT NULL column.
     Declined,

@@ -169,10 +169,16 @@ helpers! {
     JsonbDecimal(Word) -> Decimal: PARTIAL | DETOASTS;
     /// A number as an integer.
     JsonbInt4(Word) -> Word: PARTIAL | DETOASTS;
+    /// Likewise, in 64 bits.
+    JsonbInt8(Word) -> Word: PARTIAL | DETOASTS;
     /// A number as a float.
     JsonbFloat8(Word) -> Word: PARTIAL | DETOASTS;
     /// A Boolean.
     JsonbBool(Word) -> Word: PARTIAL | DETOASTS;
+
+    // jsonb_chain_called.c
+    /// `(jsonb, chain)`: zero if the result is NULL. Otherwise that is left in the chain.
+    FollowChain(Word, Word) -> Word: PARTIAL | EFFECTS | DETOASTS;
 
     // jsonb_print_called.c
     /// A whole value as text.
@@ -237,6 +243,8 @@ helpers! {
     TextInt8(Word) -> Word: PARTIAL;
     /// Likewise, in 32 bits.
     TextInt4(Word) -> Word: PARTIAL;
+    /// Text as a float.
+    TextFloat8(Word) -> Word: PARTIAL;
     /// Text as a Boolean.
     TextBool(Word) -> Word: PARTIAL;
 
@@ -455,6 +463,13 @@ helpers! {
     PullInner(Word) -> Word: INLINE | EFFECTS;
     /// `(join, outer slot)`: has the node's own function go on with the next inner row.
     SuspendLoop(Word, Word) -> Word: INLINE | EFFECTS;
+
+    // merge_join_called.c
+    /// `(join, inner columns, has begun)`: the slot with the first or next inner row that has the outer
+    /// keys, or zero. It is [`UNCOVERED`] once the join is over.
+    MergeInner(Word, Word, Word) -> Word: PARTIAL | EFFECTS;
+    /// `(join, outer slot)`: has the node's own function go on with the next inner row.
+    SuspendMerge(Word, Word) -> Word: EFFECTS;
 
     // group_key.c
     /// `(groups, datum, is_null)`: the first of a grouping key's two words for a varlena.

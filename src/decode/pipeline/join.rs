@@ -51,12 +51,14 @@ impl<'a> RowLoop<'a> {
             Method::NestedLoop(parameters) => {
                 (self.restart_inner(outer, join, parameters), Value::ZERO)
             }
+            Method::Merge(keys) => (self.load_outer_keys(outer, keys), Value::ZERO),
         };
         let (head, [cursor, has_partner]) = self.decoder.b.begin_loop([first, Value::FALSE]);
         let rows_before = self.decoder.rows.clone();
         let Round { candidate, next, exhausted, other_hash } = match &join.method {
             Method::Probe(probe) => self.next_in_bucket(probe, cursor, hash),
             Method::NestedLoop(_) => self.next_of_inner(join),
+            Method::Merge(keys) => self.next_of_merge(join, keys, cursor),
         };
         self.repeat_on(Vec::from_iter(other_hash), head, [next, has_partner]);
         let (mut inner, rejected) = self.test_candidate(outer, candidate, join);
@@ -123,7 +125,9 @@ impl<'a> RowLoop<'a> {
         let width = self.pipeline.inner_width(join.node.node());
         match &join.method {
             Method::Probe(probe) => self.inner_row_of_table(candidate, probe, width),
-            Method::NestedLoop(_) => self.inner_row_of_slot(candidate, join, width),
+            Method::NestedLoop(_) | Method::Merge(_) => {
+                self.inner_row_of_slot(candidate, join, width)
+            }
         }
     }
 
@@ -138,7 +142,7 @@ impl<'a> RowLoop<'a> {
         let b = &mut self.decoder.b;
         let null_partner = b.bind(match open.join.method {
             Method::Probe(_) => HashJoin::null_inner_row(),
-            Method::NestedLoop(_) => open.join.node.null_inner_slot(),
+            Method::NestedLoop(_) | Method::Merge(_) => open.join.node.null_inner_slot(),
         });
         let paired = b.suspend().map(|path| (path, [open.partner, open.next]));
         b.meet(exhausted);
@@ -189,6 +193,7 @@ impl<'a> RowLoop<'a> {
             match join.method {
                 Method::Probe(_) => b.helper(Helper::SuspendProbe, &[node, partner, slot]),
                 Method::NestedLoop(_) => b.helper(Helper::SuspendLoop, &[node, slot]),
+                Method::Merge(_) => b.helper(Helper::SuspendMerge, &[node, slot]),
             };
             b.meet(last);
         }

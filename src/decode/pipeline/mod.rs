@@ -13,6 +13,7 @@ mod hash_build;
 mod hashing;
 mod heap_pages;
 mod join;
+mod merge;
 mod nested_loop;
 mod probe;
 mod project;
@@ -21,7 +22,8 @@ mod sort;
 mod tally;
 
 use jit_program::{
-    Address, Comparison, Entry, Exit, Field, Helper, Nullable, Outcome, Path, Place, Program, Value,
+    Address, Builder, Comparison, Entry, Exit, Field, Helper, Nullable, Outcome, Path, Place,
+    Program, Value,
 };
 use pgrx::pg_sys::ExprContext;
 
@@ -287,10 +289,16 @@ impl<'a> RowLoop<'a> {
     fn return_slot(&mut self, slot: Value) {
         self.suspend_joins();
         let b = &mut self.decoder.b;
-        let next = b.offset(self.index, 1);
         b.store(Place::of(self.frame, Field::FrameReturned), slot);
-        b.store(Place::of(self.frame, Field::FrameRow), next);
-        b.exit(Exit::Yield(Outcome::Returned));
+        let exit = Self::leave_after_row(b, self.frame, self.index, Outcome::Returned);
+        b.exit(exit);
+    }
+
+    /// The exit of a path on which the loop has taken the row at `index`.
+    fn leave_after_row(b: &mut Builder, frame: Value, index: Value, outcome: Outcome) -> Exit {
+        let next = b.offset(index, 1);
+        b.store(Place::of(frame, Field::FrameRow), next);
+        Exit::Yield(outcome)
     }
 
     /// Returns the row on another path, if there is one.

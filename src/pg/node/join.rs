@@ -1,8 +1,8 @@
-//! A Hash Join or a Nested Loop: what the two have in common, and where each stands between two calls.
+//! A join of any method: what they have in common, and where each stands between two calls.
 
 use jit_program::Address;
 use pgrx::pg_sys::JoinType::*;
-use pgrx::pg_sys::{self, HashJoinState, JoinState, NestLoopState, NodeTag};
+use pgrx::pg_sys::{self, HashJoinState, JoinState, MergeJoinState, NestLoopState, NodeTag};
 
 use super::plan_state::Node;
 use crate::pg::expr::Expr;
@@ -10,6 +10,7 @@ use crate::pg::tree;
 
 unsafe extern "C" {
     fn jit_hash_join_phase(join: *mut HashJoinState) -> Phase;
+    fn jit_merge_needs_outer_row(join: *mut MergeJoinState) -> bool;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +48,8 @@ pub struct Rules {
 impl Join {
     /// `None` for any other node.
     pub fn new(node: Node) -> Option<Self> {
-        matches!(node.tag(), NodeTag::T_HashJoin | NodeTag::T_NestLoop).then_some(Self(node))
+        use NodeTag::*;
+        matches!(node.tag(), T_HashJoin | T_NestLoop | T_MergeJoin).then_some(Self(node))
     }
 
     pub fn node(self) -> Node {
@@ -95,17 +97,18 @@ impl Join {
     /// Its own function is not running, or is asking for an outer row.
     #[inline]
     pub unsafe fn phase(self) -> Phase {
+        let state = self.0.pointer();
         // SAFETY: the tag says what the node is.
-        unsafe {
-            match self.nested_loop() {
-                Some(state) if state.nl_NeedNewOuter => Phase::Streaming,
-                Some(_) => Phase::Busy,
-                None => jit_hash_join_phase(self.0.pointer().cast()),
+        let needs_outer_row = unsafe {
+            match (*state).type_ {
+                NodeTag::T_HashJoinState => return jit_hash_join_phase(state.cast()),
+                NodeTag::T_MergeJoinState => jit_merge_needs_outer_row(state.cast()),
+                _ => (*state.cast::<NestLoopState>()).nl_NeedNewOuter,
             }
-        }
+        };
+        if needs_outer_row { Phase::Streaming } else { Phase::Busy }
     }
 
-    #[inline]
     fn nested_loop(&self) -> Option<&NestLoopState> {
         // SAFETY: the tag says what the node is.
         (self.state().ps.type_ == NodeTag::T_NestLoopState)
@@ -123,8 +126,18 @@ impl Join {
         })
     }
 
-    /// For a Nested Loop that fills its outer rows: the slot with NULL in each inner column.
+    /// If it fills its outer rows: the slot with NULL in each inner column.
     pub fn null_inner_slot(self) -> Address {
-        self.nested_loop().map_or(Address::NULL, |state| state.nl_NullInnerTupleSlot.into())
+        let state = self.0.pointer();
+        // SAFETY: the tag says what the node is.
+        Address::from(unsafe {
+            match (*state).type_ {
+                NodeTag::T_HashJoinState => (*state.cast::<HashJoinState>()).hj_NullInnerTupleSlot,
+                NodeTag::T_MergeJoinState => {
+                    (*state.cast::<MergeJoinState>()).mj_NullInnerTupleSlot
+                }
+                _ => (*state.cast::<NestLoopState>()).nl_NullInnerTupleSlot,
+            }
+        })
     }
 }

@@ -6,6 +6,7 @@ pub mod grouper;
 pub mod hash_join;
 pub mod heap_scan;
 pub mod join;
+pub mod merge_join;
 mod plan_state;
 pub mod scan;
 pub mod sort;

@@ -56,12 +56,13 @@ const WANTED: &[&str] = &[
 ];
 
 /// The paths of `src/stats.rs` along which their compiled loops must send rows.
-const WANTED_PATHS: [&str; 21] = [
+const WANTED_PATHS: [&str; 23] = [
     "aggregate",
     "aggregate_below_sort",
     "repeated",
     "probe",
     "nested_loop",
+    "merge",
     "hash_build",
     "batch",
     "sieve",
@@ -78,6 +79,7 @@ const WANTED_PATHS: [&str; 21] = [
     "index_entry",
     "index_search",
     "series",
+    "chain",
 ];
 
 #[derive(Default)]

@@ -48,6 +48,18 @@ const MUTANTS: &[Mutant] = &[
         wrong: "type == JENTRY_ISCONTAINER",
     },
     Mutant {
+        name: "chain_rounds_text",
+        file: "bitcode/jsonb_chain_called.c",
+        right: "chain->gives_text ? UNCOVERED : ",
+        wrong: "",
+    },
+    Mutant {
+        name: "merge_mark_not_restored",
+        file: "bitcode/merge_join_called.c",
+        right: "ExecRestrPos(innerPlanState(join));",
+        wrong: "",
+    },
+    Mutant {
         name: "built_jsonb_keys_reversed",
         file: "bitcode/variadic_called.c",
         right: "if (order < 0)",

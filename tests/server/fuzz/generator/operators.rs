@@ -8,8 +8,14 @@ use crate::fuzz::tree::Expr;
 const SPELT: [Type; 9] =
     ["int2", "int4", "int8", "numeric", "uuid", "date", "timestamp", "timestamptz", "jsonb"];
 
+/// The types in which a chain of `->` can end.
+const CHAINED: [Type; 7] = ["jsonb", "text", "bool", "int4", "int8", "float8", "numeric"];
+
 impl Generator<'_> {
     pub(super) fn operator(&mut self, ty: Type, depth: u32) -> Expr {
+        if CHAINED.contains(&ty) && self.chance(25) {
+            return self.chain(ty, depth);
+        }
         let (template, operands) = match (ty, self.rng.u8(..4)) {
             ("bool", 0) => {
                 let path = self.literal("jsonpath", Pool::Listed("jsonpath"));
@@ -57,6 +63,19 @@ impl Generator<'_> {
             }
         };
         Expr::form(ty, format!("({template})"), operands)
+    }
+
+    fn chain(&mut self, ty: Type, depth: u32) -> Expr {
+        let (start, last) = self.pick(&[
+            ("", "'a'"),
+            ("-> 'a'", "'b'"),
+            ("-> 'a'", "0"),
+            ("-> 'a' -> 'b'", "1"),
+            ("-> 'a' -> 'b'", "-2"),
+        ]);
+        let arrow = if ty == "text" || (ty != "jsonb" && self.chance(60)) { "->>" } else { "->" };
+        let template = format!("({{}} {start} {arrow} {last})::{ty}");
+        Expr::form(ty, template, [self.varying("jsonb", depth)])
     }
 
     fn jsonb_and_keys(&mut self, depth: u32) -> Vec<Expr> {
