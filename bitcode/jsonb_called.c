@@ -290,10 +290,13 @@ jit_jsonb_int4(Datum jsonb)
     return cast_number(jit_decimal_int4, jsonb);
 }
 
+/* A word of zero would stand for NULL. */
 int64
 jit_jsonb_int8(Datum jsonb)
 {
-    return cast_number(jit_decimal_int8, jsonb);
+    int64 whole = cast_number(jit_decimal_int8, jsonb);
+
+    return whole != 0 ? whole : UNCOVERED;
 }
 
 int64

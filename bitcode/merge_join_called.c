@@ -145,6 +145,7 @@ skip_inner_rows(MergeJoinState *join, const int *columns, Prospect inner)
         }
         CHECK_FOR_INTERRUPTS();
     }
+    /* As ever, a node is not asked again once it has ended. */
     if (!join->mj_FillOuter)
         return UNCOVERED;
     join->mj_JoinState = AFTER_INNER;

@@ -130,7 +130,7 @@ fn why_in_no_pipeline(node: Node) -> String {
     } else if plan::is_fusible(node) {
         "there is nothing to fuse it with"
     } else if node.tag() == pg_sys::NodeTag::T_MergeJoin {
-        "it returns inner rows without a partner, or computes a key"
+        "it returns inner rows without a partner, computes a key, or has unsorted outer rows"
     } else {
         "PostgreSQL runs nodes of this kind"
     };

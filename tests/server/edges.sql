@@ -71,7 +71,7 @@ SELECT edge.fill('jsonb', '{}', '[]', '["a"]', '"a"', 'null', '{"a": "x"}', '{"a
                  (SELECT jsonb_object_agg(k, k)::text FROM (SELECT chr(70 + g) FROM generate_series(1, 30) g) t(k)),
                  (SELECT jsonb_object_agg(k, k)::text FROM (SELECT chr(64 + g) FROM generate_series(1, 40) g) t(k)),
                  jsonb_build_object('a', noise)::text, jsonb_build_object('a', 1, 'b', repeat('z', 5000))::text,
-                 'true', 'false', '1', '1.0', '-2.5', '2147483647.5', '1e40', '[1, "a", null, true, [1], {"a": 1.5}]', '[[1], 1, 1]',
+                 'true', 'false', '0', '-0.4', '1', '1.0', '-2.5', '2147483647.5', '1e40', '[1, "a", null, true, [1], {"a": 1.5}]', '[[1], 1, 1]',
                  '{"a": {"b": [1, 2.0, "x", {"a": false}]}, "b": true}', '{"a": {"b": [2]}}', '[{"a": "x"}, {"a": 2}]',
                  (SELECT jsonb_agg(g)::text FROM generate_series(1, 70) g))
   FROM incompressible;

@@ -60,6 +60,7 @@ test_in_tiers!(
     each_type_of_key_matches,
     the_partners_of_one_row_can_each_begin_a_group,
     a_chain_can_stop_and_go_on_anywhere,
+    a_computed_outer_column_outlasts_each_returned_pair,
     side_effects_come_as_often,
     rescans_and_empty_sides_match,
     writes_match_and_recheck_changed_rows,
@@ -298,6 +299,26 @@ fn a_chain_can_stop_and_go_on_anywhere(mode: Mode) -> Result<()> {
                 "SELECT count(*) FROM t x JOIN dim y ON x.id = 7000 / (y.id - 300)",
             ],
         )
+    })
+}
+
+fn a_computed_outer_column_outlasts_each_returned_pair(mode: Mode) -> Result<()> {
+    // The later pairs allocate more than the first, and so would overwrite a value that was freed.
+    let query = "SELECT x.m, repeat('z', y.id % 3 * 200)
+                   FROM (SELECT k, id * 1.5 AS m FROM fact ORDER BY k OFFSET 0) x LEFT JOIN dim y USING (k)";
+    with_tables(mode, |_, client| {
+        client.batch_execute(
+            "CREATE INDEX ON fact (k); CREATE INDEX ON dim (k); SET enable_sort = off",
+        )?;
+        for (path, settings) in [
+            ("probe", HASH_JOINS),
+            ("nested_loop", NESTED_LOOPS),
+            ("merge", "SET enable_nestloop = off; SET enable_mergejoin = on"),
+        ] {
+            client.batch_execute(settings)?;
+            check(client, &[path], &[query])?;
+        }
+        Ok(())
     })
 }
 

@@ -18,6 +18,8 @@ use crate::plan::join::{Join, Method};
 pub(super) struct OpenJoin<'a> {
     join: &'a Join,
     outer: RowId,
+    /// The context that lasts as long as that row. The join's own is reset for each candidate.
+    outer_memory: Value,
     head: Loop,
     /// A `HashJoinTuple` or a slot, and what stands in its place for a row of NULLs.
     partner: Value,
@@ -53,6 +55,8 @@ impl<'a> RowLoop<'a> {
             }
             Method::Merge(keys) => (self.load_outer_keys(outer, keys), Value::ZERO),
         };
+        let current_memory = self.current_memory();
+        let outer_memory = self.decoder.b.load(current_memory);
         let (head, [cursor, has_partner]) = self.decoder.b.begin_loop([first, Value::FALSE]);
         let rows_before = self.decoder.rows.clone();
         let Round { candidate, next, exhausted, other_hash } = match &join.method {
@@ -69,8 +73,16 @@ impl<'a> RowLoop<'a> {
             b.helper(Helper::MarkMatched, &[candidate]);
         }
         let finished = std::mem::take(&mut self.finished);
-        let mut open =
-            OpenJoin { join, outer, head, partner: candidate, null_partner: None, next, finished };
+        let mut open = OpenJoin {
+            join,
+            outer,
+            outer_memory,
+            head,
+            partner: candidate,
+            null_partner: None,
+            next,
+            finished,
+        };
         if !join.rules.returns_pairs {
             let paired = Vec::from_iter(b.suspend());
             match join.rules.is_single {
@@ -179,7 +191,8 @@ impl<'a> RowLoop<'a> {
     /// from here in its own function.
     pub(super) fn suspend_joins(&mut self) {
         for position in 0..self.open_joins.len() {
-            let OpenJoin { join, outer, partner, null_partner, .. } = self.open_joins[position];
+            let OpenJoin { join, outer, outer_memory, partner, null_partner, .. } =
+                self.open_joins[position];
             if join.rules.is_single {
                 continue;
             }
@@ -187,6 +200,9 @@ impl<'a> RowLoop<'a> {
             let was_last =
                 null_partner.map_or(Value::FALSE, |null| b.compare(Comparison::Eq, partner, null));
             let last = b.split(was_last);
+            // A decimal that has been computed is allocated only now.
+            let current_memory = self.current_memory();
+            self.decoder.b.store(current_memory, outer_memory);
             let slot = self.decoder.put_in_slot(outer);
             let b = &mut self.decoder.b;
             let node = b.bind(join.node.node().address());

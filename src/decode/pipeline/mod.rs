@@ -241,10 +241,13 @@ impl<'a> RowLoop<'a> {
 
     /// Frees what is in a memory context, and has the next allocations go there.
     fn use_memory(&mut self, memory: Value) {
-        let b = &mut self.decoder.b;
-        let current = b.bind(server::current_memory());
-        b.store(Place::of(current, Field::Word), memory);
-        b.helper(Helper::ResetRowMemory, &[memory]);
+        let current = self.current_memory();
+        self.decoder.b.store(current, memory);
+        self.decoder.b.helper(Helper::ResetRowMemory, &[memory]);
+    }
+
+    fn current_memory(&mut self) -> Place {
+        Place::of(self.decoder.b.bind(server::current_memory()), Field::Word)
     }
 
     /// Decodes an expression that has not been refused.
