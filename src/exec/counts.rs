@@ -66,7 +66,7 @@ impl Counts {
                 Tally::Returned => node.count_returned(rows),
                 Tally::FirstFilter => node.count_filtered(rows),
                 Tally::SecondFilter => node.count_filtered_second(rows),
-                Tally::RejectedAhead | Tally::Sieved | Tally::BeyondBound | Tally::Spilled => {}
+                _ => {}
             }
         }
         *told = frame.counters;
@@ -78,15 +78,16 @@ impl Counts {
         let add = |path: Path, rows: usize| path.add(rows as u64);
         add(source, self.taken.get());
         add(Path::Return, self.returned.get());
-        sink.inspect(|&sink| {
-            add(sink, self.rows_of(self.top, frame).saturating_sub(self.returned.get()))
-        });
+        let sorted = self.counts.iter().find(|count| count.tally == Tally::Sorted);
+        let passed_on = self.returned.get() + sorted.map_or(0, |count| self.total(count, frame));
+        sink.inspect(|&sink| add(sink, self.rows_of(self.top, frame).saturating_sub(passed_on)));
         for count in &self.counts {
             let path = match count.tally {
                 Tally::FirstFilter | Tally::SecondFilter => Path::Filter,
                 Tally::RejectedAhead => Path::RejectedAhead,
                 Tally::Sieved => Path::Sieve,
                 Tally::BeyondBound => Path::BeyondBound,
+                Tally::Sorted => Path::Sort,
                 Tally::Spilled => Path::Spill,
                 // A join that rows are pulled from has the source's count.
                 Tally::Returned if count.counter.is_none() => continue,

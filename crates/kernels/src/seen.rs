@@ -1,6 +1,6 @@
 //! Tells the values that have come before. It may forget any, so a value that it calls new need not be.
 
-use hashbrown::HashSet;
+use hashbrown::HashMap;
 use rustc_hash::FxBuildHasher;
 
 use crate::strings::Strings;
@@ -8,13 +8,17 @@ use crate::{Key, Memory};
 
 /// Longer strings are always called new.
 const LONGEST: usize = 120;
-/// Once it has so many values, it gives up unless a share of the calls have brought known ones.
-const TRIAL_VALUES: usize = 1 << 16;
-const LEAST_REPEATS_PER_VALUE: f32 = 0.1;
+/// With so many values, and then at each doubling, it gives up unless enough have come again.
+const FIRST_TRIAL: usize = 1 << 16;
+/// The first `n` values that are drawn from `d` bring about `n² / 2d` repeats. So few repeats are
+/// still promising early on, if they point to no more different values than this.
+const MOST_EXPECTED_VALUES: usize = 1 << 21;
+const MOST_VALUES_PER_REPEAT: usize = 5;
 
 /// A set of values, each within a scope such as a group.
 pub struct Seen {
-    integers: HashSet<(usize, i64), FxBuildHasher, Memory>,
+    /// A bit for each of 64 neighbours, since identifiers tend to be dense.
+    integers: HashMap<(usize, i64), u64, FxBuildHasher, Memory>,
     strings: Strings<()>,
     values: usize,
     repeats: usize,
@@ -24,7 +28,7 @@ pub struct Seen {
 impl Seen {
     /// It takes no more values once `memory` has no more room.
     pub fn new(memory: &Memory) -> Self {
-        let integers = HashSet::with_hasher_in(FxBuildHasher, memory.clone());
+        let integers = HashMap::with_hasher_in(FxBuildHasher, memory.clone());
         Self { integers, strings: Strings::new(memory), values: 0, repeats: 0, has_given_up: false }
     }
 
@@ -45,19 +49,32 @@ impl Seen {
             return false;
         }
         let is_known = match key {
-            Key::Integer(value) => match self.integers.try_reserve(1) {
-                Ok(()) => !self.integers.insert((scope, value)),
-                Err(_) => self.integers.contains(&(scope, value)),
-            },
+            Key::Integer(value) => self.repeats_integer(scope, value),
             Key::Bytes(bytes) => bytes.len() <= LONGEST && self.repeats_string(scope, bytes),
         };
         *if is_known { &mut self.repeats } else { &mut self.values } += 1;
-        if self.values == TRIAL_VALUES
-            && (self.repeats as f32) < self.values as f32 * LEAST_REPEATS_PER_VALUE
-        {
+        if self.values >= FIRST_TRIAL && self.values.is_power_of_two() && !self.is_promising() {
             *self = Self { has_given_up: true, ..Self::new(&self.integers.allocator().clone()) };
         }
         is_known
+    }
+
+    fn is_promising(&self) -> bool {
+        let values_per_repeat =
+            (2 * MOST_EXPECTED_VALUES / self.values).max(MOST_VALUES_PER_REPEAT);
+        self.repeats * values_per_repeat >= self.values
+    }
+
+    #[inline]
+    fn repeats_integer(&mut self, scope: usize, value: i64) -> bool {
+        let (neighbourhood, bit) = ((scope, value >> 6), 1 << (value & 63));
+        if let Some(bits) = self.integers.get_mut(&neighbourhood) {
+            return std::mem::replace(bits, *bits | bit) & bit != 0;
+        }
+        if self.integers.try_reserve(1).is_ok() {
+            self.integers.insert(neighbourhood, bit);
+        }
+        false
     }
 
     fn repeats_string(&mut self, scope: usize, bytes: &[u8]) -> bool {
@@ -90,8 +107,7 @@ mod tests {
                     seen.clear();
                     model.clear();
                 }
-                let (scope, number, is_string) =
-                    (rng.usize(..4), rng.i64(..300).rem_euclid(300), rng.bool());
+                let (scope, number, is_string) = (rng.usize(..4), rng.i64(-150..150), rng.bool());
                 let text = number.to_string();
                 let key =
                     if is_string { Key::Bytes(text.as_bytes()) } else { Key::Integer(number) };

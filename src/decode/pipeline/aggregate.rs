@@ -1,6 +1,7 @@
 //! The sink that advances the states of the Agg node above.
 //!
-//! A row is returned if it ends a sorted group, or if its hashed group starts a spill.
+//! A row is returned if it ends a sorted group, or if its hashed group starts a spill. Below a
+//! Sort, one that cannot be aggregated yet goes into that.
 
 use jit_program::{
     Address, Builder, Comparison, Field, Helper, Nullable, Path, Place, Storage, Value,
@@ -44,7 +45,10 @@ impl<'a> RowLoop<'a> {
         // These paths have left before the columns of the later ones were prepared.
         let rows = std::mem::replace(&mut self.decoder.rows, unprepared);
         let returned = self.decoder.b.gather(returned, |_| {});
-        self.return_row_on(returned, row);
+        match sort {
+            Some(sort) => self.sort_row_on(returned, row, *sort, state.own),
+            None => self.return_row_on(returned, row),
+        }
         self.decoder.rows = rows;
 
         self.decoder.group_states = states;

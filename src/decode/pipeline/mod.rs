@@ -48,7 +48,7 @@ pub struct State {
 }
 
 pub struct SinkState {
-    /// A hash build's `TableBuilder`, a sort's `Feeder`, or else the flag that it takes rows.
+    /// A hash build's `TableBuilder`, the `Feeder` of a sort that it fills, or else the flag that it takes rows.
     pub own: Address,
     pub sets: Vec<SetState>,
 }

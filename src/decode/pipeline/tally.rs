@@ -19,6 +19,8 @@ pub enum Tally {
     Sieved,
     /// It has been dropped on its way into this Sort, which has enough better rows.
     BeyondBound,
+    /// It has gone into this Sort, and has not been aggregated below it.
+    Sorted,
     /// This Agg node had no room for its group.
     Spilled,
 }

@@ -91,7 +91,8 @@ impl Aggregate {
             let grouper = unsafe { (*set.pointer()).grouper };
             SetState::new(grouper, set.address())
         };
-        SinkState { own: self.is_open.address(), sets: self.sets.iter().map(set).collect() }
+        let own = self.below_sort.as_ref().map_or(self.is_open.address(), |below| below.feeder.0);
+        SinkState { own, sets: self.sets.iter().map(set).collect() }
     }
 
     pub(super) fn is_below_sort(&self) -> bool {
@@ -104,11 +105,13 @@ impl Aggregate {
     }
 
     /// Takes in what the node has done since the code last ran. The sink must not move from here on.
+    /// False if the code must not run.
     #[inline]
-    pub(super) unsafe fn catch_up(&self) {
+    pub(super) unsafe fn catch_up(&self) -> bool {
         // SAFETY: as the caller promises.
         unsafe {
             let has_restarted = match &self.below_sort {
+                Some(below_sort) if !below_sort.feeder.begin() => return false,
                 Some(below_sort) => below_sort.begin(self),
                 None => !self.sets.is_empty() && self.has_dropped_groups(),
             };
@@ -125,6 +128,7 @@ impl Aggregate {
                 self.sorted_width.is_none_or(|width| self.node.has_sorted_group(width))
                     && (is_one_set || Grouper::has_room_for_all_sets(self.node));
         }
+        true
     }
 }
 
@@ -140,10 +144,7 @@ impl BelowSort {
             }));
         }
         // SAFETY: the Sort is asking for a row.
-        unsafe {
-            self.feeder.begin();
-            self.sort.has_begun_anew(&mut self.watch.get())
-        }
+        unsafe { self.sort.has_begun_anew(&mut self.watch.get()) }
     }
 }
 

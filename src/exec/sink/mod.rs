@@ -99,10 +99,7 @@ impl Sink {
         let is_open = unsafe {
             match self {
                 Self::Return => return Readiness::Returns,
-                Self::Aggregate(aggregate) => {
-                    aggregate.catch_up();
-                    true
-                }
+                Self::Aggregate(aggregate) => aggregate.catch_up(),
                 Self::HashBuild(build) => build.is_open(),
                 Self::Sort(feeder) => feeder.begin(),
                 Self::Unique(node, width, is_open) => {
