@@ -305,7 +305,8 @@ fn a_chain_can_stop_and_go_on_anywhere(mode: Mode) -> Result<()> {
 fn a_computed_outer_column_outlasts_each_returned_pair(mode: Mode) -> Result<()> {
     // The later pairs allocate more than the first, and so would overwrite a value that was freed.
     let query = "SELECT x.m, repeat('z', y.id % 3 * 200)
-                   FROM (SELECT k, id * 1.5 AS m FROM fact ORDER BY k OFFSET 0) x LEFT JOIN dim y USING (k)";
+                   FROM (SELECT k, id, id * 1.5 AS m FROM fact ORDER BY k OFFSET 0) x
+                   LEFT JOIN dim y ON x.k = y.k AND x.id <> y.id";
     with_tables(mode, |_, client| {
         client.batch_execute(
             "CREATE INDEX ON fact (k); CREATE INDEX ON dim (k); SET enable_sort = off",
