@@ -159,8 +159,13 @@ impl<const FOLDS: bool, const UTF8: bool> Matcher<FOLDS, UTF8> {
     }
 
     #[inline]
-    fn outline(mut part: &[u8], first: u8) -> Outline {
-        let (mut second, mut distance, mut width, mut has_underscore) = (first, 0, 0, false);
+    fn outline(part: &[u8], first: u8) -> Outline {
+        // In the general loop each byte waits for the one before it, which could be an escape.
+        let is_literal = |byte: &&u8| !matches!(byte, b'%' | b'_' | b'\\');
+        let mut width = part.iter().take(LONGEST_OUTLINE).take_while(is_literal).count();
+        let (literal, mut part) = part.split_at(width);
+        let (mut second, mut distance) = literal.last().map_or((first, 0), |&end| (end, width - 1));
+        let mut has_underscore = false;
         loop {
             part = match part {
                 _ if matches!(part, [] | [b'%', ..]) || width == LONGEST_OUTLINE => {
@@ -200,19 +205,20 @@ impl<const FOLDS: bool, const UTF8: bool> Matcher<FOLDS, UTF8> {
             return try_at(last_start);
         }
 
+        let starts = 0..last_start + 1;
         let (first, second) = (part.first | Self::CASE_BIT, part.second | Self::CASE_BIT);
         let Some(last_window) = subject.len().checked_sub(part.distance + LANES) else {
             let is_candidate = |&start: &usize| {
                 (subject[start] | Self::CASE_BIT == first)
                     & (subject[start + part.distance] | Self::CASE_BIT == second)
             };
-            return (0..=last_start).filter(is_candidate).find_map(try_at);
+            return starts.filter(is_candidate).find_map(try_at);
         };
         let places_of = |byte: u8, window: usize| {
             let bytes = subject[window..].first_chunk().map_or(u8x16::ZERO, |&bytes| bytes.into());
             (bytes | u8x16::splat(Self::CASE_BIT)).simd_eq(u8x16::splat(byte))
         };
-        for start in (0..=last_start).step_by(LANES) {
+        for start in starts.step_by(LANES) {
             let window = start.min(last_window);
             let both = places_of(first, window) & places_of(second, window + part.distance);
             let mut candidates = both.to_bitmask() >> (start - window);
