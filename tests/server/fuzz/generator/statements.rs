@@ -101,7 +101,7 @@ impl Generator<'_> {
         (Expr::form("", "{}{}", [change, returning]), Usage::Write { original: table.name.clone() })
     }
 
-    /// A change to a table that `body` reads, mostly to a column that it names.
+    /// A change to a table that `body` reads, if there is one, mostly to a column that it names.
     fn ddl(&mut self, body: &Expr) -> String {
         let sql = &body.sql(&mut Parameters::new());
         let named = self.scanned.iter().flat_map(|(alias, table)| {
@@ -110,7 +110,8 @@ impl Generator<'_> {
         });
         let add = "ADD extra int DEFAULT 7";
         let Some((table, column)) = self.rng.choice(named.collect_vec()) else {
-            return format!("ALTER TABLE {} {add}", self.scanned[0].1.name);
+            let table = self.scanned.first().map_or(&self.tables[0], |&(_, table)| table);
+            return format!("ALTER TABLE {} {add}", table.name);
         };
         let retype = |how: &str| format!("ALTER {column} DROP DEFAULT, ALTER {column} TYPE {how}");
         let change = match self.rng.u8(..8) {
