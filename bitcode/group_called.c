@@ -109,6 +109,7 @@ void
 jit_clear_private_groups(Grouper *grouper)
 {
     ReScanExprContext(grouper->context);
+    grouper->has_repeats = false;
     grouper->private_table = tuplehash_create(grouper->context->ecxt_per_tuple_memory, 16, NULL);
 }
 
@@ -257,6 +258,7 @@ find_or_add_privately(Grouper *grouper)
 
     Search outcome = search(grouper, grouper->private_table, hash, &entry);
 
+    grouper->has_repeats |= outcome == FOUND;
     if (outcome == FOUND)
         return (int64) states_before(node, entry);
     if (outcome == ABSENT && MemoryContextMemAllocated(memory, true) < private_memory_limit())
@@ -363,6 +365,8 @@ jit_adopt_private_group(Grouper *grouper)
     TupleHashEntry entry;
     uint32 hash;
 
+    if (!grouper->has_repeats)
+        return 0;
     for (int key = 0; key < grouper->key_count; key++)
     {
         bool *is_null = &grouper->row->tts_isnull[key];
