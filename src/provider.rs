@@ -51,7 +51,8 @@ unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
     true
 }
 
-/// Runs at the executor's end, or from its resource owner when a (sub)transaction aborts.
+/// Runs at the executor's end, or from its resource owner when a (sub)transaction aborts. An open
+/// cursor's executor has been freed by then, so nothing that is dropped here may look into it.
 unsafe extern "C-unwind" fn release_context(context: *mut JitContext) {
     // SAFETY: every JitContext of this backend is ours.
     let query = unsafe { context::release::<Query>(context) };

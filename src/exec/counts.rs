@@ -12,6 +12,8 @@ use crate::stats::{Counter, Path};
 
 pub struct Counts {
     counts: Vec<Count>,
+    /// For each count, found while the plan is there.
+    paths: Vec<Option<Path>>,
     top: Node,
     /// The Append nodes above it, whose rows are its own.
     appends: Vec<Node>,
@@ -28,7 +30,8 @@ impl Counts {
             .add(counts.iter().filter(|count| count.tally == Tally::Sieved).count() as u64);
         let told = Cell::new(site.top().is_instrumented().then(|| Box::new([0; MOST_COUNTERS])));
         let (top, appends) = (site.top(), site.appends.clone());
-        Self { counts, top, appends, taken: Cell::new(0), returned: Cell::new(0), told }
+        let paths = counts.iter().map(path_of).collect();
+        Self { counts, paths, top, appends, taken: Cell::new(0), returned: Cell::new(0), told }
     }
 
     /// Takes in one run of the code.
@@ -73,7 +76,7 @@ impl Counts {
         self.told.set(Some(told));
     }
 
-    /// Adds all rows to their paths.
+    /// Adds all rows to their paths. It looks into no node, since an abort may have freed them.
     pub fn report(&self, frame: &Frame, source: Path, sink: Option<Path>) {
         let add = |path: Path, rows: usize| path.add(rows as u64);
         add(source, self.taken.get());
@@ -81,24 +84,27 @@ impl Counts {
         let sorted = self.counts.iter().find(|count| count.tally == Tally::Sorted);
         let passed_on = self.returned.get() + sorted.map_or(0, |count| self.total(count, frame));
         sink.inspect(|&sink| add(sink, self.rows_of(self.top, frame).saturating_sub(passed_on)));
-        for count in &self.counts {
-            let path = match count.tally {
-                Tally::FirstFilter | Tally::SecondFilter => Path::Filter,
-                Tally::RejectedAhead => Path::RejectedAhead,
-                Tally::Sieved => Path::Sieve,
-                Tally::BeyondBound => Path::BeyondBound,
-                Tally::Sorted => Path::Sort,
-                Tally::Spilled => Path::Spill,
-                // A join that rows are pulled from has the source's count.
-                Tally::Returned if count.counter.is_none() => continue,
-                Tally::Returned => match count.node.tag() {
-                    NodeTag::T_HashJoin => Path::Probe,
-                    NodeTag::T_NestLoop => Path::NestedLoop,
-                    NodeTag::T_MergeJoin => Path::Merge,
-                    _ => continue,
-                },
-            };
-            add(path, self.total(count, frame));
+        for (count, path) in self.counts.iter().zip(&self.paths) {
+            path.inspect(|&path| add(path, self.total(count, frame)));
         }
     }
+}
+
+fn path_of(count: &Count) -> Option<Path> {
+    Some(match count.tally {
+        Tally::FirstFilter | Tally::SecondFilter => Path::Filter,
+        Tally::RejectedAhead => Path::RejectedAhead,
+        Tally::Sieved => Path::Sieve,
+        Tally::BeyondBound => Path::BeyondBound,
+        Tally::Sorted => Path::Sort,
+        Tally::Spilled => Path::Spill,
+        // A join that rows are pulled from has the source's count.
+        Tally::Returned if count.counter.is_none() => return None,
+        Tally::Returned => match count.node.tag() {
+            NodeTag::T_HashJoin => Path::Probe,
+            NodeTag::T_NestLoop => Path::NestedLoop,
+            NodeTag::T_MergeJoin => Path::Merge,
+            _ => return None,
+        },
+    })
 }

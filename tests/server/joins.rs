@@ -61,6 +61,7 @@ test_in_tiers!(
     the_partners_of_one_row_can_each_begin_a_group,
     a_chain_can_stop_and_go_on_anywhere,
     a_computed_outer_column_outlasts_each_returned_pair,
+    an_abort_may_free_the_plan_of_an_open_cursor_first,
     side_effects_come_as_often,
     rescans_and_empty_sides_match,
     writes_match_and_recheck_changed_rows,
@@ -318,6 +319,22 @@ fn a_computed_outer_column_outlasts_each_returned_pair(mode: Mode) -> Result<()>
         ] {
             client.batch_execute(settings)?;
             check(client, &[path], &[query])?;
+        }
+        Ok(())
+    })
+}
+
+fn an_abort_may_free_the_plan_of_an_open_cursor_first(mode: Mode) -> Result<()> {
+    with_tables(mode, |_, client| {
+        // The InitPlan fills the executor's first block, which the server keeps for its next use.
+        let cursor = "DECLARE c CURSOR FOR SELECT fact.id + dim.id, (SELECT max(s) FROM one)
+                        FROM fact JOIN dim USING (k)";
+        for (settings, path) in [(HASH_JOINS, "probe"), (NESTED_LOOPS, "nested_loop")] {
+            for abort in ["ROLLBACK", "ROLLBACK TO s; COMMIT"] {
+                client.batch_execute(settings)?;
+                let script = format!("BEGIN; SAVEPOINT s; {cursor}; MOVE 1000 IN c; {abort}");
+                taking_rows(client, path, |client| Ok(client.batch_execute(&script)?))?;
+            }
         }
         Ok(())
     })

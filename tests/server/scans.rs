@@ -36,7 +36,8 @@ const TABLE: &str = "
     RESET jit";
 
 pub fn start(mode: Mode) -> Result<(Cluster, Client)> {
-    let cluster = mode.cluster().set("max_parallel_workers_per_gather", "0").start()?;
+    let builder = mode.cluster().poisoning_freed_memory();
+    let cluster = builder.set("max_parallel_workers_per_gather", "0").start()?;
     let mut client = connect(&cluster)?;
     client.batch_execute(TABLE)?;
     Ok((cluster, client))

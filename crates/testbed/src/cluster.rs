@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use postgres::{Client, Config, NoTls};
 use tempfile::TempDir;
 
-use crate::postmaster::Postmaster;
+use crate::postmaster::{Environment, Postmaster};
 use crate::process::{self, CommandExt};
 use crate::settings::Settings;
 use crate::{Installation, files, sql, work_dir};
@@ -51,6 +51,7 @@ pub struct Builder {
     icu_locale: Option<String>,
     data: Option<PathBuf>,
     configuration: String,
+    environment: Environment,
 }
 
 impl Builder {
@@ -85,11 +86,17 @@ impl Builder {
         Self { data: Some(data_dir.into()), ..self }
     }
 
+    /// Has the C library overwrite what is freed, so that a use after that does not go unnoticed.
+    pub fn poisoning_freed_memory(self) -> Self {
+        Self { environment: &[("MALLOC_PERTURB_", "165")], ..self }
+    }
+
     /// Creates the cluster, and waits until it accepts connections.
     pub fn start(self) -> Result<Cluster> {
         let original = self.data.clone().map_or_else(|| self.empty_data_dir(), Ok)?;
         let directory = work_dir::scratch("cluster")?;
-        let mut cluster = Cluster { postmaster: None, server: self.server.clone(), directory };
+        let (server, environment) = (self.server.clone(), self.environment);
+        let mut cluster = Cluster { postmaster: None, server, environment, directory };
 
         let socket_dir = format!("\"{}\"", cluster.socket_dir().display());
         let Self { configuration, .. } =
@@ -136,6 +143,7 @@ pub struct Cluster {
     // Declared first, so that it has ended before its directory goes.
     postmaster: Option<Postmaster>,
     server: Installation,
+    environment: Environment,
     directory: TempDir,
 }
 
@@ -149,6 +157,7 @@ impl Cluster {
             icu_locale: None,
             data: None,
             configuration: String::new(),
+            environment: &[],
         };
         builder.settings(DEFAULTS)
     }
@@ -262,7 +271,8 @@ impl Cluster {
 
     fn launch(&mut self) -> Result<()> {
         let is_ready = || self.connect().is_ok();
-        let started = Postmaster::start(&self.server, &self.data_dir(), &self.log_file(), is_ready);
+        let (data_dir, log) = (self.data_dir(), self.log_file());
+        let started = Postmaster::start(&self.server, self.environment, &data_dir, &log, is_ready);
         self.postmaster = Some(started.with_context(|| self.log().unwrap_or_default())?);
         Ok(())
     }

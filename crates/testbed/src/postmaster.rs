@@ -18,6 +18,9 @@ use crate::{Installation, VALGRIND, process};
 /// Generous, since the machine may be busy: it only keeps a hang from lasting for ever.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Variables for a server's processes, with their values.
+pub type Environment = &'static [(&'static str, &'static str)];
+
 /// A postmaster that ends on drop, or with this process.
 #[derive(Debug)]
 pub struct Postmaster {
@@ -29,12 +32,14 @@ impl Postmaster {
     /// Starts a server, and waits until it `is_ready`.
     pub fn start(
         server: &Installation,
+        environment: Environment,
         data_dir: &Path,
         log: &Path,
         is_ready: impl Fn() -> bool,
     ) -> Result<Self> {
         let log = File::options().create(true).append(true).open(log)?;
         let mut command = launcher(server);
+        command.envs(environment.iter().copied());
         // For extensions that connect to their own server.
         command.env("PGHOST", data_dir).env("PGUSER", POSTGRES);
         // What LLVM writes for perf then goes with the cluster.

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use postgres::Client;
 use postgres::error::SqlState;
+use testbed::cluster::Builder;
 use testbed::{Cluster, sql};
 
 use super::observation::{Observation, Session};
@@ -47,11 +48,16 @@ pub enum Verdict {
 
 impl Harness {
     pub fn start() -> Result<Self> {
-        let cluster = Mode::Adaptive
-            .cluster()
-            .set("autovacuum", "off")
-            .set("log_min_messages", "log")
-            .start()?;
+        Self::on(Mode::Adaptive.cluster().poisoning_freed_memory())
+    }
+
+    /// Without poisoning, which takes time.
+    pub fn for_timing() -> Result<Self> {
+        Self::on(Mode::Adaptive.cluster())
+    }
+
+    fn on(builder: Builder) -> Result<Self> {
+        let cluster = builder.set("autovacuum", "off").set("log_min_messages", "log").start()?;
         let (admin, oracle, sessions) = sessions(&cluster)?;
         Ok(Self { cluster, admin, oracle, sessions, counters: Counters::default() })
     }

@@ -29,7 +29,7 @@ fn no_query_is_slower() -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(60 * setting("MINUTES")?);
     let wanted = setting("COMPARISONS")?;
     let is_over = |measured| Instant::now() > deadline || measured >= wanted;
-    let mut harness = Harness::start()?;
+    let mut harness = Harness::for_timing()?;
     let catalog = Catalog::read(&mut harness.admin)?;
     let (mut seed, mut measured, mut found) = (setting("SEED")?, 0, 0);
     while !is_over(measured) {
