@@ -8,6 +8,7 @@ use tempfile::TempDir;
 use xshell::cmd;
 
 use crate::pg_regress::Run;
+use crate::releases::Release;
 use crate::{Cluster, Installation, SERVER_CC, files, source_package, toolchain, work_dir};
 
 /// Lists source trees of PostgreSQL, as PATH would. A server's own version is taken from there.
@@ -15,6 +16,14 @@ const SOURCE_OVERRIDE: &str = "REGRESS_SOURCE";
 
 const PATH_IN_TREE: &str = "src/test/regress";
 const SCHEDULE: &str = "parallel_schedule";
+
+/// A later release's suite may test the fix for a crash. These statements, each with its file,
+/// crash the named release without any JIT, and are left out there.
+const CRASHES: [(Release, &str, &str); 1] = [(
+    Release { major: 17, minor: 10 },
+    "sql/create_index.sql",
+    "REINDEX TABLE CONCURRENTLY concur_reindex_ddl_tab;",
+)];
 
 /// The tests, their data and the C modules that they load, where the server user can read them.
 #[derive(Debug)]
@@ -30,6 +39,9 @@ impl Suite {
 
         let shell = toolchain::shell()?;
         shell.change_dir(directory.path());
+        for (_, file, statement) in CRASHES.iter().filter(|crash| crash.0 == server.release) {
+            shell.write_file(file, shell.read_file(file)?.replace(statement, ""))?;
+        }
         let headers = &server.includedir_server;
         let cc = env::var(SERVER_CC).unwrap_or("cc".into());
         cmd!(shell, "{cc} -shared -fPIC -O1 -w -D_GNU_SOURCE -I {headers} -o regress.so regress.c")
