@@ -198,7 +198,7 @@ cannot_fail(const WindowCall *call)
 
     /* These have room to spare in every aggregate, as has a numeric with a declared precision. */
     return type == INT2OID || type == INT4OID || type == INT8OID ||
-           (type == NUMERICOID && exprTypmod(linitial(function->args)) >= 0);
+           (type == NUMERICOID && exprTypmod(linitial(function->args)) >= VARHDRSZ);
 }
 
 /* Whether fetching from a lower window has no effect. */

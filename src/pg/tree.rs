@@ -73,11 +73,21 @@ pub(super) unsafe fn is_equal_only_if_identical(expr: *const Expr) -> bool {
             BOOLOID | INT2OID | INT4OID | INT8OID | OIDOID | UUIDOID => true,
             DATEOID | TIMEOID | TIMESTAMPOID | TIMESTAMPTZOID => true,
             TEXTOID | VARCHAROID => compares_bytes(),
-            BPCHAROID => compares_bytes() && raw::exprTypmod(expr) >= 0,
+            BPCHAROID => compares_bytes() && has_modifier(expr),
             NUMERICOID => has_one_scale(expr),
             other => raw::type_is_enum(other),
         }
     }
+}
+
+/// Whether it has a declared length or scale. A smaller modifier declares nothing, and yet the
+/// planner leaves it on the argument of `numeric(x, 3)`.
+///
+/// # Safety
+/// It is a live node.
+unsafe fn has_modifier(expr: *const Expr) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { raw::exprTypmod(expr) >= pg_sys::VARHDRSZ as i32 }
 }
 
 /// # Safety
@@ -87,7 +97,7 @@ unsafe fn has_one_scale(expr: *const Expr) -> bool {
     unsafe {
         let (function, arguments): (Oid, _) = match (*expr).type_ {
             NodeTag::T_Const => return true,
-            _ if raw::exprTypmod(expr) >= 0 => return true,
+            _ if has_modifier(expr) => return true,
             NodeTag::T_FuncExpr => {
                 ((*expr.cast::<FuncExpr>()).funcid, (*expr.cast::<FuncExpr>()).args)
             }

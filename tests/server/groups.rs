@@ -113,6 +113,8 @@ fn sorted_groups_match(mode: Mode) -> Result<()> {
     for query in [
         "SELECT m, sum(f) FROM many GROUP BY 1",
         "SELECT n, count(*) FROM t GROUP BY 1",
+        "SELECT \"numeric\"(round(k, id % 3), 3), count(*) FROM many GROUP BY 1",
+        "SELECT array_agg(DISTINCT \"numeric\"(round(k, id % 3), 3)) FROM many",
         "SELECT n, count(*) FROM (SELECT k * 1.0 FROM low_half UNION ALL SELECT k * 1.00 FROM high_half) x(n) GROUP BY 1",
         "SELECT k, max(n), string_agg(id::text, '') FROM t GROUP BY 1",
         "SELECT id, sum(k), x FROM parent GROUP BY id",
