@@ -342,7 +342,7 @@ impl Driver {
         unsafe {
             if self.leg_to_run(leader).is_some() {
                 before();
-                self.levels[from..leader].iter().for_each(|level| level.node.end_call());
+                self.levels[from..leader].iter().for_each(|level| level.node.abandon_call());
                 self.escape.leave();
             }
         }

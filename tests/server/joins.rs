@@ -64,6 +64,7 @@ test_in_tiers!(
     an_abort_may_free_the_plan_of_an_open_cursor_first,
     side_effects_come_as_often,
     rescans_and_empty_sides_match,
+    an_index_scan_that_computes_its_keys_has_one_loop,
     writes_match_and_recheck_changed_rows,
     batches_are_the_same_and_come_in_the_same_order,
     workers_share_tables_and_batches,
@@ -368,6 +369,18 @@ fn side_effects_come_as_often(mode: Mode) -> Result<()> {
         client.batch_execute(NESTED_LOOPS)?;
         let looped = "SELECT x.id, y.id FROM dim x LEFT JOIN one y ON y.k = noted(x.k) AND y.k < 9 AND nextval('calls') % 2 = 0";
         check_with(client, &["nested_loop"], &[looped], compare)
+    })
+}
+
+/// It begins with a rescan, which would end a loop if an abandoned call had started one.
+fn an_index_scan_that_computes_its_keys_has_one_loop(mode: Mode) -> Result<()> {
+    with_tables(mode, |_, client| {
+        client.batch_execute(&format!(
+            "{NESTED_LOOPS}; SET enable_seqscan = off; SET enable_bitmapscan = off"
+        ))?;
+        let query = "SELECT id FROM one x
+            WHERE k >= (SELECT -99) AND EXISTS (SELECT FROM dim y WHERE y.id > x.id * 5)";
+        check(client, &["nested_loop"], &[query])
     })
 }
 

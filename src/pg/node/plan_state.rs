@@ -285,6 +285,20 @@ impl Node {
         }
     }
 
+    /// Like [`Self::end_call`], for a call that is to be made again. It starts no loop for EXPLAIN,
+    /// since an index scan with parameters would end that with the rescan in its first call.
+    ///
+    /// # Safety
+    /// `ExecProcNode` has begun the call.
+    pub unsafe fn abandon_call(self) {
+        // SAFETY: as the caller promises. The instrumentation, if any, is the node's own.
+        self.instrument(|counts| unsafe {
+            let was_running = counts.running;
+            raw::InstrStopNode(counts, 0.0);
+            counts.running = was_running;
+        });
+    }
+
     #[inline]
     pub fn is_instrumented(self) -> bool {
         !self.state().instrument.is_null()
