@@ -80,13 +80,14 @@ impl Generator<'_> {
             "text" => return Expr::form(ty, "md5({})", [string]),
             "int4" if self.chance(50) => return Expr::form(ty, "length({})", [string]),
             "int4" => ("strpos({}, {})", values),
+            // PostgreSQL's `starts_with` cuts a copy at the zero byte, and compares what lies behind it.
             _ => self.pick(&[
                 ("({} LIKE {})", Pool::Like),
                 ("({} ILIKE {})", Pool::Like),
                 ("({} ~ {})", Pool::Regex),
                 ("({} ~* {})", Pool::Regex),
                 ("({} = {})", values),
-                ("starts_with({}, {})", values),
+                ("({} <> {})", values),
             ]),
         };
         Expr::form(ty, template, [string, self.literal("text", pool)])
