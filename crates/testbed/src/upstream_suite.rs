@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use xshell::cmd;
 
@@ -17,13 +17,8 @@ const SOURCE_OVERRIDE: &str = "REGRESS_SOURCE";
 const PATH_IN_TREE: &str = "src/test/regress";
 const SCHEDULE: &str = "parallel_schedule";
 
-/// A later release's suite may test the fix for a crash. These statements, each with its file,
-/// crash the named release without any JIT, and are left out there.
-const CRASHES: [(Release, &str, &str); 1] = [(
-    Release { major: 17, minor: 10 },
-    "sql/create_index.sql",
-    "REINDEX TABLE CONCURRENTLY concur_reindex_ddl_tab;",
-)];
+/// Debian has only a later release's suite, whose tests of fixes crash this one without any JIT.
+const CRASHING_RELEASE: Release = Release { major: 17, minor: 10 };
 
 /// The tests, their data and the C modules that they load, where the server user can read them.
 #[derive(Debug)]
@@ -39,9 +34,6 @@ impl Suite {
 
         let shell = toolchain::shell()?;
         shell.change_dir(directory.path());
-        for (_, file, statement) in CRASHES.iter().filter(|crash| crash.0 == server.release) {
-            shell.write_file(file, shell.read_file(file)?.replace(statement, ""))?;
-        }
         let headers = &server.includedir_server;
         let cc = env::var(SERVER_CC).unwrap_or("cc".into());
         cmd!(shell, "{cc} -shared -fPIC -O1 -w -D_GNU_SOURCE -I {headers} -o regress.so regress.c")
@@ -74,9 +66,10 @@ pub fn source(server: &Installation) -> Result<PathBuf> {
             return Ok(tree.join(PATH_IN_TREE));
         }
     }
+    let advice = || format!("name a source tree of {server} with {SOURCE_OVERRIDE}=");
+    ensure!(server.release != CRASHING_RELEASE, "{}: Debian's suite crashes it", advice());
     let tree = work_dir::cached("regress", (server.release.major, server.release.minor), |tree| {
         source_package::unpack(server.release.major, Some(server.release.minor), PATH_IN_TREE, tree)
     });
-    let advice = || format!("name a source tree of {server} with {SOURCE_OVERRIDE}=");
     Ok(tree.with_context(advice)?.join(PATH_IN_TREE))
 }
