@@ -205,6 +205,7 @@ impl<const FOLDS: bool, const UTF8: bool> Matcher<FOLDS, UTF8> {
             return try_at(last_start);
         }
 
+        // Stepping through an inclusive range takes several more instructions.
         let starts = 0..last_start + 1;
         let (first, second) = (part.first | Self::CASE_BIT, part.second | Self::CASE_BIT);
         let Some(last_window) = subject.len().checked_sub(part.distance + LANES) else {

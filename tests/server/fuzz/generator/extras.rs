@@ -80,7 +80,7 @@ impl Generator<'_> {
             "text" => return Expr::form(ty, "md5({})", [string]),
             "int4" if self.chance(50) => return Expr::form(ty, "length({})", [string]),
             "int4" => ("strpos({}, {})", values),
-            // PostgreSQL's `starts_with` cuts a copy at the zero byte, and compares what lies behind it.
+            // Not `starts_with`, for which PostgreSQL reads uninitialised memory after a zero byte.
             _ => self.pick(&[
                 ("({} LIKE {})", Pool::Like),
                 ("({} ILIKE {})", Pool::Like),
