@@ -3,9 +3,21 @@
 
 /* Room for 39 places, and for a part of a digit at each end. */
 #define MOST_DIGITS 12
+/* Of the powers of ten that fit in 128 bits. */
+#define MOST_EXPONENT 38
 
-bool
-read_wide(Datum datum, Wide *wide)
+/* What a finite numeric's header says. */
+typedef struct Stored
+{
+    const char *digits, *end;
+    /* From the first digit's highest down to the scale. */
+    int64 places;
+    int64 scale;
+    bool is_negative;
+} Stored;
+
+INLINE bool
+read_header(Datum datum, Stored *stored)
 {
     Bytes bytes;
 
@@ -21,25 +33,55 @@ read_wide(Datum datum, Wide *wide)
     bool is_short = form == FORM_SHORT;
     int64 scale = is_short ? short_scale(header) : header & LONG_SCALE_MASK;
     int64 weight = is_short ? short_weight(header) : (int16) half_word(bytes.start + 2);
-    /* The places, down to the scale, that are still to come. */
-    int64 places = DIGIT_PLACES * (weight + 1) + scale;
+
+    *stored = (Stored) {bytes.start + (is_short ? 2 : 4), bytes.start + bytes.size,
+                        DIGIT_PLACES * (weight + 1) + scale, scale,
+                        is_short ? header & SHORT_NEGATIVE : form == FORM_NEGATIVE};
+    return true;
+}
+
+/* The scaled integer is at least ten to this power, or zero. It spares reading digits in vain. */
+INLINE int64
+least_exponent(const Stored *stored)
+{
+    return stored->digits == stored->end ? PG_INT32_MIN : stored->places - DIGIT_PLACES;
+}
+
+bool
+read_wide(Datum datum, Wide *wide)
+{
+    Stored stored;
     int128 value = 0;
 
-    for (size_t at = is_short ? 2 : 4; at < bytes.size; at += 2)
-    {
-        int64 taken = Min(places, DIGIT_PLACES);
-        int64 digit = half_word(bytes.start + at);
-
-        if (taken <= 0 || !shift_left(&value, taken) ||
-            __builtin_add_overflow(value, digit / power_of_ten(DIGIT_PLACES - taken), &value))
-            return false;
-        places -= taken;
-    }
-    if (scale > SHORT_SCALE_MAX || !shift_left(&value, places))
+    if (!read_header(datum, &stored) || stored.scale > SHORT_SCALE_MAX ||
+        least_exponent(&stored) > MOST_EXPONENT)
         return false;
-    *wide = (Wide) {(is_short ? header & SHORT_NEGATIVE : form == FORM_NEGATIVE) ? -value : value,
-                    scale};
+    for (const char *at = stored.digits; at < stored.end; at += 2)
+    {
+        int64 taken = Min(stored.places, DIGIT_PLACES);
+        int64 digit = half_word(at);
+
+        if (taken < DIGIT_PLACES && taken > 0)
+            digit /= power_of_ten(DIGIT_PLACES - taken);
+        if (taken <= 0 || __builtin_mul_overflow(value, power_of_ten(taken), &value) ||
+            __builtin_add_overflow(value, digit, &value))
+            return false;
+        stored.places -= taken;
+    }
+    if (!shift_left(&value, stored.places))
+        return false;
+    *wide = (Wide) {stored.is_negative ? -value : value, stored.scale};
     return true;
+}
+
+INLINE bool
+is_product_too_wide(Decimal a, Decimal b)
+{
+    Stored left, right;
+
+    return a.scale == BOXED && b.scale == BOXED && read_header(a.rest, &left) &&
+           read_header(b.rest, &right) &&
+           least_exponent(&left) + least_exponent(&right) > MOST_EXPONENT;
 }
 
 bool
@@ -83,7 +125,8 @@ jit_decimal_wide(int64 operation, DECIMAL_PARAMS(a), DECIMAL_PARAMS(b), Decimal 
 {
     Wide a, b, result;
 
-    if (!widen_decimal(DECIMAL(a), &a) || !widen_decimal(DECIMAL(b), &b) ||
+    if ((operation == MULTIPLY && is_product_too_wide(DECIMAL(a), DECIMAL(b))) ||
+        !widen_decimal(DECIMAL(a), &a) || !widen_decimal(DECIMAL(b), &b) ||
         !calculate((Operation) operation, a, b, &result))
         *out = (Decimal) {0, UNCOVERED, 0};
     else

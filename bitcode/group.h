@@ -40,8 +40,8 @@ typedef struct Grouper
     AggStatePerHash set;
     TupleHashTable *table;
     tuplehash_hash *private_table;
-    /* Until one of its groups has had a second row, there is nothing to hand over. */
-    bool has_repeats;
+    /* How often a group has been found there. */
+    uint64 repeats;
     ExprContext *context;
     /* Where the code puts the columns that a group's tuple has. The keys come first. */
     TupleTableSlot *row;

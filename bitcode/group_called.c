@@ -13,6 +13,11 @@
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
+/* A private group that gets no second row is wasted. So beyond the first, they have to be earned.
+ */
+#define FREE_GROUPS 1024
+#define GROUPS_PER_REPEAT 16
+
 Hashing
 jit_hashing_of(Oid function, Oid collation)
 {
@@ -109,7 +114,7 @@ void
 jit_clear_private_groups(Grouper *grouper)
 {
     ReScanExprContext(grouper->context);
-    grouper->has_repeats = false;
+    grouper->repeats = 0;
     grouper->private_table = tuplehash_create(grouper->context->ecxt_per_tuple_memory, 16, NULL);
 }
 
@@ -258,10 +263,14 @@ find_or_add_privately(Grouper *grouper)
 
     Search outcome = search(grouper, grouper->private_table, hash, &entry);
 
-    grouper->has_repeats |= outcome == FOUND;
     if (outcome == FOUND)
+    {
+        grouper->repeats++;
         return (int64) states_before(node, entry);
-    if (outcome == ABSENT && MemoryContextMemAllocated(memory, true) < private_memory_limit())
+    }
+    if (outcome == ABSENT &&
+        grouper->private_table->members < FREE_GROUPS + GROUPS_PER_REPEAT * grouper->repeats &&
+        MemoryContextMemAllocated(memory, true) < private_memory_limit())
     {
         entry = insert(grouper, grouper->private_table, hash, memory,
                        states_size(node) + sizeof(int64));
@@ -356,6 +365,12 @@ jit_count_groups(Grouper *grouper)
     return table_of_groups(grouper)->members;
 }
 
+bool
+jit_has_repeated_group(Grouper *grouper)
+{
+    return grouper->repeats > 0;
+}
+
 /* Gives the node the states that the rows left out of the sort have made, and their number. */
 int64
 jit_adopt_private_group(Grouper *grouper)
@@ -365,8 +380,6 @@ jit_adopt_private_group(Grouper *grouper)
     TupleHashEntry entry;
     uint32 hash;
 
-    if (!grouper->has_repeats)
-        return 0;
     for (int key = 0; key < grouper->key_count; key++)
     {
         bool *is_null = &grouper->row->tts_isnull[key];

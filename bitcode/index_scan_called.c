@@ -137,11 +137,15 @@ prefetch_rows(Walker *walker, IndexScanDesc scan)
                     position->lastItem + 1 - position->itemIndex);
     const char *pages[BURST];
     OffsetNumber rows[BURST];
+    BlockNumber before = InvalidBlockNumber;
 
     for (int index = 0; index < count; index++)
     {
-        pages[index] = prefetch_buffer(scan->heapRelation,
-                                       ItemPointerGetBlockNumberNoCheck(&items[index].heapTid));
+        BlockNumber block = ItemPointerGetBlockNumberNoCheck(&items[index].heapTid);
+
+        pages[index] = index > 0 && block == before ? pages[index - 1]
+                                                    : prefetch_buffer(scan->heapRelation, block);
+        before = block;
         rows[index] = ItemPointerGetOffsetNumberNoCheck(&items[index].heapTid);
     }
     prefetch_heap_rows(pages, rows, count);

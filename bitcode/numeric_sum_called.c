@@ -174,7 +174,7 @@ jit_add_to_numeric_sum(PG_FUNCTION_ARGS)
     PG_RETURN_POINTER(state);
 }
 
-static NumericState *
+INLINE NumericState *
 settled(FunctionCallInfo fcinfo)
 {
     NumericState *state = PG_ARGISNULL(0) ? NULL : (NumericState *) PG_GETARG_POINTER(0);

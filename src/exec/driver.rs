@@ -69,6 +69,10 @@ pub struct Driver {
     duty: Cell<Option<Duty>>,
     /// Whether any leg has ever been Running.
     has_code: Cell<bool>,
+    /// Where the leg starts and ends that was the last to get its turn or to return a row.
+    latest: Cell<Option<(usize, usize)>>,
+    /// Those of the ports and of the counted qual. It wraps around.
+    calls: Cell<u32>,
     is_handed_back: Cell<bool>,
     /// The first qual below all joins with its position, and its own route while it is the [`counted_qual`].
     qual: Option<(Expr, usize)>,
@@ -95,7 +99,8 @@ impl Driver {
         let qual = streaming
             .take_while(|(_, level)| level.base == 0)
             .find_map(|(at, level)| Some((level.node.qual()?, at)));
-        let (leader, duty, has_code, is_handed_back, qual_route) = Default::default();
+        let (leader, duty, has_code, latest, calls, is_handed_back, qual_route) =
+            Default::default();
         let escape = Escape::new();
         Self {
             levels,
@@ -103,6 +108,8 @@ impl Driver {
             escape,
             duty,
             has_code,
+            latest,
+            calls,
             is_handed_back,
             qual,
             qual_route,
@@ -171,6 +178,7 @@ impl Driver {
     /// The `ExecProcNode` of the port at this position.
     #[inline]
     pub unsafe fn next_row(&self, port: usize) -> *mut TupleTableSlot {
+        self.calls.update(|calls| calls.wrapping_add(1));
         // SAFETY: the join above, if there is one, is asking for an outer row.
         unsafe {
             let above = self.levels.get(port + 1).and_then(|above| above.join);
@@ -212,12 +220,17 @@ impl Driver {
                             None
                         }
                     };
+                    self.latest.set(matches!(call, Call::Returned(_)).then_some((first, port)));
                     if !leg.is_running() {
                         self.note_change(leg, first, port);
                     }
                     if let Some(slot) = result {
                         return slot;
                     }
+                } else if let Some((first, _)) = self.latest.get().filter(|it| it.1 == port)
+                    && self.leg(first, port).count_idle()
+                {
+                    self.note_change(self.leg(first, port), first, port);
                 }
                 if level.base == 0 && self.qual.is_none() {
                     self.duty.set(None);
@@ -260,7 +273,7 @@ impl Driver {
     }
 
     /// Counts the call as a row, if a leg starts right below the port. True if that leg is Running.
-    #[inline]
+    #[inline(always)]
     unsafe fn count_call(&self, port: usize, leader: usize) -> bool {
         let first = self.levels[port].base;
         // SAFETY: that join's own function is not running.
@@ -276,7 +289,7 @@ impl Driver {
             let leg = self.leg(first, leader);
             // Where the qual counts the rows, a call only ends a period that has none left.
             if (first > 0 || self.qual.is_none() || leg.is_due())
-                && leg.count_watched(&self.workshop)
+                && leg.count_watched(self.calls.get(), &self.workshop)
             {
                 self.note_change(leg, first, leader);
             }
@@ -297,7 +310,10 @@ impl Driver {
         // SAFETY: as the caller promises.
         unsafe {
             match leg.state.get() {
-                State::Running(_) => self.has_code.set(true),
+                State::Running(_) => {
+                    self.has_code.set(true);
+                    self.latest.set(Some((first, last)));
+                }
                 State::Over if (first, last) == (0, self.levels.len() - 1) => {
                     return self.hand_back();
                 }
@@ -308,7 +324,7 @@ impl Driver {
     }
 
     /// The leg that is to take a call of this port, with the position at which it starts.
-    #[inline]
+    #[inline(always)]
     unsafe fn leg_to_run(&self, last: usize) -> Option<(usize, &Leg)> {
         if !self.has_code.get() || self.is_handed_back.get() {
             return None;
@@ -383,7 +399,8 @@ unsafe extern "C-unwind" fn counted_qual(
         let passes = (*qual).evalfunc.unwrap_unchecked()(qual, context, null);
         if let (Some(leader), Some((_, position))) = (driver.leader.get(), driver.qual) {
             let leg = driver.leg(0, leader);
-            if leg.count_watched(&driver.workshop) {
+            driver.calls.update(|calls| calls.wrapping_add(1));
+            if leg.count_watched(driver.calls.get(), &driver.workshop) {
                 driver.note_change(leg, 0, leader);
             }
             if passes.is_null() && leg.is_running() {

@@ -144,7 +144,10 @@ unsafe fn end_period(expression: *mut Expression, time: Option<std::time::Durati
     // SAFETY: as in `first_call`. The query keeps code and bindings for as long as the executor lasts.
     unsafe {
         let meter = &mut (*expression).meter;
-        if meter.end_period(meter.period() as u64 + 1, time) {
+        let is_due = meter.end_period(meter.period() as u64 + 1, time, 0);
+        if time.is_none() && (*expression).gives_way() {
+            (*expression).meter.postpone((*expression).meter.policy.deferral());
+        } else if is_due {
             (*expression).checkpoint();
         }
         (*expression).resume();
@@ -152,6 +155,22 @@ unsafe fn end_period(expression: *mut Expression, time: Option<std::time::Durati
 }
 
 impl Expression {
+    /// True, once, if a pipeline may be about to take its calls. Timing it would then be wasted.
+    ///
+    /// # Safety
+    /// As for [`Self::checkpoint`].
+    unsafe fn gives_way(&self) -> bool {
+        let executor = self.expr.executor();
+        // SAFETY: as the caller promises.
+        unsafe {
+            let query = Query::of(executor);
+            if policy::is_stack_shallow() {
+                query.watch_sites(executor, self.meter.policy);
+            }
+            query.workshop.covered.borrow_mut().remove(&self.expr.address())
+        }
+    }
+
     /// # Safety
     /// The executor is running, and the callers own nothing.
     unsafe fn checkpoint(&mut self) {
@@ -159,12 +178,6 @@ impl Expression {
         // SAFETY: as the caller promises.
         unsafe {
             let query = Query::of(executor);
-            if policy::is_stack_shallow() {
-                query.watch_sites(executor, self.meter.policy);
-            }
-            if query.workshop.covered.borrow_mut().remove(&expr.address()) {
-                return self.meter.postpone(self.meter.policy.deferral());
-            }
             query.workshop.checkpoint(executor, &mut self.meter, |programs, options| {
                 query.workshop.decode_expression(programs, expr, options).map(Some)
             });

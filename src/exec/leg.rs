@@ -18,6 +18,11 @@ use crate::settings;
 use crate::stats::{Counter, Fallback};
 use crate::tier::{Grain, Meter, Policy, Subject};
 
+/// In the code's turn, PostgreSQL still takes the calls that the code cannot, such as those for a
+/// row's further partners. A leg is given up if they come to more than so many for each row.
+const IDLE_CALLS_PER_ROW: i64 = 4;
+const FREE_IDLE_CALLS: i64 = 4096;
+
 #[derive(Clone, Copy)]
 pub enum State {
     /// PostgreSQL runs the nodes, and we count their rows.
@@ -43,6 +48,9 @@ pub struct Leg {
     left: Cell<i32>,
     /// When the period began, if it is a lap and its rows are typical.
     lap_start: Cell<Option<Instant>>,
+    /// The driver's count of calls at that time.
+    calls_at_start: Cell<u32>,
+    idle_calls_left: Cell<i64>,
     meter: Cell<Meter>,
     site: Site,
     machine: OnceCell<Machine>,
@@ -63,6 +71,8 @@ impl Leg {
             state: Cell::new(State::Watching),
             left: Cell::new(meter.period()),
             lap_start: Cell::new(None),
+            calls_at_start: Cell::new(0),
+            idle_calls_left: Cell::new(FREE_IDLE_CALLS),
             meter: Cell::new(meter),
             site,
             machine: OnceCell::new(),
@@ -93,11 +103,26 @@ impl Leg {
         self.left.get() == 0
     }
 
-    /// Counts a row that PostgreSQL is about to take. True if that has changed the state.
+    /// Counts a row that PostgreSQL is about to take. `calls` is how many the driver has had. True
+    /// if that has changed the state.
     #[inline]
-    pub unsafe fn count_watched(&self, workshop: &Workshop) -> bool {
+    pub unsafe fn count_watched(&self, calls: u32, workshop: &Workshop) -> bool {
         // SAFETY: as the caller promises.
-        matches!(self.state.get(), State::Watching) && unsafe { self.count(1, workshop) }
+        matches!(self.state.get(), State::Watching) && unsafe { self.count(1, calls, workshop) }
+    }
+
+    /// Counts a call that PostgreSQL is about to take. True if that has changed the state.
+    #[inline]
+    pub fn count_idle(&self) -> bool {
+        if !self.is_running() {
+            return false;
+        }
+        self.idle_calls_left.update(|left| left - 1);
+        let is_given_up = self.idle_calls_left.get() < 0;
+        if is_given_up {
+            self.state.set(State::Over);
+        }
+        is_given_up
     }
 
     /// Whether the code is to take this call.
@@ -158,29 +183,30 @@ impl Leg {
         // SAFETY: as the caller promises.
         unsafe {
             let run = machine.run(code, function);
-            self.count(
-                pairs().zip(pairs_before).map_or(run.rows, |(after, before)| after - before),
-                workshop,
-            );
+            let rows = pairs().zip(pairs_before).map_or(run.rows, |(after, before)| after - before);
+            self.idle_calls_left.update(|left| left + IDLE_CALLS_PER_ROW * rows as i64);
+            self.count(rows, self.calls_at_start.get(), workshop);
             run.outcome
         }
     }
 
     #[inline]
-    unsafe fn count(&self, rows: usize, workshop: &Workshop) -> bool {
+    unsafe fn count(&self, rows: usize, calls: u32, workshop: &Workshop) -> bool {
         self.left.update(|left| left - rows.min(i32::MAX as usize) as i32);
         // SAFETY: as the caller promises.
-        self.left.get() < 0 && unsafe { self.end_period(workshop) }
+        self.left.get() < 0 && unsafe { self.end_period(calls, workshop) }
     }
 
     /// Moves on to the next state, if the meter says so. True if it is not the same.
     #[cold]
     #[inline(never)]
-    unsafe fn end_period(&self, workshop: &Workshop) -> bool {
+    unsafe fn end_period(&self, calls: u32, workshop: &Workshop) -> bool {
         let mut meter = self.meter.get();
         let rows = i64::from(meter.period()) - i64::from(self.left.get());
         let had_code = meter.best_code().is_some();
-        if meter.end_period(rows as u64, self.lap_start.get().map(|start| start.elapsed())) {
+        let time = self.lap_start.get().map(|start| start.elapsed());
+        let watched_calls = calls.wrapping_sub(self.calls_at_start.replace(calls));
+        if meter.end_period(rows as u64, time, watched_calls) {
             meter.expected_rows = self.site.known_rows();
             // SAFETY: the executor is running, and our callers own nothing.
             unsafe {

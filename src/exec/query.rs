@@ -136,7 +136,10 @@ pub unsafe fn before_run(root: *mut PlanState) {
 #[inline]
 unsafe fn pipelines_of<'a>(node: Node) -> &'a Pipelines {
     // SAFETY: as the caller promises.
-    unsafe { Query::of(Executor::new(node.executor())).pipelines.get().unwrap_unchecked() }
+    unsafe {
+        let query = Executor::new(node.executor()).existing_payload::<Query>();
+        query.pipelines.get().unwrap_unchecked()
+    }
 }
 
 unsafe extern "C-unwind" fn next_row(node: *mut PlanState) -> *mut TupleTableSlot {

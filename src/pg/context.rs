@@ -79,6 +79,14 @@ impl Executor {
         }
     }
 
+    /// # Safety
+    /// [`Self::payload`] has been called for this `T`.
+    #[inline]
+    pub unsafe fn existing_payload<'a, T>(self) -> &'a T {
+        // SAFETY: as the caller promises.
+        unsafe { &*(*(*self.0).es_jit.cast::<Context>()).payload.cast() }
+    }
+
     /// Its topmost node, once it runs.
     pub fn root(self) -> Option<*mut PlanState> {
         self.with_context(|context| context.root).filter(|root| !root.is_null())

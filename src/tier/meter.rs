@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jit_budget::{Race, Side, earnings};
+use jit_budget::{Lap, Race, Side, earnings};
 use jit_llvm::Options;
 
 use super::policy::{self, Grain, Policy};
@@ -94,9 +94,9 @@ impl Meter {
         self.is_lap
     }
 
-    /// Takes in the rows of a period, and their time unless it is not typical. True if a
-    /// checkpoint is due.
-    pub fn end_period(&mut self, rows: u64, time: Option<Duration>) -> bool {
+    /// Takes in the rows of a period, their time unless it is not typical, and how many calls of
+    /// PostgreSQL's were routed to us only to count them. True if a checkpoint is due.
+    pub fn end_period(&mut self, rows: u64, time: Option<Duration>, watched_calls: u32) -> bool {
         if self.policy != Policy::Adaptive {
             self.period = i32::MAX;
             return !self.is_final;
@@ -108,7 +108,8 @@ impl Meter {
             self.period = self.subject.grain.lap(self.code.is_some());
             return false;
         }
-        time.is_some_and(|time| self.race.lap(time, rows))
+        let watching = policy::PRICE_OF_WATCHED_CALL * watched_calls;
+        time.is_some_and(|time| self.race.lap(Lap { rows, time, watching }))
     }
 
     /// Moves the checkpoint that is due to so many rows later.

@@ -23,6 +23,9 @@ const FEW_GROUPS: i32 = 32;
 /// then done as it starts to run. A cheaper one is walked at its first checkpoint.
 const COST_OF_WALK: f64 = 300.0;
 
+/// What it takes to count a call on its way to PostgreSQL's own function.
+pub(super) const PRICE_OF_WATCHED_CALL: Duration = Duration::from_nanos(10);
+
 /// What decoding and stitching take.
 pub(super) fn price_of_stencils(steps: usize) -> Duration {
     Duration::from_micros(20 + 2 * steps as u64)

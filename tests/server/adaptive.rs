@@ -81,6 +81,24 @@ fn code_that_wins_keeps_nearly_all_rows() -> Result<()> {
 }
 
 #[test]
+fn code_is_given_up_if_postgres_takes_nearly_all_calls() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Baseline.cluster())?;
+    client.batch_execute("SET jit_provider.compile_scans = on; SET enable_mergejoin = off")?;
+    for (partners, taken) in [(2, 4990..=5000), (25, 100..=500)] {
+        let query = format!(
+            "SELECT g, a FROM generate_series(1, 5000) g JOIN (SELECT a FROM small LIMIT 199) s
+               ON g % 3 + 1 = a / {partners} OFFSET {}",
+            4990 * partners
+        );
+        let before = rows_by_path(&mut client, "probe")?;
+        same_as_interpreter(&mut client, &query)?.unwrap();
+        let rows = rows_by_path(&mut client, "probe")? - before;
+        assert!(taken.contains(&rows), "{rows} rows with {partners} partners each");
+    }
+    cluster.stop()
+}
+
+#[test]
 fn partitions_add_up_and_share_one_function() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
     client.batch_execute(

@@ -6,4 +6,4 @@ mod account;
 mod race;
 
 pub use account::{Account, earnings};
-pub use race::{LAPS, Race, Side};
+pub use race::{LAPS, Lap, Race, Side};

@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use crate::account::WORKED_PER_EARNED;
+
 /// How many laps make one measurement.
 pub const LAPS: usize = 16;
 /// The slowest laps are left out. They have waited for the disk, the client or another process.
@@ -16,6 +18,21 @@ const TOLERANCE: f32 = 1.04;
 const WINS_BEFORE_REVIEW: u32 = 32;
 /// After so many losses in a row, the code is given up.
 const MOST_LOSSES: u32 = 5;
+/// Or after so many, if being watched costs PostgreSQL's rows more than they earn.
+const MOST_DEAR_LOSSES: u32 = 2;
+/// What watching costs is an estimate, which is believed up to this share of a lap.
+const MOST_WATCHING: f32 = 0.25;
+
+/// Some rows that one side has taken.
+#[derive(Clone, Copy, Debug)]
+pub struct Lap {
+    /// How many.
+    pub rows: u64,
+    /// How long they took in all.
+    pub time: Duration,
+    /// The part of the time that PostgreSQL would be spared if there were no race.
+    pub watching: Duration,
+}
 
 /// Who takes the rows.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -35,6 +52,8 @@ pub struct Race {
     laps: [f32; LAPS],
     lap_count: usize,
     postgres_pace: f32,
+    /// What comes on top of that while the race is on.
+    watching_pace: f32,
     /// `None` if it is the code that is to be timed next.
     compiled_pace: Option<f32>,
     wins: u32,
@@ -49,6 +68,7 @@ impl Default for Race {
             laps: [0.0; LAPS],
             lap_count: 0,
             postgres_pace: 0.0,
+            watching_pace: 0.0,
             compiled_pace: None,
             wins: 0,
             losses: 0,
@@ -65,8 +85,9 @@ impl Race {
 
     /// Gives the turn to new code, with a clean record.
     pub fn enter_code(&mut self) {
-        let postgres_pace = self.postgres_pace;
-        *self = Self { side: Side::Compiled, has_code: true, postgres_pace, ..Self::default() };
+        let Self { postgres_pace, watching_pace, .. } = *self;
+        let side = Side::Compiled;
+        *self = Self { side, has_code: true, postgres_pace, watching_pace, ..Self::default() };
     }
 
     /// Ends a stretch. Code that has sat it out gets its turn back.
@@ -77,8 +98,14 @@ impl Race {
     }
 
     /// Takes in a lap of the current side. True after the last, when [`Self::judge`] is due.
-    pub fn lap(&mut self, time: Duration, rows: u64) -> bool {
-        self.laps[self.lap_count] = time.as_nanos() as f32 / rows.max(1) as f32;
+    pub fn lap(&mut self, Lap { rows, time, watching }: Lap) -> bool {
+        let [mut pace, watching] =
+            [time, watching].map(|time| time.as_secs_f32() * 1e9 / rows.max(1) as f32);
+        if self.side == Side::Postgres {
+            self.watching_pace = watching.min(pace * MOST_WATCHING);
+            pace -= self.watching_pace;
+        }
+        self.laps[self.lap_count] = pace;
         self.lap_count = (self.lap_count + 1) % LAPS;
         if self.lap_count != 0 {
             return false;
@@ -126,7 +153,8 @@ impl Race {
 
     /// True if the code is not to be tried again.
     pub fn is_lost(&self) -> bool {
-        self.losses >= MOST_LOSSES
+        let is_dear = self.watching_pace * WORKED_PER_EARNED as f32 > self.postgres_pace;
+        self.losses >= if is_dear { MOST_DEAR_LOSSES } else { MOST_LOSSES }
     }
 
     /// How long PostgreSQL takes for so many rows.
@@ -149,22 +177,31 @@ mod tests {
 
     const ROWS: u64 = 2_000_000;
 
-    /// The time for all rows, as a share of PostgreSQL's. `paces` gives both sides' at a row. Laps
-    /// are noisy, and one in twenty is interrupted.
     fn relative_time(seed: u64, paces: impl Fn(u64) -> [f64; 2]) -> f64 {
+        watched_time(seed, 0.0, paces)
+    }
+
+    /// The time for all rows, as a share of PostgreSQL's. `paces` gives both sides' at a row, and
+    /// PostgreSQL takes `watching` more until the race is lost. Laps are noisy, and one in twenty is
+    /// interrupted.
+    fn watched_time(seed: u64, watching: f64, paces: impl Fn(u64) -> [f64; 2]) -> f64 {
         let (mut rng, mut race) = (Rng::with_seed(seed), Race::default());
         let (mut row, mut times, mut has_code) = (0, [0.0; 2], false);
         let mut run = |race: &Race, rows: u64| {
             let rows = rows.min(ROWS - row);
-            let [ours, theirs] =
-                [race.side() as usize, 0].map(|side| paces(row)[side] * rows as f64);
+            let [theirs, compiled] = paces(row);
+            let watched = if race.is_lost() { theirs } else { theirs + watching };
+            let ours = [watched, compiled][race.side() as usize];
+            let [ours, theirs] = [ours, theirs].map(|pace| pace * rows as f64);
             (row, times) = (row + rows, [times[0] + theirs, times[1] + ours]);
             (rows > 0).then_some(ours)
         };
         race.begin_laps();
         while let Some(time) = run(&race, 128) {
             let noise = if rng.u8(..20) == 0 { 50.0 } else { 0.9 + rng.f64() / 5.0 };
-            if race.is_lost() || !race.lap(Duration::from_nanos((time * noise) as u64), 128) {
+            let [time, watching] =
+                [time * noise, watching * 128.0].map(|it| Duration::from_nanos(it as u64));
+            if race.is_lost() || !race.lap(Lap { rows: 128, time, watching }) {
                 continue;
             }
             let stretch = race.judge();
@@ -184,6 +221,14 @@ mod tests {
         for seed in 0..20 {
             assert!(relative_time(seed, |_| [90.0, 30.0]) < 0.35);
             assert!(relative_time(seed, |_| [90.0, 180.0]) < 1.02);
+        }
+    }
+
+    #[test]
+    fn code_has_to_beat_postgres_as_it_would_be_without_the_race() {
+        for seed in 0..20 {
+            assert!(watched_time(seed, 25.0, |_| [90.0, 110.0]) < 1.05);
+            assert!(watched_time(seed, 25.0, |_| [90.0, 70.0]) < 0.8);
         }
     }
 

@@ -25,7 +25,13 @@ const STRETCH: usize = 1 << 16;
 
 /// Calls `pause` now and then. It owns nothing, so `pause` need not return.
 pub fn quicksort(elements: &mut [Keyed], pause: impl Fn()) {
-    Sorter { greater: [0; 2 * BLOCK], less: [0; 2 * BLOCK], pause }.sort(elements);
+    let mut sorter = Sorter { greater: [0; 2 * BLOCK], less: [0; 2 * BLOCK], pause };
+    // Without ties there is only one order, however it is come by.
+    if sorter.all_pairs(elements, |earlier, later| earlier > later) {
+        elements.reverse();
+    } else {
+        sorter.sort(elements);
+    }
 }
 
 struct Sorter<P> {
@@ -38,7 +44,7 @@ struct Sorter<P> {
 impl<P: Fn()> Sorter<P> {
     fn sort(&mut self, mut elements: &mut [Keyed]) {
         while elements.len() > FEW {
-            if self.is_sorted(elements) {
+            if self.all_pairs(elements, |earlier, later| earlier <= later) {
                 return;
             }
             elements.swap(0, pivot_of(elements));
@@ -52,10 +58,12 @@ impl<P: Fn()> Sorter<P> {
         sort_few(elements);
     }
 
-    fn is_sorted(&self, elements: &[Keyed]) -> bool {
+    /// Whether it `holds` for the keys of all neighbours.
+    fn all_pairs(&self, elements: &[Keyed], holds: impl Fn(u64, u64) -> bool) -> bool {
         (0..elements.len()).step_by(STRETCH).all(|start| {
             (self.pause)();
-            elements[start..elements.len().min(start + STRETCH + 1)].is_sorted_by_key(|it| it.key)
+            let stretch = &elements[start..elements.len().min(start + STRETCH + 1)];
+            stretch.is_sorted_by(|earlier, later| holds(earlier.key, later.key))
         })
     }
 

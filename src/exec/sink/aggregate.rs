@@ -199,11 +199,17 @@ unsafe extern "C-unwind" fn first_transitions(
         let sink = &*private::<Aggregate>(state);
         let BelowSort { sort, transitions, own, watch, .. } =
             sink.below_sort.as_ref().unwrap_unchecked();
-        if sink.has_dropped_groups() && watch.get().is_watching() {
-            sort.node().count_returned((*sink.sets[0].pointer()).grouper.hand_over_group());
-        }
+        let grouper = (*sink.sets[0].pointer()).grouper;
         let (function, _) = own.get().unwrap_unchecked();
         let ours = transitions.route(own.get().unwrap_unchecked());
+        // With nothing to hand over, we stay out until the sort is filled again.
+        if !grouper.has_repeated_group() {
+            own.set(None);
+            return function(state, context, null);
+        }
+        if sink.has_dropped_groups() && watch.get().is_watching() {
+            sort.node().count_returned(grouper.hand_over_group());
+        }
         let result = function(state, context, null);
         own.set(Some(transitions.route(ours)));
         result

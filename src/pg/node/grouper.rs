@@ -18,6 +18,7 @@ unsafe extern "C-unwind" {
     fn jit_count_groups(grouper: Grouper) -> u32;
     fn jit_forget_check(grouper: Grouper);
     fn jit_clear_private_groups(grouper: Grouper);
+    fn jit_has_repeated_group(grouper: Grouper) -> bool;
     fn jit_adopt_private_group(grouper: Grouper) -> usize;
     fn jit_has_room_for_all_sets(node: *mut PlanState) -> bool;
 }
@@ -101,6 +102,13 @@ impl Grouper {
                 _ => jit_clear_private_groups(self),
             }
         }
+    }
+
+    /// False if no row has gone into the states of a private table.
+    #[inline]
+    pub fn has_repeated_group(self) -> bool {
+        // SAFETY: it only reads a member.
+        unsafe { jit_has_repeated_group(self) }
     }
 
     /// Gives the node the private states of the group that it has just begun, and says how many

@@ -228,6 +228,12 @@ const MUTANTS: &[Mutant] = &[
         wrong: "if is_new_group && group != 0 {",
     },
     Mutant {
+        name: "ties_reversed",
+        file: "crates/kernels/src/quicksort.rs",
+        right: "|earlier, later| earlier > later",
+        wrong: "|earlier, later| earlier >= later",
+    },
+    Mutant {
         name: "ties_gathered_late",
         file: "crates/kernels/src/quicksort.rs",
         right: "has_equals |= greater + less < rest.len();",

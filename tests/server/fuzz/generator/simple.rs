@@ -39,7 +39,10 @@ impl Generator<'_> {
         let (table, alias) = (self.some_table(), self.alias());
         self.enter_table(table, &alias, table.live_columns());
         let source = match self.chance(12) {
-            true => format!("(SELECT * FROM {} ORDER BY -id OFFSET 0) {alias}", table.name),
+            true => {
+                let order = self.pick(&["-id", "-id / 3"]);
+                format!("(SELECT * FROM {} ORDER BY {order} OFFSET 0) {alias}", table.name)
+            }
             false => format!("{} {alias}", table.name),
         };
         Expr::form(FROM_ITEM, source, [])
