@@ -40,8 +40,8 @@ typedef struct Grouper
     AggStatePerHash set;
     TupleHashTable *table;
     tuplehash_hash *private_table;
-    /* How often a group has been found there. */
-    uint64 repeats;
+    /* How often a group has been found there, and how often not. */
+    uint64 repeats, misses;
     ExprContext *context;
     /* Where the code puts the columns that a group's tuple has. The keys come first. */
     TupleTableSlot *row;

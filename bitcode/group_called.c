@@ -13,10 +13,11 @@
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
-/* A private group that gets no second row is wasted. So beyond the first, they have to be earned.
- */
+/* A private group that gets no second row is wasted. So beyond the first, groups are earned by
+ * repeats, or else tried now and then. */
 #define FREE_GROUPS 1024
 #define GROUPS_PER_REPEAT 16
+#define MISSES_PER_TRY 64
 
 Hashing
 jit_hashing_of(Oid function, Oid collation)
@@ -114,7 +115,7 @@ void
 jit_clear_private_groups(Grouper *grouper)
 {
     ReScanExprContext(grouper->context);
-    grouper->repeats = 0;
+    grouper->repeats = grouper->misses = 0;
     grouper->private_table = tuplehash_create(grouper->context->ecxt_per_tuple_memory, 16, NULL);
 }
 
@@ -250,6 +251,17 @@ private_memory_limit(void)
     return (size_t) Min(work_mem / 4, Max(work_mem / 16, 1024)) * 1024;
 }
 
+INLINE bool
+may_add_privately(Grouper *grouper)
+{
+    uint64 earned =
+        FREE_GROUPS + GROUPS_PER_REPEAT * grouper->repeats + ++grouper->misses / MISSES_PER_TRY;
+
+    return grouper->private_table->members < earned &&
+           MemoryContextMemAllocated(grouper->context->ecxt_per_tuple_memory, true) <
+               private_memory_limit();
+}
+
 static int64
 find_or_add_privately(Grouper *grouper)
 {
@@ -268,9 +280,7 @@ find_or_add_privately(Grouper *grouper)
         grouper->repeats++;
         return (int64) states_before(node, entry);
     }
-    if (outcome == ABSENT &&
-        grouper->private_table->members < FREE_GROUPS + GROUPS_PER_REPEAT * grouper->repeats &&
-        MemoryContextMemAllocated(memory, true) < private_memory_limit())
+    if (outcome == ABSENT && may_add_privately(grouper))
     {
         entry = insert(grouper, grouper->private_table, hash, memory,
                        states_size(node) + sizeof(int64));

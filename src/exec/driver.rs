@@ -289,12 +289,24 @@ impl Driver {
             let leg = self.leg(first, leader);
             // Where the qual counts the rows, a call only ends a period that has none left.
             if (first > 0 || self.qual.is_none() || leg.is_due())
-                && leg.count_watched(self.calls.get(), &self.workshop)
+                && leg.count_watched(self.calls_for(first, leader), &self.workshop)
             {
                 self.note_change(leg, first, leader);
             }
             leg.is_running()
         }
+    }
+
+    /// Whether it is the leg over all nodes, without which they are handed back.
+    #[inline]
+    fn is_whole(&self, first: usize, last: usize) -> bool {
+        (first, last) == (0, self.levels.len() - 1)
+    }
+
+    /// The calls that would not have come to us if this leg had been given up.
+    #[inline]
+    fn calls_for(&self, first: usize, last: usize) -> u32 {
+        if self.is_whole(first, last) { self.calls.get() } else { 0 }
     }
 
     #[inline]
@@ -314,9 +326,7 @@ impl Driver {
                     self.has_code.set(true);
                     self.latest.set(Some((first, last)));
                 }
-                State::Over if (first, last) == (0, self.levels.len() - 1) => {
-                    return self.hand_back();
-                }
+                State::Over if self.is_whole(first, last) => return self.hand_back(),
                 State::Over | State::Watching => {}
             }
             self.watch();
@@ -400,7 +410,7 @@ unsafe extern "C-unwind" fn counted_qual(
         if let (Some(leader), Some((_, position))) = (driver.leader.get(), driver.qual) {
             let leg = driver.leg(0, leader);
             driver.calls.update(|calls| calls.wrapping_add(1));
-            if leg.count_watched(driver.calls.get(), &driver.workshop) {
+            if leg.count_watched(driver.calls_for(0, leader), &driver.workshop) {
                 driver.note_change(leg, 0, leader);
             }
             if passes.is_null() && leg.is_running() {

@@ -19,9 +19,12 @@ use crate::stats::{Counter, Fallback};
 use crate::tier::{Grain, Meter, Policy, Subject};
 
 /// In the code's turn, PostgreSQL still takes the calls that the code cannot, such as those for a
-/// row's further partners. A leg is given up if they come to more than so many for each row.
-const IDLE_CALLS_PER_ROW: i64 = 4;
-const FREE_IDLE_CALLS: i64 = 4096;
+/// row's further partners. A leg is given up if they come to more than so many for each row
+/// that its code has read or made.
+const IDLE_CALLS_PER_ROW: usize = 4;
+const IDLE_CALLS_PER_REVIEW: usize = 4096;
+/// One row with very many partners says little about the next.
+const LONGEST_IDLE_STREAK: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub enum State {
@@ -50,7 +53,9 @@ pub struct Leg {
     lap_start: Cell<Option<Instant>>,
     /// The driver's count of calls at that time.
     calls_at_start: Cell<u32>,
-    idle_calls_left: Cell<i64>,
+    idle_calls: Cell<usize>,
+    /// Those since the code was last offered a call.
+    idle_streak: Cell<usize>,
     meter: Cell<Meter>,
     site: Site,
     machine: OnceCell<Machine>,
@@ -72,7 +77,8 @@ impl Leg {
             left: Cell::new(meter.period()),
             lap_start: Cell::new(None),
             calls_at_start: Cell::new(0),
-            idle_calls_left: Cell::new(FREE_IDLE_CALLS),
+            idle_calls: Cell::new(0),
+            idle_streak: Cell::new(0),
             meter: Cell::new(meter),
             site,
             machine: OnceCell::new(),
@@ -114,21 +120,30 @@ impl Leg {
     /// Counts a call that PostgreSQL is about to take. True if that has changed the state.
     #[inline]
     pub fn count_idle(&self) -> bool {
-        if !self.is_running() {
+        if !self.is_running() || self.idle_streak.get() >= LONGEST_IDLE_STREAK {
             return false;
         }
-        self.idle_calls_left.update(|left| left - 1);
-        let is_given_up = self.idle_calls_left.get() < 0;
-        if is_given_up {
+        self.idle_streak.update(|calls| calls + 1);
+        self.idle_calls.update(|calls| calls + 1);
+        self.idle_calls.get().is_multiple_of(IDLE_CALLS_PER_REVIEW) && self.give_up_if_idle()
+    }
+
+    #[cold]
+    fn give_up_if_idle(&self) -> bool {
+        let work = |machine: &Machine| machine.rows_taken().max(machine.rows_of(self.site.top()));
+        let is_idle =
+            self.idle_calls.get() > IDLE_CALLS_PER_ROW * self.machine.get().map_or(0, work);
+        if is_idle {
             self.state.set(State::Over);
         }
-        is_given_up
+        is_idle
     }
 
     /// Whether the code is to take this call.
     #[inline]
     pub unsafe fn begin_call(&self) -> bool {
         let Some(machine) = self.machine.get().filter(|_| self.is_running()) else { return false };
+        self.idle_streak.set(0);
         // SAFETY: as the caller promises.
         let takes_call = unsafe { machine.begin_call() };
         if !takes_call {
@@ -184,7 +199,6 @@ impl Leg {
         unsafe {
             let run = machine.run(code, function);
             let rows = pairs().zip(pairs_before).map_or(run.rows, |(after, before)| after - before);
-            self.idle_calls_left.update(|left| left + IDLE_CALLS_PER_ROW * rows as i64);
             self.count(rows, self.calls_at_start.get(), workshop);
             run.outcome
         }

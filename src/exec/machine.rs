@@ -82,7 +82,6 @@ impl Machine {
         std::ptr::with_exposed_provenance_mut(self.frame().returned.word())
     }
 
-    #[cfg(since_pg18)]
     pub fn rows_taken(&self) -> usize {
         self.counts.taken.get()
     }

@@ -167,8 +167,10 @@ impl Meter {
         let saved = self.race.saving(ours);
         budget::note_saving(saved);
         let stretch = policy::stretch(self.race.postgres_time(policy::LONGEST_STRETCH), self.rows);
-        let multiple = self.race.judge();
-        self.postpone(stretch * multiple as i32);
+        let stretch = stretch * self.race.judge() as i32;
+        let rows_by_then = self.rows + stretch as u64;
+        self.race.end_unless_paid(rows_by_then, rows_by_then.max(self.expected_rows.unwrap_or(0)));
+        self.postpone(stretch);
         earnings(self.race.postgres_time(theirs + ours), saved)
     }
 

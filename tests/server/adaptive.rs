@@ -95,6 +95,13 @@ fn code_is_given_up_if_postgres_takes_nearly_all_calls() -> Result<()> {
         let rows = rows_by_path(&mut client, "probe")? - before;
         assert!(taken.contains(&rows), "{rows} rows with {partners} partners each");
     }
+
+    // The first pair is returned, and PostgreSQL finishes its row.
+    let absorbed =
+        "SELECT sum(a) FROM generate_series(1, 50) g LEFT JOIN (TABLE big LIMIT 9000) s ON true";
+    let before = rows_by_path(&mut client, "nested_loop")?;
+    same_as_interpreter(&mut client, absorbed)?.unwrap();
+    assert!(rows_by_path(&mut client, "nested_loop")? - before >= 49 * 9000);
     cluster.stop()
 }
 

@@ -6,12 +6,11 @@ use std::time::Duration;
 const MOST_CARRIED: Duration = Duration::from_micros(600);
 /// How far the account may be overdrawn for work that is known to lie ahead.
 const MOST_ADVANCED: Duration = Duration::from_millis(2);
-pub(crate) const WORKED_PER_EARNED: u32 = 40;
 
 /// The rule: a fortieth of the time that has been worked, and half of what has been saved, may be
 /// spent on work that PostgreSQL would not have done.
 pub fn earnings(worked: Duration, saved: Duration) -> Duration {
-    worked / WORKED_PER_EARNED + saved / 2
+    worked / 40 + saved / 2
 }
 
 /// Earnings that have not been spent.

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use crate::account::WORKED_PER_EARNED;
+use crate::account::earnings;
 
 /// How many laps make one measurement.
 pub const LAPS: usize = 16;
@@ -18,8 +18,8 @@ const TOLERANCE: f32 = 1.04;
 const WINS_BEFORE_REVIEW: u32 = 32;
 /// After so many losses in a row, the code is given up.
 const MOST_LOSSES: u32 = 5;
-/// Or after so many, if being watched costs PostgreSQL's rows more than they earn.
-const MOST_DEAR_LOSSES: u32 = 2;
+/// Or from so many on, once watching PostgreSQL costs more than all the rows earn.
+const FEWEST_LOSSES: u32 = 2;
 /// What watching costs is an estimate, which is believed up to this share of a lap.
 const MOST_WATCHING: f32 = 0.25;
 
@@ -153,8 +153,16 @@ impl Race {
 
     /// True if the code is not to be tried again.
     pub fn is_lost(&self) -> bool {
-        let is_dear = self.watching_pace * WORKED_PER_EARNED as f32 > self.postgres_pace;
-        self.losses >= if is_dear { MOST_DEAR_LOSSES } else { MOST_LOSSES }
+        self.losses >= MOST_LOSSES
+    }
+
+    /// Ends a race that the code is losing, unless `all_rows` pay for watching some of them.
+    pub fn end_unless_paid(&mut self, watched_rows: u64, all_rows: u64) {
+        let cost = Duration::from_nanos((self.watching_pace * watched_rows as f32) as u64);
+        let earned = earnings(self.postgres_time(all_rows), Duration::ZERO);
+        if self.losses >= FEWEST_LOSSES && cost > earned {
+            self.losses = MOST_LOSSES;
+        }
     }
 
     /// How long PostgreSQL takes for so many rows.
@@ -194,21 +202,22 @@ mod tests {
             let ours = [watched, compiled][race.side() as usize];
             let [ours, theirs] = [ours, theirs].map(|pace| pace * rows as f64);
             (row, times) = (row + rows, [times[0] + theirs, times[1] + ours]);
-            (rows > 0).then_some(ours)
+            (rows > 0).then_some((ours, row))
         };
         race.begin_laps();
-        while let Some(time) = run(&race, 128) {
+        while let Some((time, row)) = run(&race, 128) {
             let noise = if rng.u8(..20) == 0 { 50.0 } else { 0.9 + rng.f64() / 5.0 };
             let [time, watching] =
                 [time * noise, watching * 128.0].map(|it| Duration::from_nanos(it as u64));
             if race.is_lost() || !race.lap(Lap { rows: 128, time, watching }) {
                 continue;
             }
-            let stretch = race.judge();
+            let stretch = 8192 * u64::from(race.judge());
+            race.end_unless_paid(row + stretch, ROWS);
             if !std::mem::replace(&mut has_code, true) {
                 race.enter_code();
             }
-            run(&race, 8192 * u64::from(stretch));
+            run(&race, stretch);
             if !race.is_lost() {
                 race.begin_laps();
             }
@@ -230,6 +239,8 @@ mod tests {
             assert!(watched_time(seed, 25.0, |_| [90.0, 110.0]) < 1.05);
             assert!(watched_time(seed, 25.0, |_| [90.0, 70.0]) < 0.8);
         }
+        let late_gain = |row| [90.0, if row < 30_000 { 180.0 } else { 30.0 }];
+        assert!(watched_time(1, 25.0, late_gain) < 0.45, "many rows pay for another try");
     }
 
     #[test]
