@@ -136,8 +136,12 @@ jit_next_sorted_row(StandIn *self)
     SortState *node = (SortState *) self->node;
     Sorting *sorting = node->tuplesortstate;
 
-    if (!node->sort_Done || node->datumSort || !jit_is_adopted(sorting) ||
-        sorting->status != SORTED_IN_MEMORY || sorting->current >= sorting->memtupcount ||
+    if (!node->sort_Done || node->datumSort || !jit_is_adopted(sorting))
+        return self->own(self->node);
+    /* Rows that come from tape have nothing to gain. */
+    if (sorting->status != SORTED_IN_MEMORY)
+        step_aside(self);
+    if (sorting->status != SORTED_IN_MEMORY || sorting->current >= sorting->memtupcount ||
         !ScanDirectionIsForward(node->ss.ps.state->es_direction))
         return self->own(self->node);
 

@@ -403,21 +403,21 @@ add_to_overall(const Packing *packing)
 void
 jit_sort_run(Sorter *sorter, Sorting *sorting)
 {
+    /* PostgreSQL would notice this with one comparison for each row. A merge that has packed keys
+     * so far is worth keeping them. */
+    if (sorter->runs <= 0 && is_in_order(sorter, sorting))
+    {
+        sorter->runs = -1;
+        return;
+    }
+
     Packing *packing = palloc0(offsetof(Packing, ranks) + sorter->key_count * sizeof(uint32 *));
-    bool is_worth_it = sorting->memtupcount >= FEWEST_ROWS || sorter->runs > 0, ranks_any = false;
+    bool is_worth_it = sorting->memtupcount >= FEWEST_ROWS || sorter->runs > 0;
 
     *packing = (Packing) {sorter, sorting};
     while (is_worth_it && packing->count < sorter->key_count &&
            sorter->keys[packing->count].image != NO_IMAGE)
-        ranks_any |= is_ranked(&sorter->keys[packing->count++]);
-
-    /* PostgreSQL would notice this with one comparison for each row. */
-    if (ranks_any && is_in_order(sorter, sorting))
-    {
-        sorter->runs = -1;
-        pfree(packing);
-        return;
-    }
+        packing->count++;
 
     MemoryContext scratch =
         AllocSetContextCreate(CurrentMemoryContext, "jit_provider ranks", ALLOCSET_DEFAULT_SIZES);

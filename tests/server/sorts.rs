@@ -90,7 +90,10 @@ fn ties_are_in_the_same_order(mode: Mode) -> Result<()> {
                 &digest(&format!("SELECT {column} FROM tied ORDER BY 1 DESC")),
             )?;
         }
-        same_on_path(&mut client, "sort", &digest("SELECT * FROM tied ORDER BY ARRAY[k]"))?;
+        for order in ["ARRAY[k]", "id / 9", "least(id, 9000 - id) / 9"] {
+            let query = format!("SELECT * FROM tied ORDER BY {order}");
+            same_on_path(&mut client, "sort", &digest(&query))?;
+        }
     }
     check_no_fallbacks(&mut client)?;
     cluster.stop()
@@ -102,7 +105,7 @@ fn any_input_gets_the_same_permutation() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Baseline)?;
     for key in [
         "hashint4(g * rows) % spread",
-        "g / spread",
+        "CASE WHEN g < rows THEN g / spread ELSE -1 END",
         "-g / spread",
         "abs(g - rows / 2) / spread",
         "g % spread",
