@@ -170,6 +170,9 @@ impl Leg {
             below.iter().for_each(|node| node.end_call());
             match outcome {
                 Outcome::Ended => {
+                    if !self.site.top().may_be_rescanned() {
+                        self.note_end_of_rows();
+                    }
                     if settings::wants_race_lost_at_end() {
                         self.state.set(State::Over);
                     }
@@ -204,6 +207,17 @@ impl Leg {
         }
     }
 
+    #[cold]
+    fn note_end_of_rows(&self) {
+        let mut meter = self.meter.get();
+        meter.note_end_of_rows(self.rows_of_period(&meter));
+        self.meter.set(meter);
+    }
+
+    fn rows_of_period(&self, meter: &Meter) -> u64 {
+        (i64::from(meter.period()) - i64::from(self.left.get())) as u64
+    }
+
     #[inline]
     unsafe fn count(&self, rows: usize, calls: u32, workshop: &Workshop) -> bool {
         self.left.update(|left| left - rows.min(i32::MAX as usize) as i32);
@@ -216,11 +230,11 @@ impl Leg {
     #[inline(never)]
     unsafe fn end_period(&self, calls: u32, workshop: &Workshop) -> bool {
         let mut meter = self.meter.get();
-        let rows = i64::from(meter.period()) - i64::from(self.left.get());
+        let rows = self.rows_of_period(&meter);
         let had_code = meter.best_code().is_some();
         let time = self.lap_start.get().map(|start| start.elapsed());
         let watched_calls = calls.wrapping_sub(self.calls_at_start.replace(calls));
-        if meter.end_period(rows as u64, time, watched_calls) {
+        if meter.end_period(rows, time, watched_calls) {
             meter.expected_rows = self.site.known_rows();
             // SAFETY: the executor is running, and our callers own nothing.
             unsafe {

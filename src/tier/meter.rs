@@ -42,6 +42,8 @@ pub struct Meter {
     pub expected_rows: Option<u64>,
     /// The rows of each [`Side`] that have not earned anything yet.
     unpaid_rows: [u64; 2],
+    /// Those of the code's whose saving the backend's account has been told of already.
+    noted_rows: u64,
     pub decoded: Option<Decoded>,
     code: Option<Compiled>,
     has_tried_stencils: bool,
@@ -60,6 +62,7 @@ impl Meter {
             rows: 0,
             expected_rows: None,
             unpaid_rows: [0; 2],
+            noted_rows: 0,
             decoded: None,
             code: None,
             has_tried_stencils: false,
@@ -110,6 +113,14 @@ impl Meter {
         }
         let watching = policy::PRICE_OF_WATCHED_CALL * watched_calls;
         time.is_some_and(|time| self.race.lap(Lap { rows, time, watching }))
+    }
+
+    /// Credits what the code has saved up to these rows of its period, since there may be no more.
+    /// The next partition's code is bought with that.
+    pub fn note_end_of_rows(&mut self, rows: u64) {
+        let ours = self.unpaid_rows[Side::Compiled as usize] + rows;
+        let unnoted = ours.saturating_sub(std::mem::replace(&mut self.noted_rows, ours));
+        budget::note_saving(self.race.saving(unnoted));
     }
 
     /// Moves the checkpoint that is due to so many rows later.
@@ -164,14 +175,14 @@ impl Meter {
             return Duration::ZERO;
         }
         let [theirs, ours] = std::mem::take(&mut self.unpaid_rows);
-        let saved = self.race.saving(ours);
-        budget::note_saving(saved);
+        let unnoted = ours.saturating_sub(std::mem::take(&mut self.noted_rows));
+        budget::note_saving(self.race.saving(unnoted));
         let stretch = policy::stretch(self.race.postgres_time(policy::LONGEST_STRETCH), self.rows);
         let stretch = stretch * self.race.judge() as i32;
         let rows_by_then = self.rows + stretch as u64;
         self.race.end_unless_paid(rows_by_then, rows_by_then.max(self.expected_rows.unwrap_or(0)));
         self.postpone(stretch);
-        earnings(self.race.postgres_time(theirs + ours), saved)
+        earnings(self.race.postgres_time(theirs + ours), self.race.saving(ours))
     }
 
     /// Where the number of rows is not known, as many are expected as there have been.

@@ -105,9 +105,9 @@ fn code_is_given_up_if_postgres_takes_nearly_all_calls() -> Result<()> {
     cluster.stop()
 }
 
-#[test]
-fn partitions_add_up_and_share_one_function() -> Result<()> {
-    let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
+/// With twenty partitions, which have not been analysed.
+fn start_partitioned() -> Result<(Cluster, Client)> {
+    let (cluster, mut client) = start(Mode::Adaptive.cluster().set("autovacuum", "off"))?;
     client.batch_execute(
         "SET jit = off;
          CREATE TABLE parted (LIKE big) PARTITION BY HASH (a);
@@ -117,6 +117,25 @@ fn partitions_add_up_and_share_one_function() -> Result<()> {
          INSERT INTO parted TABLE big; RESET jit",
     )?;
     client.batch_execute("SET jit_provider.compile_scans = on")?;
+    Ok((cluster, client))
+}
+
+#[test]
+fn what_one_partition_saves_buys_the_code_of_the_next() -> Result<()> {
+    let (mut cluster, mut client) = start_partitioned()?;
+    eventually("three runs in a row are undisturbed", || {
+        let query = "SELECT FROM parted WHERE a + b = 5;".repeat(3);
+        Ok(counting(&mut client, "compiled_scans", |client| Ok(client.batch_execute(&query)?))?.0
+            == 60)
+    })?;
+    cluster.stop()
+}
+
+#[test]
+fn partitions_add_up_and_share_one_function() -> Result<()> {
+    let (mut cluster, mut client) = start_partitioned()?;
+    // A scan that knows its rows gets code before its qual can earn any of its own.
+    client.batch_execute("ANALYZE parted")?;
     until_compiled(&mut client, "SELECT * FROM parted WHERE a + b = 5")?;
     let query = "SELECT * FROM parted WHERE a + b = 77";
     let (changes, _) =

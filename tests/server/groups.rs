@@ -108,6 +108,13 @@ fn sorted_groups_match(mode: Mode) -> Result<()> {
             same_on_path(&mut client, "aggregate_below_sort", query)?;
         }
     }
+    // Groups of one row, which earn no room, do not keep the later ones out.
+    client.batch_execute("RESET work_mem")?;
+    let before = rows_by_path(&mut client, "aggregate_below_sort")?;
+    same(&mut client, "SELECT least(id, 3000), sum(k) FROM many GROUP BY 1")?.unwrap();
+    assert!(rows_by_path(&mut client, "aggregate_below_sort")? - before > 26_000);
+    sql::set(&mut client, "work_mem", "200kB")?;
+
     // Each of these would show if rows were aggregated before the sort.
     let before = rows_by_path(&mut client, "aggregate_below_sort")?;
     for query in [
