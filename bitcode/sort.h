@@ -117,6 +117,8 @@ typedef struct Sorter
     int checks_left;
     /* The runs that `overall` covers, or -1 if it is of no use for the merge. */
     int runs;
+    /* The widths of their ranges of the first key, added up. */
+    double widths;
     enum
     {
         NOT_MERGING,

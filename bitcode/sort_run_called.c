@@ -21,6 +21,8 @@
 #define BYTES_PER_RANKED 56
 /* Unless comparing is dear, ranking pays only if each value is in so many rows. */
 #define LEAST_REPEATS 8
+/* Merging runs that lie side by side takes too few comparisons to pay for packing. */
+#define LEAST_OVERLAP 1.5
 
 /* What is needed of the keys for one run. */
 typedef struct Packing
@@ -383,6 +385,12 @@ is_in_order(Sorter *sorter, Sorting *sorting)
     return true;
 }
 
+INLINE double
+width_of(Range range)
+{
+    return range.least > range.greatest ? 0 : (double) range.greatest - (double) range.least;
+}
+
 static void
 add_to_overall(const Packing *packing)
 {
@@ -394,6 +402,7 @@ add_to_overall(const Packing *packing)
         return;
     }
     sorter->runs++;
+    sorter->widths += width_of(sorter->keys[0].range);
     for (SortKey *key = sorter->keys; key < sorter->keys + sorter->key_count; key++)
         key->overall = (Range) {Min(key->overall.least, key->range.least),
                                 Max(key->overall.greatest, key->range.greatest),
@@ -440,7 +449,7 @@ jit_sort_run(Sorter *sorter, Sorting *sorting)
     pfree(packing);
 }
 
-/* False unless the keys of all runs fit in a word. */
+/* False unless the keys of all runs fit in a word, and are worth packing. */
 bool
 jit_lay_out_merge(Sorter *sorter)
 {
@@ -451,7 +460,7 @@ jit_lay_out_merge(Sorter *sorter)
         key->range = key->overall;
         bits += key->bits = bits_for(&key->range);
     }
-    return bits <= 64;
+    return bits <= 64 && sorter->widths >= LEAST_OVERLAP * width_of(sorter->keys[0].overall);
 }
 
 uint64
