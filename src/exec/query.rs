@@ -88,7 +88,9 @@ impl Query {
         let mut pipelines = Pipelines { stand_ins: StandIns::new(stand_ins), ..Default::default() };
         for site in sites {
             site.left.iter().for_each(|(_, refusal)| refusal.count());
-            if !site.is_open() {
+            // Leaving a loop for each row costs more than the scan's own function. Its projection
+            // still gets code.
+            if !site.is_open() || (policy == Policy::Adaptive && site.returns_every_row()) {
                 continue;
             }
             self.workshop.covered.borrow_mut().extend(site.expressions().map(Expr::address));

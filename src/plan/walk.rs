@@ -202,12 +202,14 @@ impl Site {
     /// Projecting a pulled row and returning it is what the node does as fast by itself.
     fn has_work(&self) -> bool {
         let reads_pages = matches!(self.source, Source::HeapPages(_));
-        let pays = |node: Node| {
-            Join::new(node).is_some()
-                || node.qual().is_some()
-                || (reads_pages && node.projection().is_some())
-        };
-        self.consumer.is_some() || self.working_nodes().any(pays)
+        !self.returns_every_row()
+            || (reads_pages && self.working_nodes().any(|node| node.projection().is_some()))
+    }
+
+    /// Whether it could do no more than project each row of its source.
+    pub fn returns_every_row(&self) -> bool {
+        let changes_rows = |node: Node| Join::new(node).is_some() || node.qual().is_some();
+        self.consumer.is_none() && !self.working_nodes().any(changes_rows)
     }
 
     /// Its nodes, without one that it only pulls rows from.

@@ -194,7 +194,9 @@ impl Meter {
             self.is_final = known.is_some() && !policy::could_repay(price, ahead * 2);
             return false;
         }
-        budget::covers(price, ahead)
+        let is_covered = budget::covers(price, ahead);
+        self.is_final = !is_covered && known.is_some() && !policy::is_worth_waiting(ahead);
+        is_covered
     }
 
     fn seek(

@@ -46,6 +46,11 @@ pub(super) fn could_repay(price: Duration, work: Duration) -> bool {
     work >= price * 2
 }
 
+/// Whether to go on counting rows until the account can pay, if they take PostgreSQL so long.
+pub(super) fn is_worth_waiting(work: Duration) -> bool {
+    work > STRETCH_TIME
+}
+
 /// The rows up to the next measurement, given the time of the longest stretch and the rows so far.
 pub(super) fn stretch(longest_time: Duration, rows: u64) -> i32 {
     let in_time = STRETCH_TIME.div_duration_f32(longest_time) * LONGEST_STRETCH as f32;

@@ -81,6 +81,15 @@ fn code_that_wins_keeps_nearly_all_rows() -> Result<()> {
 }
 
 #[test]
+fn a_scan_that_returns_every_row_has_only_its_projection_compiled() -> Result<()> {
+    let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
+    client.batch_execute("SET jit_provider.compile_scans = on")?;
+    same_as_interpreter(&mut client, "SELECT a * 2 + b FROM big OFFSET 299990")?.unwrap();
+    assert_eq!(stat(&mut client, "compiled_scans")?, 0);
+    cluster.stop()
+}
+
+#[test]
 fn code_is_given_up_if_postgres_takes_nearly_all_calls() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Baseline.cluster())?;
     client.batch_execute("SET jit_provider.compile_scans = on; SET enable_mergejoin = off")?;
