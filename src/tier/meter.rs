@@ -118,7 +118,11 @@ impl Meter {
     /// Credits what the code has saved up to these rows of its period, since there may be no more.
     /// The next partition's code is bought with that.
     pub fn note_end_of_rows(&mut self, rows: u64) {
-        let ours = self.unpaid_rows[Side::Compiled as usize] + rows;
+        self.note_saving_up_to(self.unpaid_rows[Side::Compiled as usize] + rows);
+    }
+
+    /// Credits the code's first rows of this round, but none twice.
+    fn note_saving_up_to(&mut self, ours: u64) {
         let unnoted = ours.saturating_sub(std::mem::replace(&mut self.noted_rows, ours));
         budget::note_saving(self.race.saving(unnoted));
     }
@@ -175,8 +179,8 @@ impl Meter {
             return Duration::ZERO;
         }
         let [theirs, ours] = std::mem::take(&mut self.unpaid_rows);
-        let unnoted = ours.saturating_sub(std::mem::take(&mut self.noted_rows));
-        budget::note_saving(self.race.saving(unnoted));
+        self.note_saving_up_to(ours);
+        self.noted_rows = 0;
         let stretch = policy::stretch(self.race.postgres_time(policy::LONGEST_STRETCH), self.rows);
         let stretch = stretch * self.race.judge() as i32;
         let rows_by_then = self.rows + stretch as u64;

@@ -6,7 +6,7 @@ use testbed::Cluster;
 use testbed::sql;
 
 use crate::support::{Mode, PARALLEL, check_no_fallbacks, compiled, connect, eventually};
-use crate::support::{counting, rows_by_path, same_as_interpreter, stat};
+use crate::support::{counting, counting_rows, same_as_interpreter, stat};
 
 /// With each query's qual as its only Program, the counts are exact.
 fn start(builder: testbed::cluster::Builder) -> Result<(Cluster, Client)> {
@@ -71,11 +71,12 @@ fn code_that_wins_keeps_nearly_all_rows() -> Result<()> {
     let (mut cluster, mut client) = start(Mode::Adaptive.cluster())?;
     client.batch_execute("SET jit_provider.compile_scans = on")?;
     eventually("one run is undisturbed", || {
-        let before = rows_by_path(&mut client, "sequential_pages")?;
-        let (scans, _) = counting(&mut client, "compiled_scans", |client| {
-            sql::value(client, "SELECT sum(a) FROM big WHERE b < 3")
+        let (rows, (scans, _)) = counting_rows(&mut client, "sequential_pages", |client| {
+            counting(client, "compiled_scans", |client| {
+                sql::value(client, "SELECT sum(a) FROM big WHERE b < 3")
+            })
         })?;
-        Ok(scans == 1 && rows_by_path(&mut client, "sequential_pages")? - before > 290_000)
+        Ok(scans == 1 && rows > 290_000)
     })?;
     cluster.stop()
 }
@@ -99,18 +100,19 @@ fn code_is_given_up_if_postgres_takes_nearly_all_calls() -> Result<()> {
                ON g % 3 + 1 = a / {partners} OFFSET {}",
             4990 * partners
         );
-        let before = rows_by_path(&mut client, "probe")?;
-        same_as_interpreter(&mut client, &query)?.unwrap();
-        let rows = rows_by_path(&mut client, "probe")? - before;
+        let (rows, outcome) =
+            counting_rows(&mut client, "probe", |client| same_as_interpreter(client, &query))?;
+        outcome.unwrap();
         assert!(taken.contains(&rows), "{rows} rows with {partners} partners each");
     }
 
     // The first pair is returned, and PostgreSQL finishes its row.
     let absorbed =
         "SELECT sum(a) FROM generate_series(1, 50) g LEFT JOIN (TABLE big LIMIT 9000) s ON true";
-    let before = rows_by_path(&mut client, "nested_loop")?;
-    same_as_interpreter(&mut client, absorbed)?.unwrap();
-    assert!(rows_by_path(&mut client, "nested_loop")? - before >= 49 * 9000);
+    let (rows, outcome) =
+        counting_rows(&mut client, "nested_loop", |client| same_as_interpreter(client, absorbed))?;
+    outcome.unwrap();
+    assert!(rows >= 49 * 9000);
     cluster.stop()
 }
 

@@ -6,7 +6,7 @@ use testbed::{Cluster, sql};
 
 use crate::scans::{self, EXPLAINED, same, same_on_path, same_with_counts};
 use crate::support::{
-    Mode, PARALLEL, check_no_fallbacks, rows_by_path, taking_rows, test_in_modes,
+    Mode, PARALLEL, check_no_fallbacks, counting_rows, rows_by_path, taking_rows, test_in_modes,
 };
 
 fn start(mode: Mode) -> Result<(Cluster, Client)> {
@@ -110,9 +110,11 @@ fn sorted_groups_match(mode: Mode) -> Result<()> {
     }
     // Groups of one row, which earn no room, do not keep the later ones out.
     client.batch_execute("RESET work_mem")?;
-    let before = rows_by_path(&mut client, "aggregate_below_sort")?;
-    same(&mut client, "SELECT least(id, 3000), sum(k) FROM many GROUP BY 1")?.unwrap();
-    assert!(rows_by_path(&mut client, "aggregate_below_sort")? - before > 26_000);
+    let query = "SELECT least(id, 3000), sum(k) FROM many GROUP BY 1";
+    let (rows, outcome) =
+        counting_rows(&mut client, "aggregate_below_sort", |client| same(client, query))?;
+    outcome.unwrap();
+    assert!(rows > 26_000);
     sql::set(&mut client, "work_mem", "200kB")?;
 
     // Each of these would show if rows were aggregated before the sort.

@@ -168,10 +168,20 @@ pub fn taking_rows<T>(
     path: &str,
     action: impl FnOnce(&mut Client) -> Result<T>,
 ) -> Result<T> {
+    let (rows, result) = counting_rows(client, path, action)?;
+    ensure!(rows > 0, "no row took the path {path}");
+    Ok(result)
+}
+
+/// Runs `action`, and also gives how many rows have taken `path` meanwhile.
+pub fn counting_rows<T>(
+    client: &mut Client,
+    path: &str,
+    action: impl FnOnce(&mut Client) -> Result<T>,
+) -> Result<(i64, T)> {
     let before = rows_by_path(client, path)?;
     let result = action(client)?;
-    ensure!(rows_by_path(client, path)? > before, "no row took the path {path}");
-    Ok(result)
+    Ok((rows_by_path(client, path)? - before, result))
 }
 
 pub fn rows_by_path(client: &mut Client, path: &str) -> Result<i64> {
