@@ -54,7 +54,12 @@ accumulate(Datum state, double input)
     double before = moments[0];
     double count = before + 1;
     double sum = moments[1] + input;
+#ifdef __aarch64__
+    /* Every such processor can do this with one rounding, and compilers make use of that. */
+    double excess = fma(input, count, -sum);
+#else
     double excess = input * count - sum;
+#endif
     double deviations = moments[2] + excess * excess / (count * before);
 
     /* The first input divides by zero, and so goes the way of infinities and NaN. */

@@ -79,6 +79,7 @@ extern int64 jit_sum_decimal_wide(Datum state, DECIMAL_PARAMS(input));
 extern int64 jit_accumulate_decimal(Datum state, DECIMAL_PARAMS(input));
 
 extern bool jit_has_known_states(void);
+extern bool jit_has_known_moments(void);
 extern Datum jit_add_to_numeric_sum(PG_FUNCTION_ARGS);
 extern Datum jit_settled_sum(PG_FUNCTION_ARGS);
 extern Datum jit_settled_avg(PG_FUNCTION_ARGS);

@@ -72,20 +72,17 @@ intervals_match(void)
 #endif
 }
 
-/*
- * Advances states both ways and compares. This fails on a server whose private structs have
- * changed, and on one whose compiler has fused multiplications with additions.
+/* Advances states both ways and compares. This fails if the server's private structs have changed.
  */
 static bool
 states_match(void)
 {
     const int inputs = 12;
-    Datum floats[2], integers[2], numerics[2];
+    Datum integers[2], numerics[2];
     bool match = true;
 
     for (int side = 0; side < 2; side++)
     {
-        floats[side] = advance(float8_accum, float_state(), Float8GetDatum(1e6));
         integers[side] = advance(int4_accum, 0, Int32GetDatum(-7));
         numerics[side] = advance(numeric_accum, 0, pack_wide((Wide) {-1234567, 2}));
     }
@@ -93,10 +90,6 @@ states_match(void)
         return false;
     for (int input = 1; input <= inputs; input++)
     {
-        Datum inexact = Float8GetDatum(1e6 + input / 7.0);
-
-        advance(float8_accum, floats[0], inexact);
-        match &= jit_accumulate_float8(floats[1], inexact) != UNCOVERED;
         advance(int4_accum, integers[0], Int32GetDatum(input));
         jit_sum_integer(integers[1], input);
         advance(numeric_accum, numerics[0], pack_wide((Wide) {input * 4321 - 9999, 2}));
@@ -105,9 +98,8 @@ states_match(void)
 
     const IntegerState *theirs = (IntegerState *) integers[0], *ours = (IntegerState *) integers[1];
 
-    return match && memcmp((void *) floats[0], (void *) floats[1], VARSIZE(floats[0])) == 0 &&
-           ours->count == inputs + 1 && ours->count == theirs->count && ours->sum == theirs->sum &&
-           ours->squares == theirs->squares &&
+    return match && ours->count == inputs + 1 && ours->count == theirs->count &&
+           ours->sum == theirs->sum && ours->squares == theirs->squares &&
            same_state((NumericState *) numerics[0], (NumericState *) numerics[1]);
 }
 
@@ -118,5 +110,33 @@ jit_has_known_states(void)
 
     if (verdict < 0)
         verdict = states_match() && intervals_match();
+    return verdict;
+}
+
+/* Likewise. This fails if the server's compiler has fused other operations than we have. */
+static bool
+moments_match(void)
+{
+    Datum theirs = advance(float8_accum, float_state(), Float8GetDatum(1e6));
+    Datum ours = advance(float8_accum, float_state(), Float8GetDatum(1e6));
+
+    for (int input = 1; input <= 12; input++)
+    {
+        Datum inexact = Float8GetDatum(1e6 + input / 7.0);
+
+        advance(float8_accum, theirs, inexact);
+        if (jit_accumulate_float8(ours, inexact) == UNCOVERED)
+            return false;
+    }
+    return memcmp((void *) theirs, (void *) ours, VARSIZE(theirs)) == 0;
+}
+
+bool
+jit_has_known_moments(void)
+{
+    static int verdict = -1;
+
+    if (verdict < 0)
+        verdict = moments_match();
     return verdict;
 }

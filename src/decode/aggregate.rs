@@ -254,6 +254,7 @@ impl Advance {
 pub(super) fn transition_lowering(step: &Transition) -> Option<&'static Builtin> {
     builtins::find(step.call.builtin_name()?).filter(|builtin| match builtin.needs {
         Needs::Aggregate | Needs::Subtotal => aggregate::states_match(),
+        Needs::Moments => aggregate::moments_match(),
         Needs::AggregateByBytes => step.call.collation.orders_by_bytes(),
         // A state by reference would have to be copied, and none of these results is ever NULL.
         _ => {

@@ -7,13 +7,14 @@ use pgrx::pg_sys::{self, AggState, AggStatePerTransData, FmgrInfo};
 use super::raw::address;
 use super::{function, raw, tree};
 
-/// Whether this server's states and arithmetic are what `bitcode/aggregate.h` takes them to be.
-pub fn states_match() -> bool {
-    unsafe extern "C-unwind" {
-        fn jit_has_known_states() -> bool;
-    }
-    // SAFETY: its first call allocates a little in the current memory context.
-    unsafe { jit_has_known_states() }
+// The first call of each allocates a little in the current memory context.
+unsafe extern "C-unwind" {
+    /// Whether this server's states are what `bitcode/aggregate.h` takes them to be.
+    #[link_name = "jit_has_known_states"]
+    pub safe fn states_match() -> bool;
+    /// Whether it rounds the moments of floats where `bitcode/aggregate.c` does.
+    #[link_name = "jit_has_known_moments"]
+    pub safe fn moments_match() -> bool;
 }
 
 /// Has every function that is given a state of `numeric_avg_accum` first settle its subtotal. False

@@ -139,7 +139,11 @@ pub fn lowering(name: &str, collation: Collation) -> Option<&'static Builtin> {
         Needs::KnownOrder => collation.orders_by_bytes() || collation.orders_by_alphabet(),
         Needs::Preloaded => collation.is_preloaded(),
         Needs::AsciiCase => collation.has_ascii_case(),
-        Needs::Aggregate | Needs::AggregateByBytes | Needs::Subtotal | Needs::Cast => false,
+        Needs::Aggregate
+        | Needs::AggregateByBytes
+        | Needs::Subtotal
+        | Needs::Moments
+        | Needs::Cast => false,
     })
 }
 

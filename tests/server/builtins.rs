@@ -124,7 +124,10 @@ pub fn is_absent(name: &str) -> bool {
 }
 
 pub fn is_transition(row: &Builtin) -> bool {
-    matches!(row.needs, Needs::Aggregate | Needs::AggregateByBytes | Needs::Subtotal)
+    matches!(
+        row.needs,
+        Needs::Aggregate | Needs::AggregateByBytes | Needs::Subtotal | Needs::Moments
+    )
 }
 
 /// The name and argument types of a function, or of an aggregate, that a row is the code of.

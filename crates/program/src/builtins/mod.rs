@@ -105,6 +105,8 @@ pub enum Needs {
     AggregateByBytes,
     /// It advances a state that is read only by functions that can be made to settle a subtotal.
     Subtotal,
+    /// It advances the moments of floats, on a server that rounds them where the lowering does.
+    Moments,
 }
 
 /// The language of a pattern.

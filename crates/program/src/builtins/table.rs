@@ -413,8 +413,14 @@ pub(super) static GROUPS: &[&[Builtin]] = &[
         in_place("int8_avg_accum", &[Word, Word], H::SumInteger).fixed_size(),
         in_place("int2_accum", &[Word, I16], H::SumInteger).fixed_size(),
         in_place("int4_accum", &[Word, I32], H::SumInteger).fixed_size(),
-        in_place("float4_accum", &[Word, F32], H::AccumulateFloat4).fixed_size().raising(),
-        in_place("float8_accum", &[Word, F64], H::AccumulateFloat8).fixed_size().raising(),
+        in_place("float4_accum", &[Word, F32], H::AccumulateFloat4)
+            .needing(Moments)
+            .fixed_size()
+            .raising(),
+        in_place("float8_accum", &[Word, F64], H::AccumulateFloat8)
+            .needing(Moments)
+            .fixed_size()
+            .raising(),
         in_place("numeric_accum", &[Word, Decimal], H::AccumulateDecimal),
         in_place("int8_accum", &[Word, Word], H::AccumulateInteger),
         in_place("numeric_avg_accum", &[Word, Decimal], H::SumDecimal).needing(Subtotal),

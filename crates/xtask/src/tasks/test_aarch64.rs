@@ -33,7 +33,7 @@ pub struct Options {
     #[arg(
         long,
         env = "ONLY",
-        default_value = "wrong_cases regression_suite::matches_the_interpreter::baseline"
+        default_value = "wrong_cases every_row_is_lowered regression_suite::matches_the_interpreter::baseline"
     )]
     only: String,
 }
