@@ -50,6 +50,9 @@ static const Sample samples[] = {
      {0},
      "SELECT * FROM (SELECT typlen, typname FROM " TYPES
      " ORDER BY 1 OFFSET 0) t ORDER BY 1, 2 LIMIT 1"},
+    {T_SubqueryScanState,
+     {0},
+     "SELECT FROM (SELECT typbyval FROM " TYPES " OFFSET 0) t WHERE typbyval"},
     {T_AggState, {"enable_sort"}, GROUPS},
     {T_SortState, {"enable_hashagg"}, GROUPS},
     {T_HashJoinState, {"enable_nestloop", "enable_mergejoin"}, JOIN},
@@ -122,6 +125,10 @@ check_index_scan(ScanState *node, IndexScanDesc scan)
         return NULL;
     REQUIRE("IndexScanDescData", scan->heapRelation == node->ss_currentRelation &&
                                      scan->xs_itupdesc == RelationGetDescr(scan->indexRelation));
+    REQUIRE("IndexFetchHeapData",
+            !IsA(node, IndexScanState) ||
+                ((IndexFetchHeapData *) scan->xs_heapfetch)->xs_cbuf ==
+                    ((BufferHeapTupleTableSlot *) node->ss_ScanTupleSlot)->buffer);
 
     BTScanPos position = &((BTScanOpaque) scan->opaque)->currPos;
 
@@ -201,6 +208,8 @@ check_node(const Probe *probe, PlanState *node)
                 (list_member_ptr(probe->executor->es_exprcontexts, node->ps_ExprContext) &&
                  node->ps_ExprContext->ecxt_estate == probe->executor));
     REQUIRE("ExprState", node->qual == NULL || node->qual->parent == node);
+    REQUIRE("ProjectionInfo",
+            node->ps_ProjInfo == NULL || node->ps_ProjInfo->pi_exprContext == node->ps_ExprContext);
     foreach (cell, node->subPlan)
     {
         const SubPlanState *subplan = lfirst(cell);
@@ -256,6 +265,11 @@ check_node(const Probe *probe, PlanState *node)
     case T_AppendState:
         REQUIRE("AppendState", append->as_nplans == 2 && append->as_nasyncplans == 0 &&
                                    append->as_first_partial_plan == 2);
+        return NULL;
+    case T_SubqueryScanState:
+        REQUIRE("SubqueryScanState",
+                ((SubqueryScanState *) node)->subplan != NULL &&
+                    ((SubqueryScanState *) node)->subplan->state == probe->executor);
         return NULL;
     case T_ResultState:
         REQUIRE("ResultState", (((ResultState *) node)->resconstantqual == NULL) ==
@@ -335,6 +349,11 @@ check_all(void)
             TTSOpsVirtual.base_slot_size == sizeof(VirtualTupleTableSlot) &&
                 TTSOpsMinimalTuple.base_slot_size == sizeof(MinimalTupleTableSlot) &&
                 TTSOpsBufferHeapTuple.base_slot_size == sizeof(BufferHeapTupleTableSlot));
+
+    /* The second of two is where its size says. */
+    const Instrumentation *second = InstrAlloc(2, INSTRUMENT_ALL, true) + 1;
+
+    REQUIRE("Instrumentation", second->need_timer && second->need_bufusage && second->async_mode);
     /* These last until the subtransaction ends. */
     for (size_t index = 0; index < lengthof(defaults); index++)
         set_config_option(defaults[index], "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true,

@@ -3,7 +3,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pgrx::pg_sys::{Datum, ExprState, JitContext, JitProviderCallbacks};
+use pgrx::pg_sys::{Datum, ExprState, JitContext, JitProviderCallbacks, PlanState};
 
 use crate::code::{compiler, linked};
 use crate::exec::expression;
@@ -33,7 +33,7 @@ unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
         Fallback::ServerVersion.count();
         return false;
     }
-    run_hook::install(query::before_run);
+    run_hook::install(before_run);
     // SAFETY: the server offers only finished expressions that have a parent, and in their own
     // memory context. If we decline, it readies them again, which changes nothing.
     unsafe {
@@ -49,6 +49,14 @@ unsafe extern "C-unwind" fn compile_expr(state: *mut ExprState) -> bool {
         expression::watch(expr, policy);
     }
     true
+}
+
+/// The hook stays when `accept_release` is withdrawn.
+unsafe fn before_run(root: *mut PlanState) {
+    if release::mismatch().is_none() {
+        // SAFETY: the hook passes the executor's topmost node.
+        unsafe { query::before_run(root) }
+    }
 }
 
 /// Runs at the executor's end, or from its resource owner when a (sub)transaction aborts. An open

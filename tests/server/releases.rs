@@ -5,7 +5,7 @@ use testbed::releases::{self, Release};
 use testbed::{Extension, Stage, conda, sql};
 
 use crate::support::{Mode, QUERY, check_no_fallbacks, installation, same_as_interpreter};
-use crate::support::{start_with_table, stat};
+use crate::support::{eventually, start_with_table, stat};
 
 /// `None` without a client for conda-forge, which `make test` has then warned of.
 fn with_our_build(release: Release) -> Result<Option<Stage>> {
@@ -83,10 +83,11 @@ fn the_probe_passes_on_the_release_that_it_was_built_for() -> Result<()> {
     same_as_interpreter(&mut client, QUERY)?.unwrap();
 
     client.batch_execute("ALTER SYSTEM SET jit_provider.accept_release = ''")?;
-    cluster.restart()?;
-    assert_eq!(
-        sql::value(&mut cluster.connect()?, "SELECT active FROM jit_provider.status()")?,
-        "f"
-    );
+    client.batch_execute("SELECT pg_reload_conf()")?;
+    let active = "SELECT active FROM jit_provider.status()";
+    eventually("the reload", || Ok(sql::value(&mut client, active)? == "f"))?;
+    let changes = stat(&mut client, "tier_changes")?;
+    client.batch_execute(QUERY)?;
+    assert_eq!(stat(&mut client, "tier_changes")?, changes);
     cluster.stop()
 }
