@@ -13,7 +13,7 @@ use crate::pg::context::Executor;
 use crate::pg::expr::Expr;
 use crate::pg::node::Node;
 use crate::pg::node::stand_in::StandIn;
-use crate::plan::{self, Findings};
+use crate::plan::{self, Findings, Site};
 use crate::settings;
 use crate::stats::Fallback;
 use crate::tier::{Policy, policy};
@@ -88,9 +88,7 @@ impl Query {
         let mut pipelines = Pipelines { stand_ins: StandIns::new(stand_ins), ..Default::default() };
         for site in sites {
             site.left.iter().for_each(|(_, refusal)| refusal.count());
-            // Leaving a loop for each row costs more than the scan's own function. Its projection
-            // still gets code.
-            if !site.is_open() || (policy == Policy::Adaptive && site.returns_every_row()) {
+            if !gets_loop(&site, policy) {
                 continue;
             }
             self.workshop.covered.borrow_mut().extend(site.expressions().map(Expr::address));
@@ -108,6 +106,11 @@ impl Query {
 pub fn allows_pipelines(node: Node) -> bool {
     // SAFETY: a node's executor outlives it.
     settings::compile_scans() && unsafe { Executor::new(node.executor()) }.may_deform()
+}
+
+/// Leaving a loop for each row costs more than the scan's own function. Its projection still gets code.
+pub fn gets_loop(site: &Site, policy: Policy) -> bool {
+    site.is_open() && !(policy == Policy::Adaptive && site.returns_every_row())
 }
 
 pub fn walk(root: Node) -> Findings {

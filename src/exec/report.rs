@@ -6,6 +6,7 @@ use super::query::{self, Query};
 use crate::pg::context::Executor;
 use crate::pg::node::Node;
 use crate::plan::Site;
+use crate::tier::Policy;
 
 pub type Report = FxHashMap<Node, Share>;
 
@@ -47,7 +48,8 @@ pub unsafe fn of_plan(root: Node) -> Report {
     let query = executor.has_jit().then(|| unsafe { Query::of(executor) });
     let Some((drivers, stand_ins)) = query.and_then(Query::running) else {
         // A run that is short is over before its plan is walked.
-        number(&mut report, query::walk(root).sites.iter().filter(|site| site.is_open()));
+        let sites = query::walk(root).sites;
+        number(&mut report, sites.iter().filter(|site| query::gets_loop(site, Policy::current())));
         return report;
     };
     number(&mut report, drivers.iter().map(|driver| driver.site()));

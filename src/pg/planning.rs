@@ -4,26 +4,30 @@ use std::ffi::{CStr, c_char};
 use std::ptr;
 use std::time::{Duration, Instant};
 
-use pgrx::pg_sys::{self, NodeTag, ParamListInfo, QueryDesc, RawStmt};
-use pgrx::{PgList, PgSqlErrorCode, ereport};
+use pgrx::pg_sys::{self, NodeTag, Oid, ParamListInfo, QueryDesc, RawStmt};
+use pgrx::{PgList, PgRelation, PgSqlErrorCode, ereport};
 
 use super::context::ONLY_SHOWN;
-use super::session;
+use super::{raw, session};
 
 /// A `SELECT`, `INSERT`, `UPDATE`, `DELETE` or `MERGE`, as the parser has left it.
 pub struct Statement {
     parsed: *mut RawStmt,
     text: *const c_char,
+    /// Those of its parameters that a `PREPARE` has declared.
+    types: Vec<Oid>,
     /// Those of an `EXECUTE`.
     values: ParamListInfo,
+    /// That of a materialised view, whose functions must not get the caller's privileges.
+    owner: Option<Oid>,
 }
 
 // SAFETY, for this file: these are the server's own sequences for EXPLAIN and EXECUTE, in the
 // calling function's memory context and under its snapshot. Each node is cast by its tag. The private
 // unsafe functions take what the parser or the planner has made.
 impl Statement {
-    /// That of the text, or the one that an `EXECUTE`, a `CREATE TABLE AS` or a `REFRESH` runs. In a
-    /// read-only transaction, `must_only_read` has the server refuse all that write.
+    /// That of the text, or the one behind a `PREPARE`, an `EXECUTE`, a `CREATE TABLE AS` or a `REFRESH`.
+    /// In a read-only transaction, `must_only_read` has the server refuse all that write.
     pub fn parse(text: &CStr, must_only_read: bool) -> Self {
         // SAFETY: see above.
         unsafe {
@@ -37,7 +41,8 @@ impl Statement {
             {
                 refuse_write(node);
             }
-            Self { parsed, text, values: ptr::null_mut() }.unwrapped()
+            Self { parsed, text, types: Vec::new(), values: ptr::null_mut(), owner: None }
+                .unwrapped()
         }
     }
 
@@ -52,6 +57,15 @@ impl Statement {
                 }
                 NodeTag::T_RefreshMatViewStmt => {
                     Self::of_view((*node.cast::<pg_sys::RefreshMatViewStmt>()).relation)
+                }
+                NodeTag::T_PrepareStmt => {
+                    let pg_sys::PrepareStmt { query, argtypes, .. } = *node.cast();
+                    (*self.parsed).stmt = query;
+                    let types = PgList::from_pg(argtypes)
+                        .iter_ptr()
+                        .map(|name| pg_sys::typenameTypeId(ptr::null_mut(), name))
+                        .collect();
+                    Self { types, ..self }.checked()
                 }
                 NodeTag::T_ExecuteStmt => Self::prepared(&*node.cast(), self.text).checked(),
                 _ => self.checked(),
@@ -72,22 +86,23 @@ impl Statement {
         self
     }
 
-    /// Every role may read a view's definition. The privileges on its tables are checked later.
+    /// Only for a role that may refresh it.
     unsafe fn of_view(name: *mut pg_sys::RangeVar) -> Self {
-        // SAFETY: see above.
+        // SAFETY: see above. The lock keeps the view as it is.
         unsafe {
-            let lock = pg_sys::AccessShareLock as i32;
-            let view = pg_sys::RangeVarGetRelidExtended(name, lock, 0, None, ptr::null_mut());
-            let definition =
-                (pg_sys::get_rel_relkind(view) as u8 == pg_sys::RELKIND_MATVIEW).then(|| {
-                    pgrx::direct_function_call_as_datum(
-                        pg_sys::pg_get_viewdef,
-                        &[Some(view.into())],
-                    )
-                });
-            let text =
-                pg_sys::text_to_cstring(definition.flatten().unwrap_or_else(refuse).cast_mut_ptr());
-            Self::parse(CStr::from_ptr(text), false)
+            let (lock, check) = (pg_sys::AccessShareLock as i32, raw::may_refresh as _);
+            let view =
+                pg_sys::RangeVarGetRelidExtended(name, lock, 0, Some(check), ptr::null_mut());
+            let class = *PgRelation::open(view).rd_rel;
+            if class.relkind as u8 != pg_sys::RELKIND_MATVIEW {
+                return refuse();
+            }
+            // Its names are written for the search path under which they will be read.
+            let definition = session::as_owner(class.relowner, || {
+                pgrx::direct_function_call_as_datum(pg_sys::pg_get_viewdef, &[Some(view.into())])
+            });
+            let text = pg_sys::text_to_cstring(definition.unwrap_or_else(refuse).cast_mut_ptr());
+            Self { owner: Some(class.relowner), ..Self::parse(CStr::from_ptr(text), false) }
         }
     }
 
@@ -110,7 +125,7 @@ impl Statement {
                 );
             }
             let values = pg_sys::makeParamList(types.len() as i32);
-            for (index, (argument, ptype)) in arguments.iter_ptr().zip(types).enumerate() {
+            for (index, (argument, &ptype)) in arguments.iter_ptr().zip(&types).enumerate() {
                 let pg_sys::Const { constvalue: value, constisnull: isnull, .. } =
                     *evaluate(argument, ptype, text);
                 let pflags = pg_sys::PARAM_FLAG_CONST as u16;
@@ -121,7 +136,7 @@ impl Statement {
                     ptype,
                 });
             }
-            Self { parsed, text: own_text, values }
+            Self { parsed, text: own_text, types, values, owner: None }
         }
     }
 
@@ -130,11 +145,10 @@ impl Statement {
     fn plans(&self) -> (Vec<*mut pg_sys::PlannedStmt>, bool) {
         // SAFETY: see above.
         unsafe {
-            let mut count = self.values.as_ref().map_or(0, |values| values.numParams);
-            let mut types =
-                pg_sys::palloc(count as usize * size_of::<pg_sys::Oid>()).cast::<pg_sys::Oid>();
-            (0..count as usize)
-                .for_each(|at| *types.add(at) = (*(*self.values).params.as_ptr().add(at)).ptype);
+            // The parser may enlarge it.
+            let mut types = pg_sys::palloc(size_of_val(&self.types[..])).cast::<Oid>();
+            types.copy_from(self.types.as_ptr(), self.types.len());
+            let mut count = self.types.len() as i32;
             let parsed = pg_sys::copyObjectImpl(self.parsed.cast()).cast();
             let queries = pg_sys::pg_analyze_and_rewrite_varparams(
                 parsed,
@@ -190,9 +204,16 @@ impl Statement {
         }
     }
 
-    /// Checks the caller's privileges and offers every expression to the provider, whatever the
-    /// statement's cost, but runs nothing. `started` is given the root of each executor that is up.
-    pub fn start_and_end(&self, mut started: impl FnMut(*mut pg_sys::PlanState)) {
+    /// Checks privileges and offers every expression to the provider, whatever the statement's
+    /// cost, but runs nothing. `started` is given the root of each executor that is up.
+    pub fn start_and_end(&self, started: impl FnMut(*mut pg_sys::PlanState)) {
+        match self.owner {
+            Some(owner) => session::as_owner(owner, || self.start_each_plan(started)),
+            None => self.start_each_plan(started),
+        }
+    }
+
+    fn start_each_plan(&self, mut started: impl FnMut(*mut pg_sys::PlanState)) {
         #[cfg(since_pg16)]
         const GENERIC: u32 = pg_sys::EXEC_FLAG_EXPLAIN_GENERIC;
         #[cfg(not(since_pg16))]
@@ -255,7 +276,7 @@ unsafe fn first_select<'a>(node: *mut pg_sys::Node) -> Option<&'a mut pg_sys::Se
 /// An argument of `EXECUTE`, as a value of its parameter's type.
 unsafe fn evaluate(
     argument: *mut pg_sys::Node,
-    ty: pg_sys::Oid,
+    ty: Oid,
     text: *const c_char,
 ) -> *mut pg_sys::Const {
     use pg_sys::{CoercionContext::*, CoercionForm::*, ParseExprKind::*};

@@ -33,6 +33,9 @@ unsafe extern "C-unwind" {
     pub fn CheckExprStillValid(state: *mut ExprState, context: *mut ExprContext);
     pub fn ExecEvalStepOp(state: *mut ExprState, step: *mut ExprEvalStep) -> ExprEvalOp::Type;
     pub fn GetUserId() -> Oid;
+    #[cfg_attr(not(since_pg17), link_name = "RangeVarCallbackOwnsTable")]
+    #[cfg_attr(since_pg17, link_name = "RangeVarCallbackMaintainsTable")]
+    pub fn may_refresh(name: *const pg_sys::RangeVar, view: Oid, before: Oid, _: *mut c_void);
     pub fn ProcessInterrupts();
     pub fn on_proc_exit(callback: unsafe extern "C-unwind" fn(c_int, Datum), argument: usize);
     pub fn PGSharedMemoryDetach();

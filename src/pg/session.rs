@@ -40,6 +40,27 @@ pub fn with_setting<T>(name: &CStr, value: &CStr, work: impl FnOnce() -> T) -> T
     }
 }
 
+/// Runs `work` as a `REFRESH` runs the code of a view's owner: with that role's privileges, and
+/// with no means to change the session. Needs pgrx's guard.
+pub fn as_owner<T>(owner: pg_sys::Oid, work: impl FnOnce() -> T) -> T {
+    let (mut caller, mut context) = (pg_sys::InvalidOid, 0);
+    // SAFETY: an abort restores the role and the settings by itself.
+    unsafe {
+        pg_sys::GetUserIdAndSecContext(&mut caller, &mut context);
+        pg_sys::SetUserIdAndSecContext(
+            owner,
+            context | pg_sys::SECURITY_RESTRICTED_OPERATION as i32,
+        );
+        let level = pg_sys::NewGUCNestLevel();
+        #[cfg(since_pg17)]
+        pg_sys::RestrictSearchPath();
+        let result = work();
+        pg_sys::AtEOXact_GUC(false, level);
+        pg_sys::SetUserIdAndSecContext(caller, context);
+        result
+    }
+}
+
 /// Runs `work` in a read-only subtransaction, which is then rolled back. A cached plan keeps the
 /// JIT settings under which it was made, so none is used on both sides of either end. Needs pgrx's guard.
 pub fn read_only_and_undone<T>(work: impl FnOnce() -> T + UnwindSafe) -> T {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use pgrx::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::await_outcome;
+use super::{await_outcome, normalized};
 use crate::code::compiler::{Job, Product};
 use crate::code::{Keyed, Programs};
 use crate::decode::coverage::plain_calls;
@@ -20,6 +20,7 @@ use crate::pg::planning::Statement;
 use crate::pg::{embedded, server, session};
 use crate::plan::{self, Findings, Pipeline, Site};
 use crate::stats::Fallback;
+use crate::tier::Policy;
 
 /// What has been said of each node.
 type Places = FxHashMap<Node, Vec<String>>;
@@ -54,6 +55,7 @@ unsafe fn parts(root: Node) -> Vec<Part> {
     // SAFETY: the executor outlasts this call.
     let Query { workshop, offered, .. } = unsafe { Query::of(executor) };
     let Findings { mut sites, stand_ins } = query::walk(root);
+    sites.retain(|site| query::gets_loop(site, Policy::current()) || !site.left.is_empty());
     sites.sort_by_key(|site| site.nodes[0].number());
     let mut places = Places::default();
     let pipelines = Vec::from_iter(sites.iter().map(|site| {
@@ -97,7 +99,7 @@ fn describe(
 ) -> Result<Option<Keyed>, Fallback> {
     let (mut program, mut left) = (None, site.left.clone());
     let mut members = Vec::from_iter(site.members());
-    if site.is_open() {
+    if query::gets_loop(site, Policy::current()) {
         let mut pipeline = Pipeline::at(site);
         let built =
             workshop.decode_pipeline(programs, site, &mut pipeline, server::allowed_options())?;
@@ -161,7 +163,7 @@ fn explain(
     ),
 > {
     super::require_provider();
-    let parts = start(&CString::new(query).expect("text has no zero byte"));
+    let parts = start(&CString::new(normalized::parsable(query)).expect("text has no zero byte"));
     let rows = parts.into_iter().map(|Part { node_id, node, program, mut notes }| {
         let (mut text, mut stencils, mut listing) = (None, None, None);
         match program {

@@ -4,6 +4,7 @@ mod compare;
 pub mod explain;
 #[cfg(since_pg18)]
 pub mod explain_option;
+mod normalized;
 mod status;
 mod views;
 

@@ -39,6 +39,7 @@ fn parameters_and_statements_that_wrap_a_query_are_taken() -> Result<()> {
     let expected = notes(&mut client, QUERY)?;
     for query in [
         "SELECT sum(a * $2) FROM t WHERE b > $1",
+        "PREPARE p(int, int) AS SELECT sum(a * $2) FROM t WHERE b > $1",
         "EXECUTE p(1 + 1)",
         "CREATE TABLE made AS EXECUTE p('2')",
         &format!("CREATE TABLE made AS {QUERY}"),
@@ -57,6 +58,55 @@ fn parameters_and_statements_that_wrap_a_query_are_taken() -> Result<()> {
     }
     let changes = "SELECT to_regclass('made') IS NOT NULL OR ispopulated FROM pg_matviews";
     assert_eq!(sql::value(&mut client, changes)?, "f");
+    cluster.stop()
+}
+
+#[test]
+fn what_pg_stat_statements_makes_of_typed_literals_is_taken() -> Result<()> {
+    let (mut cluster, mut client) = start_with_table(Mode::Adaptive.cluster())?;
+    client.batch_execute(r#"CREATE TABLE "date $1" (at timestamptz)"#)?;
+    let query = r#"SELECT EXTRACT( $1 FROM at), at AT TIME ZONE $2 /* it's */ FROM "date $1"
+                    WHERE at > now() - interval $3 day AND at < DATE $4 AND at <> timestamp with time zone $5"#;
+    assert!(notes(&mut client, query)?.contains("SeqScan loop"));
+    cluster.stop()
+}
+
+#[test]
+fn a_view_is_planned_as_its_owner_and_only_for_a_role_that_may_refresh_it() -> Result<()> {
+    let (mut cluster, mut client) = start_with_table(Mode::Adaptive.cluster())?;
+    client.batch_execute(
+        "CREATE ROLE owner; CREATE ROLE other; CREATE SCHEMA AUTHORIZATION owner; GRANT USAGE ON SCHEMA owner TO other;
+         GRANT SELECT ON t TO owner, other; SET ROLE owner;
+         CREATE FUNCTION folded() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+             ASSERT current_user = 'owner'; PERFORM set_config('work_mem', '77kB', false); RETURN 1; END $$;
+         CREATE MATERIALIZED VIEW v AS SELECT sum(a + folded()) FROM t WITH NO DATA; RESET ROLE",
+    )?;
+    let refresh = "REFRESH MATERIALIZED VIEW owner.v";
+    client.batch_execute("BEGIN")?;
+    assert!(notes(&mut client, refresh)?.contains("SeqScan loop"));
+    let unchanged = "SELECT current_user = session_user AND current_setting('work_mem') <> '77kB'";
+    assert_eq!(sql::value(&mut client, unchanged)?, "t");
+    client.batch_execute("COMMIT; SET ROLE other")?;
+    let refusal = |client: &mut Client, statement: &str| {
+        client.batch_execute(statement).unwrap_err().as_db_error().unwrap().message().to_owned()
+    };
+    assert_eq!(
+        refusal(&mut client, &format!("SELECT jit_provider.explain('{refresh}')")),
+        refusal(&mut client, refresh)
+    );
+    cluster.stop()
+}
+
+#[test]
+fn a_scan_that_only_projects_has_a_loop_only_in_the_modes_that_give_it_one() -> Result<()> {
+    let (mut cluster, mut client) = start_with_table(Mode::Adaptive.cluster())?;
+    let query = "SELECT a + 1 FROM t";
+    assert_eq!(
+        notes(&mut client, query)?,
+        "0 SeqScan: in no loop: there is nothing to fuse it with"
+    );
+    client.batch_execute(&Mode::Baseline.statements())?;
+    assert!(notes(&mut client, query)?.contains("0 SeqScan loop: fused projection"));
     cluster.stop()
 }
 
