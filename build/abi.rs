@@ -9,7 +9,7 @@ use crate::clang::{Clang, source};
 
 /// Also writes them to `abi.rs`, as an expression.
 pub fn generate(clang: &Clang) -> Result<Abi> {
-    clang.compile(&source("src/pg/abi.c"), "abi.o").run()?;
+    clang.compile(&source("src/pg/abi.c")?, "abi.o").run()?;
     let object = clang.shell.read_binary_file("abi.o")?;
     let file = File::parse(&*object)?;
 

@@ -64,8 +64,9 @@ impl Clang {
     }
 }
 
-/// A file or directory of the source tree, on which the build depends.
-pub fn source(path: &str) -> PathBuf {
+/// A file or directory of the source tree, on which the build depends. That tree is where cargo
+/// runs this script, which may be a copy of the one in which it was compiled.
+pub fn source(path: &str) -> Result<PathBuf> {
     println!("cargo::rerun-if-changed={path}");
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    Ok(env::current_dir()?.join(path))
 }

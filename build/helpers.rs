@@ -10,7 +10,7 @@ use crate::clang::{Clang, source};
 pub fn generate(clang: &Clang) -> Result<Vec<u8>> {
     let mut library = clang.library();
     let mut modules = Vec::new();
-    for path in clang.shell.read_dir(source("bitcode"))? {
+    for path in clang.shell.read_dir(source("bitcode")?)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let Some(stem) = name.strip_suffix(".c") else { continue };
         library.file(&path);

@@ -324,7 +324,10 @@ pub fn run(pg_config: Option<&Path>, Options { only, minutes }: &Options) -> Res
             .find_map(|line| line.strip_prefix("Error: ")?.split_once(" differs from jit = off"))
         {
             Some((seed, _)) => println!("{name}: caught by {seed}"),
-            None => missed.push(name),
+            None => {
+                println!("{name}: missed");
+                missed.push(name);
+            }
         }
     }
     ensure!(missed.is_empty(), "the generator has missed {missed:?}");
