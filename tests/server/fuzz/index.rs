@@ -8,6 +8,10 @@ use super::schema::{Fate, Table};
 
 /// A B-tree entry must fit in a third of a page.
 const LONGEST_KEY: usize = 500;
+/// Every table has an index on this, in whose entries several rows share a key.
+pub const SHARED_KEY: &str = "id / 3";
+/// And one on this, which gives whole pages. No table is so large that a bitmap would turn lossy by itself.
+pub const LOSSY_KEY: &str = "id % 100";
 
 #[derive(Clone)]
 pub struct Index {
@@ -28,9 +32,11 @@ impl Index {
             .map(|(_, column)| column.name.as_str())
             .collect_vec();
 
-        let mut indexes = Vec::new();
+        let on_id = |clauses| Self { columns: Vec::new(), clauses };
+        let mut indexes =
+            vec![on_id(format!("(({SHARED_KEY}))")), on_id(format!("USING brin (({LOSSY_KEY}))"))];
         if !table.has_primary_key && rng.u8(..4) > 0 {
-            indexes.push(Self { columns: Vec::new(), clauses: "(id)".into() });
+            indexes.push(on_id("(id)".into()));
         }
         if !candidates.is_empty() {
             indexes.extend((0..rng.usize(1..4)).map(|_| Self::on(&candidates, rng)));

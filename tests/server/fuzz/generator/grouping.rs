@@ -7,6 +7,15 @@ use super::selects::Select;
 use crate::fuzz::catalog::Pool;
 use crate::fuzz::tree::Expr;
 
+/// With wide keys, batches then spill again. With less memory they would always do so into four parts.
+const SPILLING_TWICE: [&str; 5] = [
+    "work_mem = 200",
+    "hash_mem_multiplier = 1",
+    "enable_sort = off",
+    "enable_hashagg = on",
+    "enable_hashjoin = on",
+];
+
 impl Generator<'_> {
     pub(super) fn grouped(&mut self, outer_id: Option<&str>) -> Select {
         let mut select = self.filtered_rows(outer_id);
@@ -57,6 +66,9 @@ impl Generator<'_> {
             if has_few_keys {
                 keys.truncate(1);
                 keys.extend(self.several(&[0, 1], |g| g.varying("bool", 1)));
+            } else if self.chance(25) {
+                keys[0] = Expr::form("text", "lpad(({})::text, 400)", [keys[0].clone()]);
+                self.wanted_settings.extend(SPILLING_TWICE);
             }
         }
         for key in keys {

@@ -5,6 +5,7 @@ mod expressions;
 mod extras;
 mod grouping;
 mod joins;
+mod lookups;
 mod operators;
 mod selects;
 mod settings;
@@ -67,7 +68,8 @@ pub struct Generator<'a> {
     scanned: Vec<(String, &'a Table)>,
     /// The joins that give several rows for one. Their number bounds the size of results.
     fan_outs: u32,
-    has_star: bool,
+    /// Those that a shape needs for its plan. They come last, and so hold over those that are drawn.
+    wanted_settings: Vec<&'static str>,
 }
 
 impl<'a> Generator<'a> {
@@ -92,7 +94,7 @@ impl<'a> Generator<'a> {
             aliases: 0,
             scanned: Vec::new(),
             fan_outs: 0,
-            has_star: false,
+            wanted_settings: Vec::new(),
             rng,
         }
     }
@@ -109,9 +111,7 @@ impl<'a> Generator<'a> {
         let mut settings = self.settings(is_simple);
         self.extras = self.choose_extras(is_simple);
         let (body, usage) = self.statement(is_simple);
-        if self.has_star {
-            stars::steer(&mut settings);
-        }
+        settings.extend(self.wanted_settings.drain(..).map(String::from));
         Query {
             settings,
             body,

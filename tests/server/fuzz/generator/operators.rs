@@ -12,6 +12,12 @@ const SPELT: [Type; 9] =
 const CHAINED: [Type; 7] = ["jsonb", "text", "bool", "int4", "int8", "float8", "numeric"];
 
 impl Generator<'_> {
+    /// Inside a tree each of them is rare, and its result seldom gets out whole.
+    pub(super) fn bare_operator(&mut self) -> Expr {
+        let ty = self.pick(&["text", "text", "jsonb", "bool"]);
+        self.operator(ty, 0)
+    }
+
     pub(super) fn operator(&mut self, ty: Type, depth: u32) -> Expr {
         if CHAINED.contains(&ty) && self.chance(25) {
             return self.chain(ty, depth);

@@ -1,9 +1,10 @@
-//! One SELECT over a table, a join of two, or a star. Its expressions are deep, and few enough that
+//! One SELECT over a table, a join of two, look-ups, or a star. Its expressions are deep, and few enough that
 //! an error in one seldom hides the others.
 
 use super::Generator;
 use super::selects::Select;
 use crate::fuzz::catalog::Pool;
+use crate::fuzz::index::LOSSY_KEY;
 use crate::fuzz::tree::{Expr, FROM_ITEM};
 
 impl Generator<'_> {
@@ -13,6 +14,9 @@ impl Generator<'_> {
         if self.chance(10) {
             select.quals.push(self.hashed_membership());
         }
+        if self.may_rescan() && self.chance(4) {
+            select.quals.push(self.list_that_changes_with_rescans());
+        }
         // An error hides the rows behind it, so each run starts at another.
         if self.chance(50) {
             let template = format!("{} >= {{}}", self.scope.ids[0]);
@@ -20,7 +24,8 @@ impl Generator<'_> {
             select.quals.insert(0, Expr::form("bool", template, [start]));
         }
         match self.rng.u8(..10) {
-            0..5 => select.items = self.several(&[0, 1, 2, 4], |g| g.any(3)),
+            0..4 => select.items = self.several(&[0, 1, 2, 4], |g| g.any(3)),
+            4 => select.items = self.several(&[3, 6], Self::bare_operator),
             5 => select.items = self.several(&[1, 2], Self::running_total),
             6 if self.chance(40) => self.group_by_keys(&mut select, &[1, 2, 3]),
             _ => {
@@ -34,23 +39,28 @@ impl Generator<'_> {
         select.finish().sql
     }
 
-    /// A table, or its rows as a sort hands them over.
+    /// A table, or its rows as a sort or a bitmap hands them over.
     fn simple_source(&mut self) -> Expr {
         let (table, alias) = (self.some_table(), self.alias());
         self.enter_table(table, &alias, table.live_columns());
-        let source = match self.chance(12) {
-            true => {
-                let order = self.pick(&["-id", "-id / 3"]);
-                format!("(SELECT * FROM {} ORDER BY {order} OFFSET 0) {alias}", table.name)
+        let rows = |clauses: String| format!("(SELECT * FROM {} {clauses})", table.name);
+        let source = match self.rng.u8(..100) {
+            0..12 => rows(format!("ORDER BY {} OFFSET 0", self.pick(&["-id", "-id / 3"]))),
+            12..18 => {
+                self.wanted_settings.extend(["enable_seqscan = off", "enable_bitmapscan = on"]);
+                rows(format!("WHERE {LOSSY_KEY} < 80"))
             }
-            false => format!("{} {alias}", table.name),
+            _ => table.name.clone(),
         };
-        Expr::form(FROM_ITEM, source, [])
+        Expr::form(FROM_ITEM, format!("{source} {alias}"), [])
     }
 
     fn simple_sources(&mut self) -> Expr {
         if self.chance(if self.is_large { 35 } else { 15 }) {
             return self.star();
+        }
+        if !self.is_parallel && self.chance(10) {
+            return self.lookups();
         }
         let left = self.simple_source();
         if !self.chance(25) {

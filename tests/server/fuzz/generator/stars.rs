@@ -8,19 +8,17 @@ use super::selects::Select;
 use crate::fuzz::tree::{Expr, FROM_ITEM};
 
 /// Hash joins in the order in which they are written, although the most selective is the last.
-const SETTINGS: [&str; 3] =
-    ["join_collapse_limit = 1", "enable_nestloop = off", "enable_mergejoin = off"];
-
-/// Adapts the settings of a query that has a star.
-pub fn steer(settings: &mut Vec<String>) {
-    settings.retain(|each| each != "enable_hashjoin = off" && !SETTINGS.contains(&each.as_str()));
-    settings.extend(SETTINGS.map(String::from));
-}
+const SETTINGS: [&str; 4] = [
+    "join_collapse_limit = 1",
+    "enable_nestloop = off",
+    "enable_mergejoin = off",
+    "enable_hashjoin = on",
+];
 
 impl Generator<'_> {
     /// Its columns become the scope.
     pub(super) fn star(&mut self) -> Expr {
-        self.has_star = true;
+        self.wanted_settings.extend(SETTINGS);
         let table = self.some_table();
         let mut from = self.scan(table);
         let (centre, mut all) = (self.scope.clone(), self.scope.clone());

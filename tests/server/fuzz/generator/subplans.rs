@@ -53,6 +53,16 @@ impl Generator<'_> {
         Expr::form("bool", template, [tested, rows])
     }
 
+    /// A condition on a subquery that tests its rows against an InitPlan's array, which each outer row changes.
+    pub(super) fn list_that_changes_with_rescans(&mut self) -> Expr {
+        let (outer_id, table) = (self.some_id(), &self.tables[1].name);
+        let key = self.pick(&["id", "id::int8 * 1000", "id::text"]);
+        let list = format!("SELECT {key} FROM {table} WHERE id % 5 <> {outer_id} / 8 % 5");
+        let sum =
+            format!("SELECT sum(id) FROM {table} WHERE ({key} = ANY (ARRAY({list}))) IS TRUE");
+        Expr::form("bool", format!("(({sum}) % 3 > 0) IS NOT FALSE"), [])
+    }
+
     /// A SELECT of one column from small tables. It is often correlated with the outer rows.
     fn subquery(
         &mut self,
