@@ -283,7 +283,7 @@ pub struct Options {
     #[arg(long, env = "ONLY", value_delimiter = ' ')]
     only: Vec<String>,
     /// Give each up after so long
-    #[arg(long, env = "MINUTES", default_value = "5")]
+    #[arg(long, env = "MINUTES", default_value = "15")]
     minutes: u32,
 }
 
