@@ -8,13 +8,7 @@ use crate::fuzz::catalog::Pool;
 use crate::fuzz::tree::Expr;
 
 /// With wide keys, batches then spill again. With less memory they would always do so into four parts.
-const SPILLING_TWICE: [&str; 5] = [
-    "work_mem = 200",
-    "hash_mem_multiplier = 1",
-    "enable_sort = off",
-    "enable_hashagg = on",
-    "enable_hashjoin = on",
-];
+const SPILLING_TWICE: &str = "work_mem = 200";
 
 impl Generator<'_> {
     pub(super) fn grouped(&mut self, outer_id: Option<&str>) -> Select {
@@ -68,7 +62,7 @@ impl Generator<'_> {
                 keys.extend(self.several(&[0, 1], |g| g.varying("bool", 1)));
             } else if self.chance(25) {
                 keys[0] = Expr::form("text", "lpad(({})::text, 400)", [keys[0].clone()]);
-                self.wanted_settings.extend(SPILLING_TWICE);
+                self.want_hashing_within(SPILLING_TWICE);
             }
         }
         for key in keys {

@@ -22,8 +22,9 @@ const SETTINGS: [(&str, [u8; 3]); 14] = [
     ("timezone = 'America/New_York'", [50, 50, 50]),
 ];
 
-const HASHING_THAT_SPILLS: [&str; 3] =
-    [SMALL_WORK_MEM, "hash_mem_multiplier = 1", "enable_sort = off"];
+/// The planner sorts rather than let a hash table spill, unless it has no choice.
+const ONLY_HASHING: [&str; 3] =
+    ["enable_sort = off", "enable_hashagg = on", "enable_hashjoin = on"];
 
 /// Has the planner use two workers however small the table.
 const TWO_WORKERS: [&str; 4] = [
@@ -42,10 +43,8 @@ impl Generator<'_> {
                 settings.push(setting.into());
             }
         }
-        // The planner sorts rather than let a hash table spill, unless it has no choice.
         if self.is_large && self.chance(35) {
-            settings.retain(|each| !each.starts_with("enable_hash"));
-            settings.extend(HASHING_THAT_SPILLS.map(String::from));
+            self.want_hashing_within(SMALL_WORK_MEM);
         }
         // With every way to join switched off, the planner may take a nested loop after all.
         if self.is_large && settings.iter().any(|each| each == "enable_hashjoin = off") {
@@ -64,5 +63,10 @@ impl Generator<'_> {
             }
         }
         settings
+    }
+
+    pub(super) fn want_hashing_within(&mut self, work_mem: &'static str) {
+        self.wanted_settings.extend([work_mem, "hash_mem_multiplier = 1"]);
+        self.wanted_settings.extend(ONLY_HASHING);
     }
 }
