@@ -89,5 +89,11 @@ fn the_probe_passes_on_the_release_that_it_was_built_for() -> Result<()> {
     let changes = stat(&mut client, "tier_changes")?;
     client.batch_execute(QUERY)?;
     assert_eq!(stat(&mut client, "tier_changes")?, changes);
+
+    cluster.restart()?;
+    client = cluster.connect()?;
+    client.batch_execute(QUERY)?;
+    assert_eq!(sql::value(&mut client, active)?, "f");
+    assert_eq!(stat(&mut client, "tier_changes")?, 0);
     cluster.stop()
 }
