@@ -6,7 +6,7 @@
 
 typedef struct Field
 {
-    char name[sizeof(uint32)];
+    char name[sizeof("HH24")];
     int length, digits;
 } Field;
 

@@ -52,9 +52,8 @@ impl Clang {
             .compiler(self.tool("clang"))
             .flags(&self.flags)
             .flag("-fvisibility=hidden")
-            // What an initializer leaves out is zero.
-            .flag("-Wno-missing-field-initializers")
-            .warnings_into_errors(true);
+            // They are for `make lint`: a newer clang's must not fail a user's build.
+            .warnings(false);
         build
     }
 
