@@ -25,6 +25,9 @@ pub const COMMON: &str = "SET search_path = fuzz; SET plan_cache_mode = force_ge
 /// The oracle gives up on a query long before the others would.
 const ORACLE: &str = "SET jit = off; SET statement_timeout = 3000";
 
+/// The most memory contexts that a backend keeps for reuse.
+const RECYCLED_CONTEXTS: usize = 100;
+
 pub struct Harness {
     pub cluster: Cluster,
     /// For loading tables and reading counters.
@@ -79,6 +82,21 @@ impl Harness {
             return Ok(None);
         }
         Ok(Some(expected))
+    }
+
+    /// Whether `jit = off` disagrees with itself, as it can with a `work_mem` below 1 MB. A recycled
+    /// memory context keeps the chunk limit of its first use, so an Agg node's memory, and with it
+    /// the order of its spilled groups, depends on which context the node happens to get.
+    pub fn is_oracle_unsteady(&mut self, query: &Query, expected: &Observation) -> Result<bool> {
+        if !query.settings.iter().any(|each| each.starts_with("work_mem")) {
+            return Ok(false);
+        }
+        for _ in 0..RECYCLED_CONTEXTS {
+            if self.expected(query)?.is_some_and(|again| !again.is_same_as(expected, query.order)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn compare(

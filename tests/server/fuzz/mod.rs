@@ -112,6 +112,28 @@ fn a_difference_shrinks_to_a_short_script_that_shows_it() -> Result<()> {
     harness.cluster.stop()
 }
 
+#[test]
+fn a_query_is_given_up_only_if_the_oracle_disagrees_with_itself() -> Result<()> {
+    let mut harness = Harness::start()?;
+    let catalog = Catalog::read(&mut harness.admin)?;
+    harness.load(&[])?;
+    for (item, is_reported) in [("random()", false), ("current_setting('jit')", true)] {
+        let query = Query {
+            settings: vec!["work_mem = 64".into()],
+            body: Expr::fixed(format!("SELECT {item}")),
+            usage: Usage::Select,
+            order: query::Order::Fixed,
+            is_large: false,
+            is_explained: false,
+        };
+        let tally = Tally::default();
+        let failure = try_query(&mut harness, &catalog, &[], query, Rng::with_seed(0), &tally)?;
+        assert_eq!(failure.is_some(), is_reported, "{item}");
+        assert_eq!(tally.abandoned.load(Relaxed), u64::from(!is_reported), "{item}");
+    }
+    harness.cluster.stop()
+}
+
 /// One of the numbers that `make fuzz` passes.
 fn setting(name: &str) -> Result<u64> {
     Ok(env::var(name)?.parse()?)
@@ -178,6 +200,10 @@ fn try_query(
                     if mode == BY_HEAT && query.is_large && ran_compiled {
                         tally.note_feature("change of tier by heat");
                     }
+                }
+                Verdict::Differs(_) if harness.is_oracle_unsteady(&query, &expected)? => {
+                    tally.abandoned.fetch_add(1, Relaxed);
+                    return Ok(None);
                 }
                 Verdict::Differs(difference) => {
                     return Ok(Some(Failure { tables: tables.into(), query, mode, difference }));

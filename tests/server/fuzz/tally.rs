@@ -85,7 +85,7 @@ const WANTED_PATHS: [&str; 23] = [
 #[derive(Default)]
 pub struct Tally {
     pub queries: AtomicU64,
-    /// The queries that were given up, because they took too long with `jit = off`.
+    /// The queries that were given up, because with `jit = off` they took too long or varied.
     pub abandoned: AtomicU64,
     pub comparisons: AtomicU64,
     compiled: AtomicU64,
@@ -155,7 +155,7 @@ impl fmt::Display for Tally {
         let (compiled, errors) = (self.share(compiled), self.share(errors));
         write!(
             f,
-            "{comparisons:?} comparisons of {queries:?} queries ({abandoned:?} given up as too slow): \
+            "{comparisons:?} comparisons of {queries:?} queries ({abandoned:?} given up): \
              {compiled:.1}% ran compiled code, {errors:.1}% were errors"
         )
     }
