@@ -30,7 +30,7 @@ probe_nested(PG_FUNCTION_ARGS)
 }
 
 Datum
-probe_count(PG_FUNCTION_ARGS)
+probe_count(PG_FUNCTION_ARGS pg_attribute_unused())
 {
     static int32 calls;
 

@@ -14,7 +14,7 @@
 PG_FUNCTION_INFO_V1(probe_refuse_code_memory);
 
 Datum
-probe_refuse_code_memory(PG_FUNCTION_ARGS)
+probe_refuse_code_memory(PG_FUNCTION_ARGS pg_attribute_unused())
 {
     struct sock_filter filter[] = {
         LOAD(nr),
